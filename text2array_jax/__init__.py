@@ -1,0 +1,3 @@
+"""Turn mapping samples into padded arrays on a JAX device."""
+
+__version__ = "0.1.0"

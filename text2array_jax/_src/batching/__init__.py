@@ -1,0 +1,1 @@
+"""Batches, iterators and the DataLoader."""

@@ -1,0 +1,1 @@
+"""The Dataset, its storage and its transforms."""

@@ -1,0 +1,1 @@
+"""JAX functions for masks, positions, targets and augmentation."""

@@ -1,0 +1,1 @@
+"""Pure functions from lengths and a seed to indices."""

@@ -1,0 +1,1 @@
+"""Files and synthetic corpora as samples."""

@@ -1,0 +1,1 @@
+"""Declared fields, fitted and encoded."""
