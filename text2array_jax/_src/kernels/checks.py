@@ -1,0 +1,57 @@
+"""Argument checks shared by the kernels. They read shapes and dtypes, so they work under jit."""
+
+import numbers
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import jax
+import numpy as np
+
+ArrayLike: TypeAlias = jax.typing.ArrayLike | Sequence[Any]
+
+
+def static_int(name: str, value: Any, minimum: int) -> int:
+    """``value`` as a Python int, for an argument that decides a shape or a table."""
+    if isinstance(value, jax.core.Tracer):
+        raise TypeError(
+            f"{name} must be a Python int (got a traced value): take it from a shape, or name it "
+            "in jit's static_argnames"
+        )
+    if isinstance(value, np.ndarray | jax.Array) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise TypeError(f"{name} must be an int (got {value!r})")
+    if int(value) < minimum:
+        raise ValueError(f"{name} must be at least {minimum} (got {value})")
+    return int(value)
+
+
+def integers(xp: ModuleType, name: str, value: ArrayLike, *, bools: bool = False) -> Any:
+    """``value`` as an array of the namespace ``xp`` that holds integers, or bools if allowed."""
+    array = xp.asarray(value)
+    if array.dtype.kind in ("iub" if bools else "iu"):
+        return array
+    if array.size == 0:  # an empty list has no dtype of its own
+        return array.astype(xp.int32)
+    kinds = "integers or bools" if bools else "integers"
+    raise TypeError(f"{name} must hold {kinds} (got {array.dtype}): convert it with astype")
+
+
+def rows(xp: ModuleType, name: str, value: ArrayLike, *, bools: bool = False) -> Any:
+    """Like :func:`integers`, for an array whose last axis is a sequence."""
+    array = integers(xp, name, value, bools=bools)
+    if array.ndim == 0:
+        raise ValueError(f"{name} must have shape [..., T], one entry per token (got a scalar)")
+    return array
+
+
+def cells(xp: ModuleType, name: str, value: ArrayLike, like: str, shape: tuple[int, ...]) -> Any:
+    """``value`` as integers or bools, one for each cell of the array called ``like``."""
+    array = integers(xp, name, value, bools=True)
+    if array.shape != shape:
+        raise ValueError(
+            f"{name} must have the shape of {like}, {shape} (got {array.shape}): take both from "
+            "the same field"
+        )
+    return array
