@@ -1,11 +1,13 @@
 """Argument checks shared by the kernels. They read shapes and dtypes, so they work under jit."""
 
+import math
 import numbers
 from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 ArrayLike: TypeAlias = jax.typing.ArrayLike | Sequence[Any]
@@ -49,9 +51,35 @@ def rows(xp: ModuleType, name: str, value: ArrayLike, *, bools: bool = False) ->
 def cells(xp: ModuleType, name: str, value: ArrayLike, like: str, shape: tuple[int, ...]) -> Any:
     """``value`` as integers or bools, one for each cell of the array called ``like``."""
     array = integers(xp, name, value, bools=True)
+    same_shape(name, array, like, shape)
+    return array
+
+
+def same_shape(name: str, array: Any, like: str, shape: tuple[int, ...]) -> None:
+    """Check that ``array`` has the ``shape`` of the array called ``like``."""
     if array.shape != shape:
         raise ValueError(
             f"{name} must have the shape of {like}, {shape} (got {array.shape}): take both from "
             "the same field"
         )
-    return array
+
+
+def scalar(name: str, value: Any, low: float, high: float = math.inf) -> None:
+    """Check that ``value`` is one number and, unless it is traced, lies in ``[low, high]``."""
+    if not isinstance(value, numbers.Real) and getattr(value, "shape", None) != ():
+        raise TypeError(f"{name} must be one number (got {value!r})")
+    if not isinstance(value, jax.core.Tracer) and not low <= np.asarray(value).item() <= high:
+        bounds = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+        raise ValueError(f"{name} must be {bounds} (got {value})")
+
+
+def token_id(name: str, value: Any, ids: jax.Array) -> jax.Array:
+    """``value``, which may be traced, as one id in the dtype of ``ids``."""
+    scalar(name, value, -math.inf)
+    if not isinstance(value, jax.core.Tracer):
+        limits = np.iinfo(ids.dtype)
+        if static_int(name, value, limits.min) > limits.max:
+            raise OverflowError(
+                f"{name} does not fit {ids.dtype} ids (got {value}): widen the ids with astype"
+            )
+    return jnp.asarray(value, ids.dtype)
