@@ -38,6 +38,11 @@ def test_sinusoidal_matches_its_formula():
         assert value == pytest.approx(wave(POSITIONS[b, t] / 50 ** (d // 2 * 2 / 6)), abs=1e-6)
 
 
+def test_a_mask_is_not_taken_for_positions():
+    with pytest.raises(TypeError, match="segment_positions"):
+        t2a.sinusoidal([True, False], 2)
+
+
 def test_learned_positions_are_rows_and_receive_gradients():
     table = normal(8, 2)
     assert_array_equal(t2a.learned_positions(table, POSITIONS), table[POSITIONS])

@@ -125,7 +125,10 @@ def rope(
 
 
 def _angles(positions: ArrayLike, frequencies: ArrayLike) -> jax.Array:
-    return jnp.asarray(positions, jnp.float32)[..., None] * jnp.asarray(frequencies, jnp.float32)
+    positions = jnp.asarray(positions)
+    if positions.dtype == bool:
+        raise TypeError("positions must be numbers (got bools): pass segment_positions(mask)")
+    return positions.astype(jnp.float32)[..., None] * jnp.asarray(frequencies, jnp.float32)
 
 
 def _scaling(
