@@ -32,7 +32,9 @@ def over_many_keys(kernel, **options):
 
 def test_at_rate_one_exactly_the_eligible_token_is_masked():
     eligible = [False, True, False, False, False]
-    ids, chosen = t2a.mask_tokens(key(), [2, 9, 3, 0, 0], eligible, mask_id=4, rate=1)
+    ids, chosen = jax.jit(partial(t2a.mask_tokens, mask_id=4, rate=1))(
+        key(), [2, 9, 3, 0, 0], eligible
+    )
     assert (ids.tolist(), chosen.tolist()) == ([2, 4, 3, 0, 0], eligible)
 
 
@@ -96,4 +98,4 @@ def test_rows_without_cells_pass_through():
 )
 def test_errors_name_the_fault(kernel, options, error, message):
     with pytest.raises(error, match=message):
-        kernel(key(), np.uint8([5, 6]), [True, True], **options)
+        jax.eval_shape(partial(kernel, **options), key(), np.uint8([5, 6]), [True, True])

@@ -24,7 +24,7 @@ def slow_bucket(offset, bidirectional, num_buckets, max_distance):
 )
 def test_alibi_is_minus_slope_times_distance(heads, exponents):
     positions = np.array([[0, 1, 0, 1], [0, 0, 1, 200]], np.uint8)
-    bias = np.asarray(t2a.alibi(positions, heads))
+    bias = np.asarray(jax.jit(partial(t2a.alibi, num_heads=heads))(positions))
     assert (bias.shape, bias.dtype) == ((2, heads, 4, 4), np.float32)
     for (b, n, i, j), value in np.ndenumerate(bias):
         distance = abs(int(positions[b, i]) - int(positions[b, j]))

@@ -44,7 +44,8 @@ def test_length_mask_marks_the_real_cells_at_any_depth(xp, side):
 
 
 def test_causal_mask_is_the_mask_of_a_full_row():
-    assert_array_equal(t2a.causal_mask(5), t2a.attention_mask([1] * 5, causal=True)[0], strict=True)
+    full = attention_mask_in(np, [1] * 5, causal=True)[0]
+    assert_array_equal(t2a.causal_mask(5), full, strict=True)
 
 
 @namespaces
@@ -77,19 +78,19 @@ def test_cross_attention_mask_matches_its_definition(xp, queries, keys):
 
 
 def test_packed_samples_do_not_see_each_other():
-    segments = [[1, 1, 2, 2, 2, 0]]
-    assert t2a.segment_positions(segments).tolist() == [[0, 1, 0, 1, 2, 0]]
-    mask = t2a.attention_mask(segments)[0, 0]
+    segments = np.array([[1, 1, 2, 2, 2, 0]])
+    assert jax.jit(t2a.segment_positions)(segments).tolist() == [[0, 1, 0, 1, 2, 0]]
+    mask = np.asarray(jax.jit(t2a.attention_mask)(segments))[0, 0]
     assert not mask[:2, 2:].any()
     assert not mask[2:5, :2].any()
 
 
 @pytest.mark.parametrize("side", ["right", "left"])
 @pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("heads", [2, 3], ids=["fewer heads than rows", "as many heads as rows"])
+@pytest.mark.parametrize("heads", [3, 2], ids=["more heads than rows", "as many heads as rows"])
 def test_attention_over_a_padded_batch_equals_each_sample_alone(side, causal, heads):
-    real = np.asarray(t2a.length_mask([5, 2, 2], 5, side=side))
-    q, k, v = np.random.default_rng(0).normal(size=(3, 3, 5, heads, 4)).astype(np.float32)
+    real = np.asarray(t2a.length_mask([9, 4], 9, side=side))
+    q, k, v = np.random.default_rng(0).normal(size=(3, 2, 9, heads, 4)).astype(np.float32)
     attend = jax.jit(jax.nn.dot_product_attention, static_argnames="is_causal")
     together = np.asarray(attend(q, k, v, mask=t2a.attention_mask(real, causal=causal)))
     for b, kept in enumerate(real):
@@ -98,12 +99,11 @@ def test_attention_over_a_padded_batch_equals_each_sample_alone(side, causal, he
 
 
 def test_softmax_with_minus_infinity_stays_finite_on_a_left_padded_row():
-    mask = t2a.attention_mask([[0, 0, 1, 1], [0, 0, 0, 0]], causal=True)
-
     def loss(scores):
+        mask = t2a.attention_mask([[0, 0, 1, 1], [0, 0, 0, 0]], causal=True)
         return (jax.nn.softmax(jnp.where(mask, scores, -jnp.inf)) ** 2).sum()
 
-    value, gradient = jax.jit(jax.value_and_grad(loss))(np.arange(32.0).reshape(mask.shape))
+    value, gradient = jax.jit(jax.value_and_grad(loss))(np.arange(32.0).reshape(2, 1, 4, 4))
     assert np.isfinite(value)
     assert np.isfinite(gradient).all()
 
@@ -117,7 +117,7 @@ def test_softmax_with_minus_infinity_stays_finite_on_a_left_padded_row():
     ],
 )
 def test_jit_and_vmap_change_nothing(kernel):
-    segments = np.array([[1, 1, 2, 0], [0, 1, 1, 1]])
+    segments = np.array([[1, 1, 2, 2, 2, 3, 0, 0, 0], [0, 0, 0, 1, 1, 1, 1, 1, 1]])
     assert_array_equal(jax.jit(jax.vmap(kernel))(segments), kernel(segments.tolist()), strict=True)
 
 

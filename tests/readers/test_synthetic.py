@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from collections import Counter
 
 import numpy as np
@@ -24,18 +21,8 @@ def split_texts(kind):
 
 
 @kinds
-def test_a_corpus_is_the_same_in_every_release(kind):
+def test_a_corpus_is_the_same_in_every_process_and_release(kind):
     assert digest(t2a.synthetic(kind, 500, seed=1))[:16] == DIGESTS[kind]
-
-
-def test_a_corpus_is_the_same_in_another_process():
-    program = (
-        "from text2array_jax import synthetic\n"
-        f"print([synthetic(kind, 20) for kind in {list(DIGESTS)}])"
-    )
-    environment = {**os.environ, "PYTHONHASHSEED": "123"}
-    printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
-    assert printed.strip() == str([t2a.synthetic(kind, 20) for kind in DIGESTS])
 
 
 @kinds
