@@ -1,0 +1,104 @@
+"""Lines of a delimited file as rows of cells.
+
+The ``csv`` module is not used: its limit on a cell's size is shared by the whole process, and
+cutting a file into parts needs the same rule for quotes as reading it.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, TypeAlias
+
+import attrs
+
+from text2array_jax._src.readers.cuts import Advance, to_line
+from text2array_jax._src.readers.options import brief
+from text2array_jax._src.readers.places import BLOCK_BYTES, too_large
+from text2array_jax._src.readers.textfile import TextFile, size_of
+
+Row: TypeAlias = tuple[int, list[str]]
+
+# What follows an opening quote, up to and with the closing one.
+QUOTED_REST = r'[^"]*(?:""[^"]*)*"(?!")'
+_CLOSING = re.compile(QUOTED_REST)
+_SPACES = re.compile(" *")
+_ADVICE = "mend the quotes, or pass quoting=False if they are part of the text"
+
+
+@attrs.frozen
+class Dialect:
+    delimiter: str
+    quoting: bool = True
+    padded: bool = False  # whether the spaces that start a cell belong to the delimiter
+
+    def rows(self, text: TextFile, lines: Iterable[tuple[int, str]]) -> Iterator[Row]:
+        """The cells of each row that is not blank, after the number of its first line."""
+        lines = iter(lines)
+        delimiter, blank = self.delimiter, self.delimiter + " \t"
+        for number, line in lines:
+            if self.quoting and '"' in line:
+                yield number, self._quoted_row(text, number, line, lines)
+            elif line.strip(blank):
+                cells = line.split(delimiter)
+                yield number, [cell.lstrip(" ") for cell in cells] if self.padded else cells
+
+    def _quoted_row(
+        self, text: TextFile, first: int, line: str, lines: Iterator[tuple[int, str]]
+    ) -> list[str]:
+        cells: list[str] = []
+        at, size = 0, size_of(line)
+        while True:
+            if self.padded:
+                at = _after_spaces(line, at)
+            if not line.startswith('"', at):
+                end = line.find(self.delimiter, at)
+                if end < 0:
+                    return [*cells, line[at:]]
+                cells.append(line[at:end])
+                at = end + 1
+                continue
+            pieces = []
+            at += 1
+            while not (closing := _CLOSING.match(line, at)):
+                pieces.append(line[at:])
+                number, line = next(lines, (0, ""))
+                if not number:
+                    raise text.error(first, f"a quote is opened and never closed: {_ADVICE}")
+                at, size = 0, size + size_of(line) + 1
+                if size > text.limit:
+                    raise too_large(text.place(first), text.limit, f", or {_ADVICE}")
+            pieces.append(line[at : closing.end() - 1])
+            cells.append("\n".join(pieces).replace('""', '"'))
+            at = closing.end()
+            if not line.startswith(self.delimiter, at):
+                at = _after_spaces(line, at)
+                if at == len(line):
+                    return cells
+                if line[at] != self.delimiter:
+                    problem = f"a quoted cell is followed by {brief(line[at:], 30)}"
+                    raise text.error(first, f"{problem}, not {self.delimiter!r}: {_ADVICE}")
+            at += 1
+
+    def advance(self) -> Advance | None:
+        """What finds the start of a later row."""
+        if not self.quoting:
+            return to_line
+        return self._to_row if self.delimiter.isascii() else None
+
+    def _to_row(self, file: IO[bytes], size: int) -> None:
+        """Follow the quotes from the start of a row to a line end that is outside them."""
+        edge = f"[^{re.escape(self.delimiter)}\n]"
+        opening = (f'(?<!{edge}) *"' if self.padded else f'"(?<!{edge}")').encode()
+        opened, closed = re.compile(opening), re.compile(opening + QUOTED_REST.encode())
+        goal, inside = file.tell() + size, False
+        while inside or file.tell() < goal:
+            block = file.read(min(max(goal - file.tell() - 1, 0), BLOCK_BYTES))
+            block += file.readline(2**6 * BLOCK_BYTES)
+            if not block.endswith(b"\n"):
+                file.seek(0, 2)  # the end, or a line too long to hold: the rest is one part
+                return
+            inside = bool(opened.search(closed.sub(b"_", b'"' * inside + block)))
+
+
+def _after_spaces(line: str, at: int) -> int:
+    spaces = _SPACES.match(line, at)
+    return spaces.end() if spaces else at

@@ -1,0 +1,68 @@
+"""The samples of several files in a row, each in its own format."""
+
+import itertools
+from collections.abc import Iterator
+from typing import final
+
+import attrs
+
+from text2array_jax._src.readers.binary import MidiRecords, ParquetRecords
+from text2array_jax._src.readers.conll import Conll, Conllu
+from text2array_jax._src.readers.formats import binary_format, text_format
+from text2array_jax._src.readers.jsons import Json, JsonLines
+from text2array_jax._src.readers.options import ReadOptions
+from text2array_jax._src.readers.plain import Lines, Paragraphs, WholeText
+from text2array_jax._src.readers.records import Record, Records
+from text2array_jax._src.readers.tables import open_table
+from text2array_jax._src.readers.textfile import TextFile
+from text2array_jax._src.readers.textrecords import Parser, TextRecords
+
+_PARSERS: dict[str, Parser] = {
+    "jsonl": JsonLines(),
+    "json": Json(),
+    "conllu": Conllu(),
+    "lines": Lines(),
+    "paragraphs": Paragraphs(),
+    "text": WholeText(),
+}
+
+
+@final
+@attrs.frozen(repr=False)
+class FileRecords(Records):
+    """Nothing detected is kept, so a pass after a file has changed reads it as it now is."""
+
+    files: tuple[str, ...]
+    options: ReadOptions
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.files
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(self._format, self.files)))
+
+    def located(self) -> Iterator[tuple[Record, object]]:
+        return itertools.chain.from_iterable(self._open(path).located() for path in self.files)
+
+    def _split(self, size: int) -> list[Records]:
+        return [part for path in self.files for part in self._open(path).parts(size)]
+
+    def _format(self, path: str) -> str:
+        known = self.options.format or binary_format(path)
+        return known or text_format(*TextFile.open(path, self.options), self.options)
+
+    def _open(self, path: str) -> Records:
+        format, options = self._format(path), self.options
+        options.check_use(path, format)
+        if format == "parquet":
+            return ParquetRecords(path, options)
+        if format == "midi":
+            return MidiRecords(path, options)
+        text, head = TextFile.open(path, options)
+        if format in ("csv", "tsv"):
+            text, table = open_table(text, format, options)
+            return TextRecords(text, format, table)
+        parser = Conll.detect(head, options) if format == "conll" else _PARSERS[format]
+        return TextRecords(text, format, parser, options.columns)

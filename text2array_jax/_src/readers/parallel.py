@@ -1,0 +1,61 @@
+"""Files whose lines correspond, read side by side."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from typing import final
+
+import attrs
+
+from text2array_jax._src.readers.cuts import find_cuts, line_numbers, line_offsets, to_line
+from text2array_jax._src.readers.options import ReadOptions
+from text2array_jax._src.readers.records import Record, Records
+from text2array_jax._src.readers.textfile import TextFile
+
+
+@final
+@attrs.frozen(repr=False)
+class ParallelRecords(Records):
+    fields: tuple[str, ...]
+    files: tuple[str, ...]
+    options: ReadOptions
+    ranges: tuple[TextFile, ...] = ()  # of a part
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.files
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return ("lines",)
+
+    def located(self) -> Iterator[tuple[Record, object]]:
+        texts = self._texts()
+        place = texts[0].place
+        streams = [(line for _, line in text.lines()) for text in texts]
+        for number, lines in enumerate(itertools.zip_longest(*streams), 1):
+            if None not in lines:
+                yield dict(zip(self.fields, lines, strict=True)), place(number)
+                continue
+            for text, line in zip(texts, lines, strict=True):
+                if line and not line.isspace():
+                    raise text.error(
+                        number,
+                        f"{texts[lines.index(None)].path} has no such line, but parallel files "
+                        "must have equally many: find where they drift apart and mend them",
+                    )
+
+    def _split(self, size: int) -> list[Records]:
+        texts = self._texts()
+        if not all(text.splittable for text in texts):
+            return [self]
+        sizes = [os.path.getsize(path) for path in self.files]
+        share = max(1, size * sizes[0] // max(sum(sizes), 1))
+        counts = line_numbers(self.files[0], find_cuts(texts[0], share, to_line))
+        offsets = [list(line_offsets(path, counts)) for path in self.files]
+        common = min(map(len, offsets))
+        ranges = [text.cut(cuts[:common]) for text, cuts in zip(texts, offsets, strict=True)]
+        return [attrs.evolve(self, ranges=part) for part in zip(*ranges, strict=True)]
+
+    def _texts(self) -> tuple[TextFile, ...]:
+        return self.ranges or tuple(TextFile.open(path, self.options)[0] for path in self.files)
