@@ -138,6 +138,7 @@ def split_tokens(line: str, delimiter: str) -> list[str]:
 
 
 def token_lines(head: str) -> list[str]:
-    """The first lines of a column file that surely hold a token."""
-    lines = (line.rstrip() for line in head.split("\n", 1000)[:1000])
-    return [line for line in lines if line and not line.startswith(("#", "-DOCSTART-"))]
+    """The first lines of a column file that hold a token; those with "#" only if all have it."""
+    lines = [line.rstrip() for line in head.split("\n", 1000)[:1000]]
+    lines = [line for line in lines if line and not _NOT_TOKENS.match(line)]
+    return [line for line in lines if not line.startswith("#")] or lines

@@ -84,7 +84,7 @@ def _is_conll(head: str, lines: list[str], table: bool, options: ReadOptions) ->
     tags = [row[-1] for row in regular]
     if all(map(_SPAN_TAG.fullmatch, tags)):
         return breaks > 0 or (not table and any(len(tag) > 1 for tag in tags))
-    if breaks < (2 if delimiter == " " or table else 1) or len(rows) < 1.5 * (breaks + 1):
+    if breaks < 2 or len(rows) < 1.5 * (breaks + 1):
         return False
     if all(is_name(cell, options) for cell in rows[0]) or any(map(str.isdigit, tags)):
         return False
@@ -97,7 +97,7 @@ def _is_tabbed(lines: list[str]) -> bool:
     """Whether most lines, past a title, have a tab that is not mere indentation."""
     tabbed = ["\t" in line.strip() for line in lines]
     body = list(itertools.dropwhile(lambda has_tab: not has_tab, tabbed))
-    return sum(body) * 2 > len(body) and (sum(body) * 2 > len(lines) or sum(body) > 1 == all(body))
+    return sum(tabbed) * 2 > len(lines) or (len(body) > 1 and all(body) and len(lines) < 10)
 
 
 def _is_delimited(text: TextFile, lines: list[str]) -> bool:

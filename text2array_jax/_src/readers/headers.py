@@ -12,6 +12,7 @@ _USUAL_NAMES = re.compile(
     r"|content|category|class|sentiment|score|input|output|prompt|token|word|tag|name)s?_?\d?"
 )
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:/-]*([eE][-+]?\d+)?%?")
+_TOTALS = ("Total", "TOTAL", "Totals", "Grand Total")
 _MAX_TITLE_ROWS = 20
 
 
@@ -24,18 +25,26 @@ def is_name(cell: str, options: ReadOptions) -> bool:
 
 def find_header(text: TextFile, rows: list[Row], options: ReadOptions) -> int:
     """The position of the header among the first rows of a table."""
-    at = _titles(rows, options) if options.skip_rows is None else 0
+    may_skip = options.skip_rows is None
+    wanted = {name.casefold() for name in options.columns or ()}
+    for at, (_, cells) in enumerate(rows[: _MAX_TITLE_ROWS if may_skip else 1]):
+        if wanted and wanted <= {cell.strip().casefold() for cell in cells}:
+            return at
+    at = _titles(rows, options) if may_skip else 0
     number, cells = rows[at]
     below = [row for _, row in rows[at + 1 :]]
-    if any(is_name(cell, options) for cell in cells if len(below) < 2 or _is_new(cell, below)):
+    if any(is_name(cell, options) and _is_new(cells, i, below) for i, cell in enumerate(cells)):
         return at
-    if options.skip_rows is None and below and all(is_name(c, options) for c in below[0] if c):
+    next_is_named = below and all(is_name(cell, options) for cell in below[0] if cell)
+    one_column = at and not _set_apart(rows, at) and not _names_numbers(cells, below)
+    if may_skip and (next_is_named or one_column):
+        other = rows[at + 1 if next_is_named else 0][1]
         raise text.error(
             number,
-            f"either {brief(cells)} or the next row may be the header: set skip_rows= to the "
-            "number of lines above it",
+            f"either {brief(cells)} or {brief(other)} may be the header: set skip_rows= to the "
+            "number of lines above it, or delimiter= if the rows are split wrongly",
         )
-    if _looks_like_data(cells, below, options):
+    if _looks_like_data(cells, below):
         raise text.error(
             number,
             f"{brief(cells)} looks like data, not a header: name the columns with names=[...] "
@@ -59,7 +68,7 @@ def find_data(text: TextFile, rows: list[Row], options: ReadOptions) -> int:
         at += 1
     number, cells = rows[at]
     below = [row for _, row in rows[at + 1 :]]
-    set_apart = at < titles and rows[titles][0] > number + titles - at
+    set_apart = at < titles and _set_apart(rows, titles)
     named = all(is_name(cell, options) for cell in cells if cell) and len(filled(cells)) > 1
     if set_apart or named or (_names_numbers(cells, below) and not any(map(_is_prose, cells))):
         raise text.error(
@@ -68,6 +77,12 @@ def find_data(text: TextFile, rows: list[Row], options: ReadOptions) -> int:
             f"pass skip_rows={number} to leave it out, or skip_rows={number - 1} if it is data",
         )
     return at
+
+
+def is_total(cells: list[str]) -> bool:
+    """Whether a row holds the word "Total" and otherwise only numbers."""
+    word, *sums = [cell.strip() for cell in cells if cell.strip()] or [""]
+    return word.rstrip(":") in _TOTALS and bool(sums) and all(map(_NUMBER.fullmatch, sums))
 
 
 def filled(cells: list[str]) -> list[str]:
@@ -87,19 +102,34 @@ def _titles(rows: list[Row], options: ReadOptions) -> int:
             wide = sum(len(row) > 1 for _, row in rows[at:])
             return at if wide * 2 > len(rows) - at else 0
         if is_name(cells[0], options):
-            return at
+            return at if at and _set_apart(rows, at) else 0
     return 0
 
 
-def _looks_like_data(cells: list[str], below: list[list[str]], options: ReadOptions) -> bool:
+def _set_apart(rows: list[Row], at: int) -> bool:
+    """Whether a blank line or a comment stands right above a row."""
+    above = rows[at - 1]
+    return rows[at][0] > last_line(above) + 1 or above[1][0].startswith("# ")
+
+
+def last_line(row: Row) -> int:
+    """The number of the line on which a row ends."""
+    number, cells = row
+    return number + sum(cell.count("\n") for cell in cells)
+
+
+def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
     columns = [(cell.strip(), _column(below, i)) for i, cell in enumerate(cells) if cell.strip()]
     for cell, column in columns:
         if _NUMBER.fullmatch(cell) and (not column or _numeric(column)):
             return True
     if _names_numbers(cells, below):
         return False
-    others = [row for row in below if row != cells]
-    return any(_is_prose(cell) or not _is_new(cell, others) for cell in cells if cell.strip())
+    return any(
+        _is_prose(cell) or not _is_new(cells, i, below)
+        for i, cell in enumerate(cells)
+        if cell.strip()
+    )
 
 
 def _names_numbers(cells: list[str], below: list[list[str]]) -> bool:
@@ -114,9 +144,9 @@ def _is_prose(cell: str) -> bool:
     return words > 5 or cell.rstrip().endswith((".", "!", "。", "！")) or len(cell) > 60
 
 
-def _is_new(cell: str, below: list[list[str]]) -> bool:
-    """Whether a cell occurs in no later row, as a label would."""
-    return not any(cell in row for row in below)
+def _is_new(cells: list[str], i: int, below: list[list[str]]) -> bool:
+    """Whether a cell does not recur in its column, as a label would."""
+    return cells[i].strip() not in _column([row for row in below if row != cells], i)
 
 
 def _column(rows: list[list[str]], i: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import warnings
 from typing import final
 
 import attrs
@@ -9,7 +10,7 @@ import attrs
 from text2array_jax._src.readers.cells import Dialect
 from text2array_jax._src.readers.cuts import Advance
 from text2array_jax._src.readers.dialects import detect_dialect
-from text2array_jax._src.readers.headers import filled, find_data, find_header
+from text2array_jax._src.readers.headers import filled, find_data, find_header, is_total, last_line
 from text2array_jax._src.readers.options import ReadOptions, brief, find_columns
 from text2array_jax._src.readers.textfile import TextFile
 from text2array_jax._src.readers.textrecords import Numbered, Parser
@@ -28,11 +29,18 @@ class Table(Parser):
 
     def parse(self, text: TextFile) -> Numbered:
         header = list(self.header) if self.width > 1 else None
+        cells: list[str] = []
         for number, cells in self.dialect.rows(text, text.lines()):
             if len(cells) != self.width or self.unnamed:
                 self._check(text, number, cells)
             if cells != header:
                 yield number, {name: cells[i] for name, i in self.fields}
+        if text.stop is None and is_total(cells):
+            warnings.warn(
+                f"{text.place(number)}: the last row, {brief(cells)}, looks like a spreadsheet's "
+                "totals but is read as a sample: delete it if it is none",
+                stacklevel=2,
+            )
 
     def _check(self, text: TextFile, number: int, cells: list[str]) -> None:
         if len(cells) < self.width or len(filled(cells)) > self.width:
@@ -78,14 +86,12 @@ def open_table(text: TextFile, format: str, options: ReadOptions) -> tuple[TextF
         number, cells = content[at]
         names = tuple(cell.strip() for cell in filled(cells))
         place, header = str(probe.place(number)), tuple(cells)
-    skip = probe.skip
-    if at >= 0:
-        number, cells = content[at]
-        skip = number + sum(cell.count("\n") for cell in cells)
+    skip = last_line(content[at]) if at >= 0 else probe.skip
 
     # The unnamed first column that pandas writes is its index, and is kept under the name "".
     unnamed = () if options.columns else tuple(i for i, n in enumerate(names) if i and not n)
-    wanted = options.columns or [name for i, name in enumerate(names) if i not in unnamed]
-    present = ["\n" if i in unnamed else name for i, name in enumerate(names)]
-    fields = tuple(find_columns(wanted, present, place).items())
+    named = [i for i in range(len(names)) if i not in unnamed]
+    present = [names[i] for i in named]
+    found = find_columns(options.columns or present, present, place)
+    fields = tuple((name, named[i]) for name, i in found.items())
     return attrs.evolve(text, skip=skip), Table(dialect, len(names), fields, unnamed, header)
