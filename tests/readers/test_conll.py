@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.readers.checks import refusal, samples
+
+FIELDS = ["id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc"]
+tokens = st.text('a#"_=é\xa0', max_size=3).map("{}.".format) | st.sampled_from(["#", '"'])
+tags = st.sampled_from(["O", "B-x", "I-x"])
+sentences = st.lists(st.lists(st.tuples(tokens, tags), min_size=1, max_size=4), max_size=5)
+
+
+def word(id, form="w", head="0"):
+    return f"{id}\t{form}\t_\tX\t_\t_\t{head}\tdep\t_\t_\n"
+
+
+def test_conllu_gives_syntactic_words(write):
+    content = (
+        word("1-2", head="_") + word(1) + word(2, "10 000", 1) + word("2.1") + word(3, "#", "_")
+    )
+    [sample] = samples(write("a.conllu", "# newdoc\n\n# text = x\n" + content))
+    assert list(sample) == FIELDS
+    assert sample["id"] == [1, 2, 3]
+    assert sample["form"] == ["w", "10 000", "#"]
+    assert sample["head"] == [0, 1, -1]
+    assert samples(write("a.txt", content.replace("\n", " \r\n"))) == [sample]
+
+
+@pytest.mark.parametrize(
+    ("bad", "said"),
+    [
+        ("2\tshort\n", "2 tab-separated cells"),
+        (word(1), "id '1' where 2 is due"),
+        (word(2, head="x"), "head 'x'"),
+    ],
+)
+def test_bad_conllu_names_its_line(write, bad, said):
+    assert f"line 5: {said}" in refusal(write("a.conllu", f"{word(1)}\n# c\n{word(1)}{bad}"))
+
+
+@given(sentences)
+def test_conllu_is_read_back(write, sentences):
+    blocks = ["".join(word(i, form) for i, (form, _) in enumerate(s, 1)) for s in sentences]
+    found = samples(write("a.conllu", "\n".join(blocks)), columns=["FORM"])
+    assert found == [{"FORM": [form for form, _ in sentence]} for sentence in sentences]
+
+
+@given(sentences, st.sampled_from(["\t", " ", "  "]), st.sampled_from(["\n", "\t\n", "\n\n"]))
+def test_column_files_are_read_back(write, sentences, mark, gap):
+    blocks = ["".join(f"{token}{mark}NN{mark}{tag}\n" for token, tag in s) for s in sentences]
+    path = write("a.conll", gap.join([f"-DOCSTART-{mark}-X-{mark}O\n", *blocks]))
+    assert samples(path) == [
+        {"tokens": [token for token, _ in s], "tags": [tag for _, tag in s]} for s in sentences
+    ]
+
+
+def test_comments_names_and_bad_lines(write):
+    path = write("a.conll", "# id = 1\n# a note\n#\tSYM\tO\nNew York\tNNP\tB-loc\n")
+    assert samples(path, names=["w", "pos", "ner"], columns=["w", "pos"]) == [
+        {"w": ["#", "New York"], "pos": ["SYM", "NNP"]}
+    ]
+    assert samples(write("a.conll", "a\nb\n\nc\n")) == [{"tokens": ["a", "b"]}, {"tokens": ["c"]}]
+    assert "line 5: 1 columns" in refusal(write("a.conll", "a O\nb O\n\nc O\nd\n"))
