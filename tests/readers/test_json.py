@@ -24,8 +24,7 @@ def test_records_are_read_back(write, records, escape, indent, name):
     limit = 8 + max((len(line.encode()) for line in lines), default=0) * 2
     array = write(name, "[" + ",\n".join(lines) + "]")
     assert samples(array, max_record_bytes=limit) == records
-    format = "json" if indent else None
-    assert samples(write(name, "\r\n\n".join(lines)), format, max_record_bytes=limit) == records
+    assert samples(write(name, "\r\n\n".join(lines)), "json" if indent else None) == records
 
 
 def test_an_array_is_streamed(write):

@@ -20,6 +20,8 @@ from tests.readers.checks import samples
         ("a.txt", "good\t1\nbad\t0\n\nfine\t1\n", "tsv"),
         ("a.txt", "good\tPOS\nbad\tNEG\nfine\tPOS\n\nnice\tPOS\npoor\tNEG\n", "tsv"),
         ("a.txt", "I\tPRON\nran\tVERB\n\nWe\tPRON\nsat\tVERB\n\nGo\tVERB\n", "conll"),
+        ("a.txt", "Costs 1,000 euros\nAbout 2,000 came\nOnly 3,500 left\n", "lines"),
+        ("a.txt", "My title\n\ntext,label\nGood one,1\n", "csv"),
         ("a.txt", "text,label\nGood one,1\n", "csv"),
         ("a.txt", "Good one;1\nBad, that;0\nFine;1\n", "csv"),
         ("a.txt", '{"a": 1}\n{"a": 2}\n', "jsonl"),

@@ -47,6 +47,7 @@ SAVED = {
     "empty columns in rows only": CLEAN.replace("neg", "neg,"),
     "spaced names": CLEAN.replace("text,label", " text ,label "),
     "spaced separators": CLEAN.replace(",", ", ").replace(",  ", ", "),
+    "joined files with marks": CLEAN.replace("Bad", "\ufefftext,label\nBad"),
     "joined files": CLEAN.replace("Bad", "text,label\nBad"),
 }
 
@@ -107,6 +108,8 @@ def test_cells_stay_strings(write):
         ("nice,1\npoor,0\n", {}, ["line 1", "names="]),
         ("ham,hi you\nspam,win\nham,ok\n", {}, ["line 1", "names="]),
         ("Go.,Va !\nRun.,Cours !\n", {}, ["line 1", "names="]),
+        ("Who?,Qui ?\nMe?,Moi ?\n", {}, ["line 1", "names="]),
+        ("v1,v2,,\nham,a,b,\n", {}, ["line 2", "no name", "columns="]),
         ("text,text\na,b\n", {}, ["line 1", "more than one column", "columns="]),
         ("text,,label\na,b,1\n", {}, ["line 2", "no name", "columns="]),
         ("Made by,me\ntext,label\na,1\n", {}, ["line 1", "skip_rows="]),
@@ -140,6 +143,12 @@ def test_a_doubtful_table_is_refused_with_its_cause(write, content, options, sai
         ("text\na;b\nc;d\n", {}, [{"text": "a;b"}, {"text": "c;d"}]),
         ("phrase\ncat\nname\n", {}, [{"phrase": "cat"}, {"phrase": "name"}]),
         ("My list\n\ntext\ncat\n", {}, [{"text": "cat"}]),
+        ("v1,v2,,\nham,a,b,\n", {"columns": ["v2"]}, [{"v2": "a"}]),
+        (
+            "How did you like the new shop?\nWell\n",
+            {},
+            [{"How did you like the new shop?": "Well"}],
+        ),
         ("text,label\n", {}, []),
         ("", {}, []),
     ],
@@ -170,7 +179,10 @@ def test_what_the_csv_module_writes_is_read_back(write, rows, mark, quoting, end
     out = io.StringIO()
     csv.writer(out, delimiter=mark, quoting=quoting, lineterminator=end).writerows([names, *rows])
     path = write("a.csv", out.getvalue().encode(encoding))
-    assert samples(path) == [dict(zip(names, row, strict=True)) for row in rows]
+    # With equally many tabs in every line, the file is also a valid unquoted table.
+    both_ways = {line.count("\t") for line in out.getvalue().split("\n") if line.strip()} == {2}
+    found = samples(path, quoting=both_ways or None)
+    assert found == [dict(zip(names, row, strict=True)) for row in rows]
 
 
 @given(st.lists(st.text('a ",\n', max_size=6), max_size=8), st.sampled_from([",", ", "]))

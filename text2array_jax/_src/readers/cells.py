@@ -44,7 +44,11 @@ class Dialect:
     def _quoted_row(
         self, text: TextFile, first: int, line: str, lines: Iterator[tuple[int, str]]
     ) -> list[str]:
-        cells: list[str] = []
+        if len(line) > 1 and line[0] == line[-1] == '"':
+            cells = line[1:-1].split(f'"{self.delimiter}"')
+            if line.count('"') == 2 * len(cells):
+                return cells
+        cells = []
         at, size = 0, size_of(line)
         while True:
             if self.padded:

@@ -38,13 +38,17 @@ class Conllu(Parser):
     def parse(self, text: TextFile) -> Numbered:
         for number, group in text.groups():
             if rows := _NOT_WORDS.sub("", "\n" + group)[1:]:
-                sample = _sentence(rows) or _sentence(re.sub(r"[ \t]+(?=\n|$)", "", rows))
+                sample = _sentence(rows) or _sentence(_trimmed(rows))
                 if sample is None:
                     raise _conllu_error(text, number, group)
                 yield number, sample
 
     def advance(self) -> Advance:
         return to_group
+
+
+def _trimmed(rows: str) -> str:
+    return "\n".join(row.rstrip(" \t") for row in rows.split("\n"))
 
 
 def _sentence(rows: str) -> Record | None:

@@ -45,7 +45,7 @@ def text_format(text: TextFile, head: str, options: ReadOptions) -> str:
         return _json_format(lines, suffix)
     if _is_tabbed(lines):
         return "tsv"
-    if options.names or options.quoting is not None or _is_delimited(text, lines):
+    if len(options.names or ()) > 1 or options.quoting is not None or _is_delimited(text, lines):
         return "csv"
     return "lines"
 
@@ -109,10 +109,12 @@ def _is_delimited(text: TextFile, lines: list[str]) -> bool:
             rows = [row for _, row in Dialect(mark).rows(text, enumerate(lines[:100], 1))]
         except ValueError:
             continue
-        if len(rows) < 2 or len(rows[0]) < 2 or any(len(row) != len(rows[0]) for row in rows):
+        body = list(itertools.dropwhile(lambda row: len(row) < 2, rows))
+        if len(body) < 2 or any(len(row) != len(body[0]) for row in body):
             continue
-        named = all(is_name(cell, ReadOptions()) for cell in rows[0] if cell)
-        tight = all(cell == cell.strip() for row in rows for cell in row) and all(rows[0][1:])
-        if named or (tight and len(rows) > 2):
+        named = all(is_name(cell, ReadOptions()) for cell in body[0] if cell)
+        tight = all(cell == cell.strip() for row in body for cell in row) and all(body[0][1:])
+        thousands = mark == "," and re.search(r"\d,\d{3}\b", lines[0])
+        if named or (tight and len(body) == len(rows) > 2 and not thousands):
             return True
     return False

@@ -126,10 +126,17 @@ def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
     if _names_numbers(cells, below):
         return False
     return any(
-        _is_prose(cell) or not _is_new(cells, i, below)
+        _is_sentence(cell.strip(), _column(below, i)) or not _is_new(cells, i, below)
         for i, cell in enumerate(cells)
         if cell.strip()
     )
+
+
+def _is_sentence(cell: str, column: list[str]) -> bool:
+    """Whether a cell reads as text. A question over answers, as in a survey, is a name."""
+    if cell.endswith("?"):
+        return any(other.endswith("?") for other in column)
+    return _is_prose(cell)
 
 
 def _names_numbers(cells: list[str], below: list[list[str]]) -> bool:

@@ -28,12 +28,15 @@ class Table(Parser):
     header: tuple[str, ...] = ()  # recurs where files were joined end to end
 
     def parse(self, text: TextFile) -> Numbered:
-        header = list(self.header) if self.width > 1 else None
+        repeats = []
+        if self.width > 1 and self.header:
+            first, *rest = self.header
+            repeats = [[cell, *rest] for cell in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
         cells: list[str] = []
         for number, cells in self.dialect.rows(text, text.lines()):
             if len(cells) != self.width or self.unnamed:
                 self._check(text, number, cells)
-            if cells != header:
+            if cells not in repeats:
                 yield number, {name: cells[i] for name, i in self.fields}
         if text.stop is None and is_total(cells):
             warnings.warn(
@@ -43,7 +46,7 @@ class Table(Parser):
             )
 
     def _check(self, text: TextFile, number: int, cells: list[str]) -> None:
-        if len(cells) < self.width or len(filled(cells)) > self.width:
+        if len(cells) < self.width or len(filled(cells)) > max(self.width, len(self.header)):
             raise text.error(
                 number,
                 f"{len(cells)} cells where the table has {self.width} in {brief(cells)}: mend the "
@@ -51,7 +54,7 @@ class Table(Parser):
                 f"{self.dialect.quoting}), skip_rows=, names= and format=",
             )
         for i in self.unnamed:
-            if cells[i].strip():
+            if i < len(cells) and cells[i].strip():
                 raise text.error(
                     number,
                     f"column {i + 1} holds {brief(cells[i])} but has no name: choose columns=, or "
@@ -89,7 +92,8 @@ def open_table(text: TextFile, format: str, options: ReadOptions) -> tuple[TextF
     skip = last_line(content[at]) if at >= 0 else probe.skip
 
     # The unnamed first column that pandas writes is its index, and is kept under the name "".
-    unnamed = () if options.columns else tuple(i for i, n in enumerate(names) if i and not n)
+    blanks = (i for i, name in enumerate(header) if i and not name.strip())
+    unnamed = () if options.columns else tuple(blanks)
     named = [i for i in range(len(names)) if i not in unnamed]
     present = [names[i] for i in named]
     found = find_columns(options.columns or present, present, place)
