@@ -49,6 +49,10 @@ def test_paragraphs_are_read_back(write, paragraphs, gap, end, limit):
         assert lines[int(str(place).split()[-1]) - 1] == sample["text"].split("\n")[0]
 
 
+def test_stray_zeros_are_not_taken_for_utf_16(write):
+    assert texts(write("a.txt", "a\nb\nx\0y\0")) == ["a", "b", "x\0y\0"]
+
+
 def test_a_late_windows_byte_is_read_with_one_warning(write):
     path = write("a.txt", (b"x" * 999 + b"\n") * 600 + "café…\n“hi”\n".encode("cp1252"))
     with pytest.warns(UserWarning, match="line 601.*encoding=") as caught:

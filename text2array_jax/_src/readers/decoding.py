@@ -51,7 +51,10 @@ def _unmarked_encoding(path: str, head: bytes) -> str | None:
             lows, highs = head[low::step].count(0), head[high::step].count(0)
             wide = step == 2 or head[1::4].count(0) + head[2::4].count(0) > len(head) * 3 / 8
             if wide and highs > max(1, 4 * lows, len(head) / step / 8):
-                return f"{encoding}-{order}"
+                # Stray zeros in UTF-8 text can fall the same way, but not around its line ends.
+                name = f"{encoding}-{order}"
+                if head.decode(name, "replace").count("\n") * 2 >= head.count(b"\n") or highs > 64:
+                    return name
     controls = len(head) - len(head.translate(None, _CONTROLS))
     if controls > max(8, len(head) / 32):
         raise ValueError(f"{path} does not look like text: if it is, set encoding=")
