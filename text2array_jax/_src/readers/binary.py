@@ -8,6 +8,7 @@ from typing import Any, final
 import attrs
 
 from text2array_jax._src.core.extras import require
+from text2array_jax._src.readers.midi import read_events
 from text2array_jax._src.readers.options import ReadOptions, find_columns
 from text2array_jax._src.readers.paths import decompressor, open_bytes
 from text2array_jax._src.readers.places import BLOCK_BYTES, Place, too_large
@@ -115,8 +116,6 @@ class MidiRecords(Records):
         return ("midi",)
 
     def located(self) -> Iterator[tuple[Record, object]]:
-        from text2array_jax._src.readers.midi import read_events
-
         data, limit = bytearray(), self.options.max_record_bytes
         with open_bytes(self.path) as file:
             while chunk := file.read(BLOCK_BYTES):
