@@ -1,0 +1,114 @@
+"""Samples read a few at a time and turned into columns."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, final
+
+from text2array_jax._src.core.samples import Table, as_source, batched, by_row, iterate, named
+
+_FIRST, _MOST, _WEIGHT = 16, 2048, 1 << 18
+
+
+@final
+class Chunk:
+    """Some consecutive samples, by row or by column, that know where they came from."""
+
+    def __init__(
+        self,
+        data: list[Any] | dict[str, Any],
+        first: int = 0,
+        places: Sequence[object] | None = None,
+        names: Sequence[str] | None = None,
+    ) -> None:
+        self.first, self.places = first, places
+        if isinstance(data, list) and not all(issubclass(t, dict) for t in set(map(type, data))):
+            data = [named(sample, names, self.where(i)) for i, sample in enumerate(data)]
+        self.data = data
+
+    def __len__(self) -> int:
+        return len(self.data if isinstance(self.data, list) else next(iter(self.data.values())))
+
+    def where(self, position: int) -> str:
+        """The file and line of a sample, or else its number."""
+        return str(self.places[position]) if self.places else f"sample {self.first + position}"
+
+    def keys(self) -> list[str]:
+        """The field names of the first sample."""
+        return list((self.data[0] if isinstance(self.data, list) else self.data).keys())
+
+    def records(self) -> list[Any]:
+        """The samples, as mappings."""
+        return self.data if isinstance(self.data, list) else by_row(self.data)
+
+    def column(self, name: str) -> Any:
+        """The values of one field, as a list or an array."""
+        if isinstance(self.data, dict):
+            if name not in self.data:
+                raise self.missing(name, 0)
+            return self.data[name]
+        try:
+            return [sample[name] for sample in self.data]
+        except KeyError:
+            at = next(i for i, sample in enumerate(self.data) if name not in sample)
+            raise self.missing(name, at) from None
+
+    def columns(self) -> dict[str, Any]:
+        """Every field, which each sample must have."""
+        if isinstance(self.data, dict):
+            return self.data
+        columns = {name: self.column(name) for name in self.keys()}
+        if sum(map(len, self.data)) != len(columns) * len(self.data):
+            extra = next(name for sample in self.data for name in sample if name not in columns)
+            raise self.missing(extra, 0)
+        return columns
+
+    def missing(self, name: str, position: int) -> KeyError:
+        """The error for a sample without the field ``name``."""
+        error = KeyError(f"some samples have no field '{name}'")
+        error.add_note(f"{self.where(position)} lacks it: give every sample the same fields")
+        return error
+
+    def weight(self) -> int:
+        """Roughly how many characters the chunk holds, judged from a few of its samples."""
+        step = max(1, len(self) // 16)
+        if isinstance(self.data, list):
+            probe = [value for sample in self.data[::step] for value in sample.values()]
+        else:
+            probe = [value for column in self.data.values() for value in column[::step]]
+        return step * sum(map(_weight, probe))
+
+
+def _weight(value: Any) -> int:
+    if isinstance(value, str):
+        return len(value) + 8
+    return 8 * (len(value) if isinstance(value, list | tuple) else getattr(value, "nbytes", 8) // 8)
+
+
+def check_source(samples: Any) -> None:
+    """Refuse a path or a single sample where samples are expected."""
+    if isinstance(samples, str | bytes | os.PathLike | Mapping):
+        fix = "put one sample in a list" if isinstance(samples, Mapping) else "open it with read()"
+        raise TypeError(f"expected an iterable of samples (got {type(samples).__name__}): {fix}")
+
+
+def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
+    """Any source of samples, in chunks of bounded size."""
+    check_source(samples)
+    source = as_source(samples)
+    located = hasattr(source, "located")
+    stream = source.located() if located else iterate(source)
+    first, size = 0, _FIRST
+    while True:
+        if isinstance(source, Table):
+            if first >= len(source):
+                return
+            chunk = Chunk(source.columns(first, first + size), first)
+        elif not (block := next(batched(stream, size), None)):
+            return
+        elif located:
+            chunk = Chunk([sample for sample, _ in block], first, [place for _, place in block])
+        else:
+            chunk = Chunk(block, first, names=names)
+        first += len(chunk)
+        size = max(1, min(_MOST, 16 * size, _WEIGHT * len(chunk) // (chunk.weight() + 1)))
+        yield chunk

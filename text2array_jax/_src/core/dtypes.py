@@ -1,0 +1,33 @@
+"""Casts that never change a value unnoticed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from text2array_jax._src.core.samples import Array
+
+
+def as_objects(strings: Sequence[Any]) -> Array:
+    """A one-dimensional object array of ``strings``."""
+    return np.fromiter(strings, object, len(strings))
+
+
+def is_text(array: Any) -> bool:
+    """Whether ``array`` is a NumPy array of strings or other objects, which JAX cannot hold."""
+    return isinstance(array, np.ndarray) and array.dtype.kind in "OUST"
+
+
+def cast(values: Array, dtype: Any) -> tuple[Array, int | None]:
+    """``values`` as ``dtype``, and the flat position of the first that it cannot hold, if any.
+
+    A float type may round a value, but not make a finite one infinite.
+    """
+    if values.dtype == dtype:
+        return values, None
+    lost_part = values.dtype.kind == "c" and np.dtype(dtype).kind != "c"
+    with np.errstate(all="ignore"):
+        out = (values.real if lost_part else values).astype(dtype)
+        exact = lost_part or out.dtype.kind in "biu"
+        lost = out != values if exact else np.isfinite(out) != np.isfinite(values)
+    return out, int(lost.argmax()) if lost.any() else None

@@ -1,0 +1,69 @@
+"""The one padder.
+
+It works out where each entry of a level lands in a flat buffer, then where that entry's own
+entries land, and so on down to the values, which one assignment puts in place. The buffer may
+hold many batches of different shapes end to end, so that they share the cost of each NumPy call.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from text2array_jax._src.core.ragged import ranges
+from text2array_jax._src.core.samples import Array
+
+
+class Slots(NamedTuple):
+    """The places of one level's entries in a buffer of batches."""
+
+    #: Each entry's position in the buffer.
+    at: Array
+    #: How many entries each batch has. Left out when there is one batch.
+    counts: Array | None
+    #: Each batch's shape, and where it starts in the buffer (one more, for the end).
+    shapes: list[tuple[int, ...]]
+    starts: list[int]
+
+
+def row_slots(counts: Sequence[int], rows: Sequence[int]) -> Slots:
+    """Slots for batches that have ``counts`` samples in ``rows`` rows."""
+    starts = [0, *itertools.accumulate(rows)]
+    shapes: list[tuple[int, ...]] = [(size,) for size in rows]
+    if len(rows) == 1:
+        return Slots(np.arange(counts[0]), None, shapes, starts)
+    real = np.array(counts)
+    return Slots(ranges(np.array(starts[:-1]), real), real, shapes, starts)
+
+
+def descend(
+    slots: Slots, offsets: Array, lengths: Array, widths: Sequence[int], left: bool
+) -> Slots:
+    """The slots of the next level, whose lists have ``lengths`` and are padded to ``widths``."""
+    shapes = [(*shape, width) for shape, width in zip(slots.shapes, widths, strict=True)]
+    width: Any
+    if slots.counts is None:
+        width, counts = widths[0], None
+        starts = [0, slots.starts[1] * width]
+        first = slots.at * width
+    else:
+        old, each = np.array(slots.starts), np.array(widths)
+        starts = [0, *np.cumsum((old[1:] - old[:-1]) * each).tolist()]
+        width = each.repeat(slots.counts)
+        first = slots.at * width
+        first += (starts[:-1] - old[:-1] * each).repeat(slots.counts)
+        ends = offsets[np.cumsum(slots.counts)]
+        counts = np.diff(ends, prepend=0)
+    if left:
+        first += width - lengths
+    return Slots(ranges(first, lengths, offsets), counts, shapes, starts)
+
+
+def scatter(slots: Slots, values: Array, fill: Any, dtype: Any) -> list[Array]:
+    """One new array per batch, with ``values`` in their slots and ``fill`` (None: 0) elsewhere."""
+    size = slots.starts[-1]
+    buffer = np.zeros(size, dtype) if fill is None else np.full(size, fill, dtype)
+    buffer[slots.at] = values
+    bounds = zip(slots.starts, slots.starts[1:], slots.shapes, strict=False)
+    return [buffer[start:stop].reshape(shape) for start, stop, shape in bounds]

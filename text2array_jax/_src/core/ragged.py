@@ -1,0 +1,207 @@
+"""The one structure: flat values, and one offsets array per nesting level."""
+
+import abc
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.samples import Array
+
+#: The most entries to keep on each ragged axis; None keeps all.
+Caps: TypeAlias = tuple[int | None, ...]
+#: For each row asked for, where its wanted part starts on the first axis, and how long it is.
+Span: TypeAlias = tuple[Array, Array]
+
+
+def offsets_of(lengths: Array) -> Array:
+    """``[2, 0, 3]`` -> ``[0, 2, 2, 5]``."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, out=offsets[1:], dtype=np.int64)
+    return offsets
+
+
+def ranges(starts: Array | int, lengths: Array, offsets: Array | None = None) -> Array:
+    """``range(start, start + length)`` for each pair, joined. ``offsets`` saves a running sum."""
+    if offsets is None:
+        offsets = offsets_of(lengths)
+    out: Array = np.subtract(starts, offsets[:-1], dtype=np.int64).repeat(lengths)
+    out += np.arange(len(out))
+    return out
+
+
+def run_max(values: Array, offsets: Array) -> Array:
+    """The largest of each run of ``values``, and 0 for an empty run."""
+    filled = offsets[1:] > offsets[:-1]
+    out = np.zeros((len(filled), *values.shape[1:]), values.dtype)
+    out[filled] = np.maximum.reduceat(values, offsets[:-1][filled])
+    return out
+
+
+def run_sum(values: Array, offsets: Array) -> Array:
+    """The sum of each run of integer ``values``."""
+    return np.diff(offsets_of(values)[offsets])
+
+
+class Column(abc.ABC):
+    """One field of many samples, from which any rows can be gathered."""
+
+    __slots__ = ()
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def blank(self) -> "Ragged":
+        """No rows, with this column's depth and dtype."""
+
+    @abc.abstractmethod
+    def take(self, rows: Array, span: Span | None = None) -> "Ragged":
+        """A copy of ``rows``, or of one span of each."""
+
+    @abc.abstractmethod
+    def measure(self, function: Callable[["Ragged"], Array]) -> Array:
+        """One result per row from a ``function`` of offsets, which must not rely on values."""
+
+    def lengths(self) -> Array:
+        """Each row's length on the first ragged axis."""
+        return self.measure(lambda part: np.diff(part.offsets[0]))
+
+
+@stored("ragged")
+@final
+@attrs.define(eq=False)
+class Ragged(Column):
+    """Rows nested ``len(offsets)`` deep. Strings are held as objects.
+
+    ``[[[1, 2], []], [[3]]]`` has values ``[1, 2, 3]`` and offsets ``([0, 2, 3], [0, 2, 2, 3])``.
+    Each offsets array starts at 0 and ends at the size of the level below.
+    """
+
+    values: Array
+    offsets: tuple[Array, ...] = ()
+
+    @classmethod
+    def from_dense(cls, array: Array) -> "Ragged":
+        """The rows of a rectangular array, sharing its memory if it is contiguous."""
+        counts = itertools.accumulate(array.shape, int.__mul__)
+        offsets = [
+            np.arange(n + 1) * size for n, size in zip(counts, array.shape[1:], strict=False)
+        ]
+        return cls(array.reshape(-1), tuple(offsets))
+
+    @classmethod
+    def concat(cls, parts: Sequence["Ragged"]) -> "Ragged":
+        """The rows of ``parts``, which have one depth, in turn."""
+        if len(parts) == 1:
+            return parts[0]
+        levels = zip(*(part.offsets for part in parts), strict=True)
+        offsets = [offsets_of(np.concatenate([o[1:] - o[:-1] for o in level])) for level in levels]
+        values = [part.values for part in parts if len(part.values)] or [parts[0].values]
+        return cls(np.concatenate(values), tuple(offsets))
+
+    def __len__(self) -> int:
+        return len(self.offsets[0]) - 1 if self.offsets else len(self.values)
+
+    @property
+    def depth(self) -> int:
+        """The number of ragged axes."""
+        return len(self.offsets)
+
+    def blank(self) -> "Ragged":
+        return Ragged(np.empty(0, self.values.dtype), (np.zeros(1, np.int64),) * self.depth)
+
+    def deepened(self, depth: int) -> "Ragged":
+        """Rows that hold only empty lists, given more levels: an empty list fits any depth."""
+        if len(self.values) or depth <= self.depth:
+            return self
+        return Ragged(self.values, self.offsets + (np.zeros(1, np.int64),) * (depth - self.depth))
+
+    def compact(self) -> "Ragged":
+        """The same rows with 32-bit offsets where they fit."""
+        small = [o.astype(np.int32, copy=False) if o[-1] < 2**31 else o for o in self.offsets]
+        return Ragged(self.values, tuple(small))
+
+    def measure(self, function: Callable[["Ragged"], Array]) -> Array:
+        return function(self)
+
+    def take(self, rows: Array, span: Span | None = None) -> "Ragged":
+        if not self.offsets:
+            return Ragged(self.values.take(rows))
+        first = self.offsets[0]
+        starts = first.take(rows)
+        if span is None:
+            counts = first[1:].take(rows) - starts
+        else:
+            starts, counts = starts + span[0], span[1]
+        bounds = offsets_of(counts)
+        offsets = [bounds]
+        # A row is one contiguous run on every level, so only runs of rows are expanded.
+        for level in self.offsets[1:]:
+            below = level.take(starts)
+            sizes = level.take(starts + counts) - below
+            inner = offsets_of(sizes)
+            moved = np.empty(bounds[-1] + 1, np.int64)
+            shift = (inner[:-1] - below).repeat(counts)
+            np.add(level.take(ranges(starts, counts, bounds)), shift, out=moved[:-1])
+            moved[-1] = inner[-1]
+            offsets.append(moved)
+            starts, counts, bounds = below, sizes, inner
+        return Ragged(self.values.take(ranges(starts, counts, bounds)), tuple(offsets))
+
+    def cut(self, caps: Caps, left: bool = False) -> "Ragged":
+        """Keep at most ``caps`` entries on each axis, dropping those on the right or ``left``."""
+        out = self
+        for axis, cap in enumerate(caps):
+            if cap is None:
+                continue
+            lengths = np.diff(out.offsets[axis])
+            if lengths.max(initial=0) > cap:
+                kept = np.minimum(lengths, cap)
+                span = (lengths - kept if left else np.zeros_like(kept), kept)
+                inner = Ragged(out.values, out.offsets[axis:]).take(np.arange(len(kept)), span)
+                out = Ragged(inner.values, out.offsets[:axis] + inner.offsets)
+        return out
+
+    def bounds(self, level: int | None = None) -> Array:
+        """Where each row starts among the entries of ``level``; by default, among the values."""
+        levels = self.offsets[:level]
+        if not levels:
+            return np.arange(len(self) + 1)
+        bounds = levels[0]
+        for offsets in levels[1:]:
+            bounds = offsets[bounds]
+        return bounds
+
+    def sizes(self) -> Array:
+        """How many values each row holds."""
+        return np.diff(self.bounds())
+
+    def extents(self) -> Array:
+        """``[rows, depth]``: the longest list that each row has on each axis."""
+        out = np.empty((len(self), self.depth), np.int32)
+        for axis, offsets in enumerate(self.offsets):
+            lengths = np.diff(offsets)
+            out[:, axis] = run_max(lengths, self.bounds(axis)) if axis else lengths
+        return out
+
+    def row_of(self, position: int) -> int:
+        """The row that holds the value at ``position``."""
+        return row_of(self.offsets, position)
+
+    def tolist(self) -> list[Any]:
+        """The rows as nested Python lists."""
+        items: list[Any] = self.values.tolist()
+        for offsets in reversed(self.offsets):
+            items = [items[a:b] for a, b in itertools.pairwise(offsets.tolist())]
+        return items
+
+
+def row_of(offsets: Sequence[Array], position: int) -> int:
+    """The row that holds entry ``position`` of the level below ``offsets``."""
+    for level in reversed(offsets):
+        position = int(np.searchsorted(level, position, side="right")) - 1
+    return position

@@ -1,0 +1,123 @@
+"""What a sample is, and how a source of samples is read."""
+
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar, Union
+
+from numpy.typing import NDArray
+
+FieldName: TypeAlias = str
+FieldValue: TypeAlias = Union[float, int, bool, str, NDArray[Any], Sequence["FieldValue"]]  # noqa: UP007
+Sample: TypeAlias = Mapping[FieldName, FieldValue]
+
+Array: TypeAlias = NDArray[Any]
+#: Turns a position among the values at hand into words for an error: "sample 7".
+Where: TypeAlias = Callable[[int], str]
+
+T = TypeVar("T")
+
+
+def sample_number(position: int) -> str:
+    """The plainest :data:`Where`."""
+    return f"sample {position}"
+
+
+def numbered(samples: Array) -> Where:
+    """The :data:`Where` for the samples with these numbers."""
+    return lambda position: sample_number(samples[position])
+
+
+def is_instance(value: object, module: str, name: str) -> bool:
+    """``isinstance`` for a class of an optional package, without importing that package."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def is_indexable(source: object) -> bool:
+    """Whether ``source`` has a length and can be indexed by position."""
+    kind = type(source)
+    return all(hasattr(kind, name) for name in ("__len__", "__getitem__")) and not (
+        isinstance(source, Mapping) or is_instance(source, "datasets", "IterableDataset")
+    )
+
+
+def by_row(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Columns of equal length as samples."""
+    lists = [
+        column.tolist() if hasattr(column, "tolist") else column for column in columns.values()
+    ]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+
+class Table(Sequence[dict[str, Any]]):
+    """A pandas, Arrow or Hugging Face table, read by column or as samples."""
+
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def columns(self, start: int, stop: int) -> dict[str, Any]:
+        """Rows ``start`` to ``stop`` as one list, or one numeric array, per column."""
+        if is_instance(self.table, "pandas", "DataFrame"):
+            arrays = {name: c.to_numpy() for name, c in self.table.iloc[start:stop].items()}
+            return {name: a if a.dtype.kind in "biuf" else a.tolist() for name, a in arrays.items()}
+        if is_instance(self.table, "datasets", "Dataset"):
+            return dict(self.table[start:stop])
+        return dict(self.table.slice(start, stop - start).to_pydict())
+
+    def __getitem__(self, index: Any) -> Any:
+        at = range(len(self))[index]
+        return (
+            [self[i] for i in at] if isinstance(at, range) else by_row(self.columns(at, at + 1))[0]
+        )
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for start in range(0, len(self), 1024):
+            yield from by_row(self.columns(start, start + 1024))
+
+
+_TABLES = [
+    ("pandas", "DataFrame"),
+    ("datasets", "Dataset"),
+    ("pyarrow", "Table"),
+    ("pyarrow", "RecordBatch"),
+]
+
+
+def as_source(source: Any) -> Any:
+    """``source``, or a :class:`Table` over it if it is a table of another library."""
+    if not isinstance(source, list) and any(is_instance(source, *kind) for kind in _TABLES):
+        return Table(source)
+    return source
+
+
+def iterate(source: Any) -> Iterator[Any]:
+    """The items of an iterable, a table, or an object with ``__len__`` and ``__getitem__``."""
+    source = as_source(source)
+    if not isinstance(source, Iterable) and is_indexable(source):
+        return map(source.__getitem__, range(len(source)))
+    stream: Iterator[Any] = iter(source)
+    return stream
+
+
+def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Consecutive lists of ``size`` items; the last may be shorter."""
+    iterator = iter(items)
+    while block := list(itertools.islice(iterator, size)):
+        yield block
+
+
+def named(sample: Any, names: Sequence[str] | None, place: str) -> Sample:
+    """``sample`` as a mapping: a tuple takes ``names``."""
+    if hasattr(sample, "keys"):
+        return sample  # type: ignore[no-any-return]
+    if names is None or not isinstance(sample, tuple | list):
+        raise TypeError(
+            f"{place} must be a mapping of field names to values (got {type(sample).__name__}): "
+            "pass a list of dicts, or tuples with names=(...)"
+        )
+    if len(sample) != len(names):
+        raise ValueError(f"{place} has {len(sample)} values, but names= has {len(names)}: {names}")
+    return dict(zip(names, sample, strict=True))
