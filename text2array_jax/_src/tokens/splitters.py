@@ -1,0 +1,127 @@
+"""Tokenizers that turn a string into a list of strings."""
+
+import functools
+import re
+import string
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, final
+
+import attrs
+
+from text2array_jax._src.core.nested import joined, lengths_of
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.samples import Array, Where
+
+#: ``"whitespace"``, ``"chars"``, ``"bytes"`` or a callable.
+Splitter: TypeAlias = str | Callable[[str], Any]
+
+#: The token of a byte is the character with its number.
+BYTE_TOKENS = tuple(map(chr, range(256)))
+_JOINER = "\u200d"
+
+
+def _characters(value: Any) -> str:
+    return "".join(sorted(set("".join(value))))
+
+
+@stored("words")
+@final
+@attrs.frozen
+class Words:
+    """The ``"words"`` tokenizer: splits at white space, and makes each punctuation mark a token.
+
+    Combining marks stay with the character before them, and a joined emoji is one token.
+
+    Args:
+        punctuation: The characters to split off. By default, all punctuation and symbols of
+            Unicode.
+        separators: Characters that part words and are dropped, as white space is.
+
+    Example:
+        >>> t2a.Words()("Don't—stop!")
+        ['Don', "'", 't', '—', 'stop', '!']
+        >>> t2a.Words("!", separators="-")("Don't half-stop!")
+        ["Don't", 'half', 'stop', '!']
+    """
+
+    punctuation: str | None = attrs.field(
+        default=None, converter=attrs.converters.optional(_characters)
+    )
+    separators: str = attrs.field(default="", kw_only=True, converter=_characters)
+
+    def __call__(self, text: str) -> list[str]:
+        return self._for([text])(text)
+
+    def _for(self, texts: Sequence[str]) -> Callable[[str], list[str]]:
+        """A tokenizer for the characters of ``texts``, as one for all of Unicode is slow."""
+        present = sorted(set("".join([text for text in texts if not text.isascii()])))
+        rare = [(c, unicodedata.category(c)[0]) for c in present if not c.isascii()]
+        marks = "".join(c for c, kind in rare if kind == "M" or _modifies_emoji(c))
+        punctuation = self.punctuation
+        if punctuation is None:
+            punctuation = string.punctuation + "".join(c for c, kind in rare if kind in "PS")
+        return _pattern(punctuation, self.separators, marks).findall
+
+
+def _modifies_emoji(character: str) -> bool:
+    return "\U0001f3fb" <= character <= "\U0001f3ff" or "\U000e0020" <= character <= "\U000e007f"
+
+
+@functools.lru_cache(256)
+def _pattern(punctuation: str, separators: str, marks: str) -> re.Pattern[str]:
+    word = rf"[^\s{re.escape(punctuation + separators)}]+"
+    split_off = re.escape(
+        "".join(c for c in punctuation if c not in separators and not c.isspace())
+    )
+    if not split_off:
+        return re.compile(word)
+    mark = f"[{split_off}]" + (f"[{re.escape(marks)}]*" if marks else "")
+    flag = "[\U0001f1e6-\U0001f1ff]{2}"
+    return re.compile(f"{word}|{flag}|{mark}(?:{_JOINER}{mark})*")
+
+
+def split_all(
+    splitter: Splitter, texts: list[str], name: str, where: Where
+) -> tuple[list[str], Array]:
+    """The tokens of all ``texts`` in one list, and how many each has. ``where`` names a text."""
+    if splitter == "bytes":
+        texts = [text.encode("utf-8", "surrogatepass").decode("latin-1") for text in texts]
+    if splitter in ("chars", "bytes"):
+        return list("".join(texts)), lengths_of(texts)
+    if isinstance(splitter, Words):
+        lists = list(map(splitter._for(texts), texts))
+    elif isinstance(splitter, str):
+        lists = list(map(str.split, texts))
+    else:
+        lists = [_called(splitter, text, name, where, at) for at, text in enumerate(texts)]
+    return joined(lists), lengths_of(lists)
+
+
+def _called(
+    splitter: Callable[[str], Any], text: str, name: str, where: Where, at: int
+) -> list[str]:
+    try:
+        result = splitter(text)
+        usable = (
+            hasattr(result, "__iter__")
+            and not isinstance(result, str)
+            and not hasattr(result, "keys")
+        )
+        tokens = list(result) if usable else []
+    except Exception as error:
+        error.add_note(f"raised by the tokenizer of field '{name}' on {where(at)}")
+        raise
+    if not usable or not all(issubclass(kind, str) for kind in set(map(type, tokens))):
+        raise TypeError(
+            f"the tokenizer of field '{name}' must give a list of strings (got {result!r:.60} for "
+            f"{where(at)}): for a Hugging Face tokenizer, use Subwords(tokenizer)"
+        )
+    return tokens
+
+
+def join_tokens(splitter: Splitter | None, tokens: list[str]) -> str:
+    """The text that ``tokens`` stand for, as far as ``splitter`` kept it."""
+    if splitter == "bytes":
+        return "".join(tokens).encode("latin-1", "replace").decode("utf-8", "replace")
+    return "".join(tokens) if splitter == "chars" else " ".join(filter(None, tokens))

@@ -1,0 +1,187 @@
+"""An ordered set of strings, in which a string's position is its id."""
+
+import itertools
+import operator
+from collections import Counter
+from collections.abc import Iterable, Iterator, MutableSet, Sequence
+from typing import Any, Self
+
+
+class StringStore(MutableSet[str], Sequence[str]):
+    """A set of strings that is also a sequence: a string's position is its id.
+
+    Args:
+        initial: The first strings, in order.
+        default: The string whose id every unknown string gets. Without it they are errors.
+
+    Attributes:
+        counts: How often each token was seen when the vocabulary was made, those too rare to
+            be kept included.
+        specials: The token for each role (``"pad"``, ``"unk"``, ``"bos"``, ``"eos"``), and each
+            further special token under its own name.
+
+    Example:
+        >>> store = t2a.StringStore(["<unk>", "sun"], default="<unk>")
+        >>> store.add("moon"), store.index("comet"), store[1]
+        (2, 0, 'sun')
+    """
+
+    def __init__(self, initial: Iterable[str] | None = None, default: str | None = None) -> None:
+        self.default = default
+        self.counts: Counter[str] = Counter()
+        self.specials: dict[str, str] = {}
+        self._reset(() if initial is None else initial)
+
+    def _reset(self, tokens: Iterable[str]) -> None:
+        self.items = list(dict.fromkeys(tokens))
+        self.map = dict(zip(self.items, itertools.count()))
+
+    def _from_iterable(self, tokens: Iterable[str]) -> Self:  # type: ignore[override]
+        """A store like this one that holds ``tokens``. The set operators call it too."""
+        store = type(self)(tokens)
+        store.default, store.counts = self.default, self.counts.copy()
+        store.specials = {role: t for role, t in self.specials.items() if t in store}
+        return store
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.items)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self.items)
+
+    def __contains__(self, token: object) -> bool:
+        return token in self.map
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self._from_iterable(self.items[index])
+        if _is_many(index):
+            return [self.items[i] for i in index]
+        if not hasattr(index, "__index__"):
+            raise TypeError(f"a StringStore is indexed by id (got {index!r}): use .index(token)")
+        return self.items[operator.index(index)]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, StringStore):
+            return False
+        return (self.default, self.items) == (other.default, other.items)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.items!r}, default={self.default!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "tokens": self.items,
+            "default": self.default,
+            "specials": self.specials,
+            "counts": dict(self.counts),
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        StringStore.__init__(self, state["tokens"], state["default"])
+        self.specials.update(state["specials"])
+        self.counts.update(state["counts"])
+
+    def index(self, s: Any) -> Any:  # type: ignore[override]
+        """The id of the string ``s``, or the ids of a list of strings."""
+        if _is_many(s):
+            return [self.index(token) for token in s]
+        if s in self.map:
+            return self.map[s]
+        if self.default is None:
+            raise ValueError(f"cannot find '{s}'")
+        return self.map[self.default]
+
+    get_loc = get_indexer = index
+
+    def add(self, key: str) -> int:  # type: ignore[override]
+        """Add a string unless it is there, and return its id."""
+        position = self.map.setdefault(key, len(self.items))
+        if position == len(self.items):
+            self.items.append(key)
+        return position
+
+    append = add
+
+    def update(self, sequence: Iterable[str]) -> int | None:
+        """Add each string, and return the id of the last."""
+        try:
+            ids = list(map(self.add, sequence))
+        except TypeError:
+            raise ValueError(f"Argument needs to be an iterable, got {type(sequence)}") from None
+        return ids[-1] if ids else None
+
+    def discard(self, key: str) -> None:
+        """Remove a string if it is there. Later strings move down one id."""
+        if key in self.map:
+            self.difference_update([key])
+
+    def pop(self) -> str:
+        """Remove and return the last string."""
+        if not self.items:
+            raise KeyError("Set is empty")
+        del self.map[self.items[-1]]
+        return self.items.pop()
+
+    def clear(self) -> None:
+        """Remove every string."""
+        self._reset(())
+
+    def copy(self) -> Self:
+        """An independent store with the same strings and ``default``."""
+        return self._from_iterable(self.items)
+
+    def union(self, *sets: Iterable[str]) -> Self:
+        """These strings, then the new ones of ``sets``."""
+        return self._from_iterable(itertools.chain(self, *sets))
+
+    def intersection(self, *sets: Iterable[str]) -> Self:
+        """The strings that all ``sets`` have too, in this store's order."""
+        return self._from_iterable(filter(set(self).intersection(*sets).__contains__, self))
+
+    def __and__(self, other: Iterable[str]) -> Self:
+        return self.intersection(other)
+
+    def difference(self, *sets: Iterable[str]) -> Self:
+        """The strings that none of ``sets`` has."""
+        return self.intersection(set(self).difference(*sets))
+
+    def symmetric_difference(self, other: Iterable[str]) -> Self:
+        """The strings that only this store has, then those that only ``other`` has."""
+        others = list(other)
+        return self.difference(others).union(token for token in others if token not in self)
+
+    def intersection_update(self, other: Iterable[str]) -> None:
+        """:meth:`intersection`, in place."""
+        self._reset(self.intersection(other))
+
+    def difference_update(self, *sets: Iterable[str]) -> None:
+        """:meth:`difference`, in place."""
+        self._reset(self.difference(*sets))
+
+    def symmetric_difference_update(self, other: Iterable[str]) -> None:
+        """:meth:`symmetric_difference`, in place."""
+        self._reset(self.symmetric_difference(other))
+
+    def issubset(self, other: Iterable[str]) -> bool:
+        """Whether ``other`` has all of these strings."""
+        return set(self).issubset(other)
+
+    def issuperset(self, other: Iterable[str]) -> bool:
+        """Whether this store has all strings of ``other``."""
+        return all(token in self.map for token in other)
+
+
+def _is_many(value: Any) -> bool:
+    scalar = isinstance(value, str | tuple) or getattr(value, "ndim", None) == 0
+    return not scalar and hasattr(value, "__iter__")
+
+
+def from_state(state: dict[str, Any]) -> StringStore:
+    """The store whose ``__getstate__()`` this is."""
+    store = StringStore()
+    store.__setstate__(state)
+    return store

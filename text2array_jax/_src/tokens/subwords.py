@@ -1,0 +1,204 @@
+"""Subwords, over the Hugging Face ``tokenizers`` library in its 0.2x and 1.0 APIs."""
+
+import contextlib
+import functools
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, final
+
+import numpy as np
+
+from text2array_jax._src.core.extras import require
+from text2array_jax._src.core.nested import joined, lengths_of
+from text2array_jax._src.core.ragged import Ragged, offsets_of
+from text2array_jax._src.core.samples import Array
+
+#: What models call their special tokens, for a tokenizer that comes with no configuration.
+_USUAL = {
+    "pad": ("[PAD]", "<pad>", "<|pad|>", "<|padding|>"),
+    "unk": ("[UNK]", "<unk>"),
+    "bos": ("[CLS]", "[BOS]", "<s>", "<bos>", "<|begin_of_text|>", "<|endoftext|>"),
+    "eos": ("[SEP]", "[EOS]", "</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"),
+    "mask": ("[MASK]", "<mask>"),
+}
+
+
+@final
+class Subwords:
+    """A pretrained Hugging Face tokenizer, which brings its own ids and needs no fit.
+
+    A string gets the ids that the tokenizer gives it. A list of words becomes one flat
+    sequence, as if they were joined by spaces, and :meth:`Arrays.word_starts` ties it back to
+    them; a word that yields no piece gets the unknown id. The tokenizer's own truncation and
+    padding are not used. It is saved with the Schema. Needs the extra ``subwords``.
+
+    Args:
+        model: A model name on the Hugging Face Hub, a ``tokenizer.json`` or its folder, or a
+            tokenizer of ``tokenizers`` or ``transformers``.
+        add_special_tokens: Wrap each sequence as the model does, as in ``[CLS] ... [SEP]``.
+
+    Example:
+        >>> bert = t2a.Subwords("google-bert/bert-base-cased")
+        >>> schema = t2a.Schema(text=t2a.Text(tokenizer=bert))
+        >>> ids = schema([{"text": "Unpadded"}])["text"][0]
+        >>> schema.decode("text", ids, skip_specials=False)
+        ['[CLS]', 'Un', '##pad', '##ded', '[SEP]']
+    """
+
+    def __init__(self, model: Any, *, add_special_tokens: bool = True) -> None:
+        text, config = _definition(model)
+        try:
+            definition = json.loads(text)
+            definition["model"]
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(f"{model} is not a tokenizer: pass a tokenizer.json file") from None
+        named = {role: config.get(f"{role}_token") for role in _USUAL}
+        named["pad"] = named["pad"] or (definition.get("padding") or {}).get("pad_token")
+        self.__setstate__(
+            {
+                "name": os.fspath(model) if isinstance(model, str) else type(model).__name__,
+                "definition": json.dumps(definition | {"padding": None, "truncation": None}),
+                "named": {r: t["content"] if isinstance(t, dict) else t for r, t in named.items()},
+                "add_special_tokens": bool(add_special_tokens),
+            }
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._state = state
+
+    def __repr__(self) -> str:
+        return f"Subwords({self._state['name']!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Subwords) and self._state == other._state
+
+    def __hash__(self) -> int:
+        return hash(self._state["definition"])
+
+    @property
+    def _model(self) -> "Model":
+        return _compiled(self._state["definition"])
+
+    def _wrapping(self) -> tuple[list[int], list[int]]:
+        """The ids before and after each sequence."""
+        return self._model.wrapping if self._state["add_special_tokens"] else ([], [])
+
+    def _special_ids(self) -> dict[str, int]:
+        model, (before, after) = self._model, self._model.wrapping
+        found = {
+            "unk": model.unk,
+            "bos": before[0] if before else None,
+            "eos": after[-1] if after else None,
+        }
+        roles = {}
+        for role, usual in _USUAL.items():
+            options = [
+                found.get(role),
+                model.ids.get(self._state["named"][role]),
+                *map(model.added.get, usual),
+            ]
+            roles[role] = next((i for i in options if i is not None), None)
+        if roles["pad"] is None:
+            roles["pad"] = roles["eos"]
+        return {role: i for role, i in roles.items() if i is not None}
+
+
+def _definition(model: Any) -> tuple[str, dict[str, Any]]:
+    """The JSON of a tokenizer, and the configuration that names its special tokens."""
+    require("tokenizers", "subwords")
+    if hasattr(backend := getattr(model, "backend_tokenizer", model), "to_str"):
+        return backend.to_str(), dict(getattr(model, "special_tokens_map", {}))
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            "Subwords takes a model name, a file, a tokenizers.Tokenizer (before compile()) or a "
+            f"fast transformers tokenizer (got {type(model).__name__})"
+        )
+    path = Path(model).expanduser()
+    path = path / "tokenizer.json" if path.is_dir() else path
+    config = path.with_name("tokenizer_config.json")
+    if not path.is_file():
+        if (
+            not isinstance(model, str)
+            or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model)
+            or path.suffix == ".json"
+        ):
+            raise FileNotFoundError(
+                f"no tokenizer at {path}: pass a tokenizer.json or a model name"
+            )
+        hub = require("huggingface_hub", "subwords")
+        try:
+            path = Path(hub.hf_hub_download(model, "tokenizer.json"))
+        except Exception as error:
+            raise OSError(
+                f"{model!r} is no file, and its tokenizer.json could not be downloaded from the "
+                f"Hugging Face Hub ({type(error).__name__}): check the name, or pass a file"
+            ) from error
+        with contextlib.suppress(hub.errors.EntryNotFoundError, OSError):
+            config = Path(hub.hf_hub_download(model, "tokenizer_config.json"))
+    return path.read_text("utf-8"), json.loads(
+        config.read_text("utf-8")
+    ) if config.is_file() else {}
+
+
+class Model:
+    """A tokenizer made ready, and what probing it shows."""
+
+    def __init__(self, text: str) -> None:
+        tokenizer = require("tokenizers", "subwords").Tokenizer.from_str(text)
+        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        definition = json.loads(text)
+        self.ids: dict[str, int] = self._tokenizer.get_vocab()
+        added = definition.get("added_tokens") or ()
+        self.added = {token["content"]: token["id"] for token in added if token["special"]}
+        names = {i: token for token, i in self.ids.items()}
+        self.tokens = tuple(names.get(i, "") for i in range(max(names, default=-1) + 1))
+        self.unk = definition["model"].get(
+            "unk_id", self.ids.get(definition["model"].get("unk_token"))
+        )
+
+        probe = next(
+            (t for t in ("a", *self.tokens) if t not in self.added and self._lists([t])[0]), "a"
+        )
+        alone, spaced, twice = self._lists([probe, f" {probe}", f"{probe} {probe}"])
+        #: Byte-level BPE keeps the space before a word in its first piece.
+        self._space = " " if twice != alone + alone and twice == alone + spaced else ""
+        [wrapped] = self._lists([probe], special=True)
+        at = max(i for i in range(len(wrapped) + 1) if wrapped[i : i + len(alone)] == alone)
+        self.wrapping = wrapped[:at], wrapped[at + len(alone) :]
+
+    def _lists(self, texts: Sequence[str], special: bool = False) -> list[list[int]]:
+        encode = getattr(self._tokenizer, "encode_batch_fast", self._tokenizer.encode_batch)
+        return [encoding.ids for encoding in encode(texts, add_special_tokens=special)]
+
+    def encode(self, texts: Sequence[str]) -> Ragged:
+        """The pieces of each text, with no special ids around them."""
+        return _ragged(self._lists(texts))
+
+    def encode_words(self, words: list[str], firsts: Array) -> Ragged:
+        """At least one piece for each word. Those at ``firsts`` begin a sentence."""
+        spaced = [self._space + word for word in words]
+        for at in firsts.tolist():
+            spaced[at] = words[at]
+        distinct = list(dict.fromkeys(spaced))
+        stand_in = [self.unk] if self.unk is not None else self._lists([" "])[0] or [0]
+        pieces = {
+            word: ids or stand_in for word, ids in zip(distinct, self._lists(distinct), strict=True)
+        }
+        return _ragged([pieces[word] for word in spaced])
+
+    def decode(self, ids: list[int]) -> str:
+        """The text of ``ids``."""
+        return str(self._tokenizer.decode(ids, skip_special_tokens=False))
+
+
+def _ragged(lists: list[list[int]]) -> Ragged:
+    return Ragged(np.array(joined(lists), np.int32), (offsets_of(lengths_of(lists)),))
+
+
+_compiled = functools.lru_cache(8)(Model)

@@ -1,0 +1,236 @@
+"""A store of tokens for each field."""
+
+import contextlib
+import itertools
+import warnings
+from collections import Counter, UserDict, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self
+
+import attrs
+
+from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.files import PathLike, load_document, save_document
+from text2array_jax._src.core.nested import check_depth, entries, flatten, is_nested, strings
+from text2array_jax._src.core.progress import progress
+from text2array_jax._src.core.samples import (
+    FieldName,
+    Sample,
+    is_instance,
+    iterate,
+    named,
+    sample_number,
+)
+from text2array_jax._src.tokens.counting import StoreOptions, token_tuple, unknown_token
+from text2array_jax._src.tokens.store import StringStore, from_state
+from text2array_jax._src.tokens.views import view
+
+_FORMAT = 1
+
+
+class Vocab(UserDict[FieldName, StringStore]):
+    """A dictionary from field names to their :class:`StringStore`.
+
+    ``Vocab(old)`` takes a text2array vocabulary and keeps its ids.
+
+    Example:
+        >>> samples = [{"ws": ["to", "be", "or", "not", "to", "be"], "year": 1603}]
+        >>> vocab = t2a.Vocab.from_samples(samples, options={"ws": {"min_count": 2}})
+        >>> list(vocab["ws"])
+        ['<pad>', '<unk>', 'to', 'be']
+        >>> list(vocab.stoi(samples))
+        [{'ws': [2, 3, 1, 1, 2, 3], 'year': 1603}]
+    """
+
+    PAD_TOKEN = "<pad>"
+    UNK_TOKEN = "<unk>"
+
+    def __getitem__(self, name: FieldName) -> StringStore:
+        try:
+            return super().__getitem__(name)
+        except KeyError:
+            raise KeyError(f"no vocabulary found for field name '{name}'") from None
+
+    def __setitem__(self, name: FieldName, store: StringStore) -> None:
+        foreign = is_instance(store, "text2array", "StringStore")
+        self.data[name] = StringStore(store, store.default) if foreign else store
+
+    @classmethod
+    def from_samples(
+        cls,
+        samples: Iterable[Sample],
+        options: Mapping[FieldName, Mapping[str, Any]] | None = None,
+        pbar: Any = None,
+    ) -> Self:
+        """Count the tokens of every field that holds strings, in one pass.
+
+        Special tokens get the first ids, in the order pad, unk, bos, eos, ``specials``. The
+        others follow by count, ties in the order first seen.
+
+        Args:
+            samples: The samples to count.
+            options: For each field, any of ``min_count`` (1), ``max_size`` (not counting special
+                tokens), ``pad`` (``"<pad>"``; only for a field of sequences), ``unk``
+                (``"<unk>"``), ``bos``, ``eos`` and ``specials``. None leaves a token out.
+            pbar: A tqdm bar to update. By default one is shown on a terminal.
+        """
+        defaults = StoreOptions(pad=cls.PAD_TOKEN, unk=cls.UNK_TOKEN)
+        chosen = {name: defaults.updated(name, given) for name, given in (options or {}).items()}
+        with contextlib.closing(progress("Counting", samples) if pbar is None else pbar) as bar:
+            counts, nested = _count(samples, bar)
+        for name in chosen.keys() - counts.keys():
+            hint = suggest(name, counts)
+            warnings.warn(
+                f"options name '{name}', but no such field holds strings: {hint}", stacklevel=2
+            )
+        stores = {}
+        for name, counter in counts.items():
+            own = chosen.get(name, defaults)
+            stores[name] = (own if name in nested else attrs.evolve(own, pad=None)).store(counter)
+        return cls(stores)
+
+    def extend(self, samples: Iterable[Sample], fields: Iterable[FieldName] | None = None) -> None:
+        """Add the unseen tokens of ``fields`` (by default, all), keeping every present id."""
+        stores = {name: self[name] for name in token_tuple(self if fields is None else fields)}
+        for number, sample in enumerate(iterate(samples)):
+            for name, store in stores.items():
+                store.update(_tokens(sample[name], name, number))
+
+    def coverage(self, samples: Iterable[Sample]) -> dict[FieldName, float]:
+        """For each field, the share of the tokens in ``samples`` that its store knows."""
+        counts, _ = _count(samples)
+        return {
+            name: sum(n for token, n in counter.items() if token in self[name]) / counter.total()
+            for name, counter in counts.items()
+            if name in self
+        }
+
+    def stoi(self, samples: Iterable[Sample]) -> Iterable[Sample]:
+        """``samples`` with ids for their strings; fields with no store pass through.
+
+        The result is lazy, and is re-iterable, sized and indexable when ``samples`` is.
+        """
+        return view(self, samples, to_ids=True)
+
+    def itos(self, samples: Iterable[Sample]) -> Iterable[Sample]:
+        """The inverse of :meth:`stoi`. Arrays of ids become nested lists of strings."""
+        return view(self, samples, to_ids=False)
+
+    def save(self, path: PathLike) -> None:
+        """Write the vocabulary to a JSON file, atomically."""
+        stores = {name: StringStore.__getstate__(store) for name, store in self.items()}
+        save_document(path, "vocab", _FORMAT, {"stores": stores})
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read what :meth:`save` wrote."""
+        stores = load_document(path, "vocab", _FORMAT)["stores"]
+        return cls({name: from_state(state) for name, state in stores.items()})
+
+    def _convert(self, sample: Sample, number: int, to_ids: bool) -> Sample:
+        converted = dict(sample)
+        for name, value in converted.items():
+            store = self.data.get(name)
+            if store is None:
+                continue
+            try:
+                converted[name] = (_ids if to_ids else _strings)(store, value, name, number)
+            except RecursionError:
+                check_depth(value, name, sample_number(number))
+                raise
+        return converted
+
+
+def _ids(store: StringStore, value: Any, name: str, number: int) -> Any:
+    if type(value) is list and value and type(store) is StringStore:
+        known = store.map
+        try:  # the common shapes, with no call per token
+            if type(value[0]) is str:
+                return [known[t] if t in known else _ids(store, t, name, number) for t in value]
+            if set(map(type, value)) == {list}:
+                return [[known[token] for token in inner] for inner in value]
+        except (KeyError, TypeError):
+            pass
+    if isinstance(value, str):
+        try:
+            return store.index(value)
+        except ValueError:
+            raise unknown_token(name, value, sample_number(number)) from None
+    return [_ids(store, v, name, number) for v in entries(value)] if is_nested(value) else value
+
+
+def _strings(store: StringStore, value: Any, name: str, number: int) -> Any:
+    if isinstance(value, str):
+        return value
+    if is_nested(value):
+        return [_strings(store, entry, name, number) for entry in entries(value)]
+    if hasattr(value, "__index__") and not 0 <= value < len(store):
+        raise IndexError(
+            f"id {value} in field '{name}' of sample {number} is out of range: its vocabulary has "
+            f"ids 0 to {len(store) - 1}, so remove padding and ignored positions first"
+        )
+    return store[value]
+
+
+def _walk(value: Any) -> Iterator[Any]:
+    if is_nested(value):
+        for entry in entries(value):
+            yield from _walk(entry)
+    else:
+        yield value
+
+
+def _first_leaves(value: Any, name: str, number: int, most: int | None) -> list[Any]:
+    try:
+        return list(itertools.islice(_walk(value), most))
+    except RecursionError:
+        check_depth(value, name, sample_number(number))
+        raise
+
+
+def _tokens(value: Any, name: str, number: int) -> list[str]:
+    """The strings of one value, however unevenly it nests."""
+    return strings(_first_leaves(value, name, number, None), (), name, lambda _: f"sample {number}")
+
+
+def _holds_strings(value: Any, name: str, number: int) -> bool:
+    if getattr(getattr(value, "dtype", None), "kind", "O") in "biuf":
+        return False
+    return any(isinstance(leaf, str) for leaf in _first_leaves(value, name, number, 1))
+
+
+def _count(samples: Any, bar: Any = None) -> tuple[dict[str, Counter[str]], set[str]]:
+    """The tokens of each field that holds strings, and the fields that hold sequences."""
+    counts: dict[str, Counter[str]] = {}
+    nested: set[str] = set()
+    waiting: dict[str, dict[int, Any]] = defaultdict(dict)
+
+    def flush() -> None:
+        for name, values in waiting.items():
+            if name not in nested and any(map(is_nested, values.values())):
+                nested.add(name)
+            try:
+                leaves, offsets = flatten(list(values.values()), name, sample_number)
+                counts[name].update(strings(leaves, offsets, name, sample_number))
+            except (TypeError, ValueError):  # uneven nesting, or values that are not strings
+                for number, value in values.items():
+                    if _holds_strings(value, name, number):
+                        counts[name].update(_tokens(value, name, number))
+        waiting.clear()
+
+    for number, sample in enumerate(iterate(samples)):
+        if not hasattr(sample, "items"):
+            sample = named(sample, None, sample_number(number))
+        for name, value in sample.items():
+            if name not in counts and _holds_strings(value, name, number):
+                counts[name] = Counter()
+            if name in counts:
+                waiting[name][number] = value
+            elif is_nested(value):
+                nested.add(name)
+        if bar is not None:
+            bar.update()
+        if number % 256 == 255:
+            flush()
+    flush()
+    return counts, nested
