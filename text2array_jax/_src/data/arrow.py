@@ -1,0 +1,110 @@
+"""Arrow tables as columns, and back. Both keep flat values and offsets, so little is copied."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.dtypes import is_text
+from text2array_jax._src.core.extras import require
+from text2array_jax._src.core.ragged import Column, Ragged, row_of
+from text2array_jax._src.core.samples import Array, is_instance
+from text2array_jax._src.data.columns import Concat, Utf8, scan
+from text2array_jax._src.data.traits import Traits, verified
+
+_TRAITS = b"text2array_jax.traits.1"
+
+
+def from_table(table: Any) -> tuple[dict[str, Column], dict[str, Traits]]:
+    """The columns of ``table``, and the traits that :func:`to_table` left in its metadata."""
+    pa = require("pyarrow", "arrow")
+    if is_instance(table, "datasets", "Dataset"):
+        table = table.with_format("arrow")[:]
+    elif is_instance(table, "pandas", "DataFrame"):
+        table = pa.Table.from_pandas(table, preserve_index=False)
+    table = pa.table(table)
+    if len(set(table.column_names)) < table.num_columns:
+        raise ValueError(f"column names must differ (got {table.column_names}): rename them")
+    parts: dict[str, list[Column]] = {}
+    for name, chunked in zip(table.column_names, table.columns, strict=True):
+        first = 0
+        for chunk in chunked.chunks or [pa.array([], chunked.type)]:
+            for leaf, column in _leaves(pa, chunk, name, (), first):
+                parts.setdefault(leaf, []).append(column)
+            first += len(chunk)
+    columns = {
+        name: own[0] if len(own) == 1 else Concat(tuple(own), own[0].blank())
+        for name, own in parts.items()
+    }
+    noted = json.loads((table.schema.metadata or {}).get(_TRAITS, "{}"))
+    return columns, verified(columns, {name: Traits(**own) for name, own in noted.items()})
+
+
+def _leaves(
+    pa: Any, array: Any, name: str, offsets: tuple[Array, ...], first: int
+) -> Iterator[tuple[str, Column]]:
+    """The column in ``array``, or one for each field of a struct."""
+    types, kind = pa.types, array.type
+    if array.null_count:
+        at = int(array.is_null().to_numpy(zero_copy_only=False).argmax())
+        raise ValueError(
+            f"field '{name}' of sample {first + row_of(offsets, at)} holds a null: remove such "
+            "rows with table.drop_null(), or give them a value with pyarrow.compute.fill_null"
+        )
+    if isinstance(array, pa.ExtensionArray):
+        yield from _leaves(pa, array.storage, name, offsets, first)
+    elif types.is_dictionary(kind):
+        yield from _leaves(pa, array.dictionary_decode(), name, offsets, first)
+    elif types.is_struct(kind):
+        for field, child in zip(kind, array.flatten(), strict=True):
+            yield from _leaves(pa, child, f"{name}.{field.name}", offsets, first)
+    elif types.is_list(kind) or types.is_large_list(kind):
+        level = array.offsets.to_numpy() if len(array) else np.zeros(1, np.int32)
+        yield from _leaves(pa, array.flatten(), name, (*offsets, _from_zero(level)), first)
+    elif types.is_fixed_size_list(kind):
+        level = np.arange(len(array) + 1) * kind.list_size
+        yield from _leaves(pa, array.flatten(), name, (*offsets, level), first)
+    elif types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind):
+        yield name, _strings(pa, array.cast(pa.large_string()), offsets)
+    elif types.is_null(kind):
+        yield name, Ragged(np.empty(0, np.int64), offsets)
+    elif types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        yield name, Ragged(array.to_numpy(zero_copy_only=False), offsets)
+    else:
+        raise TypeError(
+            f"field '{name}' has the Arrow type {kind}, not numbers, strings or lists of them: "
+            "cast it, or leave it out with table.drop_columns"
+        )
+
+
+def _from_zero(level: Array) -> Array:
+    return level - level[0] if level[0] else level
+
+
+def _strings(pa: Any, array: Any, offsets: tuple[Array, ...]) -> Column:
+    if not len(array):
+        return Ragged(np.empty(0, object), offsets)
+    _, ends, data = array.buffers()
+    level = np.frombuffer(ends, np.int64, len(array) + 1, 8 * array.offset)
+    values = np.frombuffer(data or b"", np.uint8)[level[0] : level[-1]]
+    return Utf8(Ragged(values, (*offsets, _from_zero(level))))
+
+
+def to_table(columns: Mapping[str, Column], traits: Mapping[str, Traits]) -> Any:
+    """A table of ``columns``, hidden ones included, with their traits as metadata."""
+    pa = require("pyarrow", "arrow")
+    arrays = {
+        name: pa.chunked_array([_array(pa, p) for p in ([c] if isinstance(c, Ragged) else scan(c))])
+        for name, c in columns.items()
+    }
+    noted = json.dumps({name: attrs.asdict(own) for name, own in traits.items()})
+    return pa.table(arrays, metadata={_TRAITS: noted})
+
+
+def _array(pa: Any, column: Ragged) -> Any:
+    array = pa.array(column.values, pa.large_string() if is_text(column.values) else None)
+    for level in reversed(column.offsets):
+        array = pa.LargeListArray.from_arrays(pa.array(level, pa.int64()), array)
+    return array

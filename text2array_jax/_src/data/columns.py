@@ -1,0 +1,188 @@
+"""Columns that are made of other columns and copy none of their values."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from typing import final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.dtypes import as_objects
+from text2array_jax._src.core.nested import lengths_of
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.ragged import Column, Ragged, Span, offsets_of, ranges, run_sum
+from text2array_jax._src.core.samples import Array
+
+Measure = Callable[[Ragged], Array]
+
+
+def blocks(sizes: Array, most: int) -> Iterator[Array]:
+    """Consecutive runs of rows that hold about ``most`` values; one run, if there are no rows."""
+    ends = np.cumsum(sizes + 1, dtype=np.int64)
+    cuts = np.searchsorted(ends, np.arange(most, ends.max(initial=0), most)) + 1
+    bounds = sorted({*cuts.tolist(), len(sizes)})
+    return itertools.starmap(np.arange, itertools.pairwise([0, *bounds]))
+
+
+def scan(column: Column) -> Iterator[Ragged]:
+    """All rows of ``column``, in parts of bounded size."""
+    return map(column.take, blocks(column.measure(Ragged.sizes), 1 << 20))
+
+
+def _valueless(offsets: tuple[Array, ...], size: int) -> Ragged:
+    return Ragged(np.broadcast_to(np.int8(0), size), offsets)
+
+
+@stored("select")
+@final
+@attrs.frozen(eq=False)
+class Select(Column):
+    """Some ``rows`` of ``base``, in any order."""
+
+    base: Column
+    rows: Array
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def blank(self) -> Ragged:
+        return self.base.blank()
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        return self.base.take(self.rows[rows], span)
+
+    def measure(self, function: Measure) -> Array:
+        return self.base.measure(function)[self.rows]
+
+    def lengths(self) -> Array:
+        return self.base.lengths()[self.rows]
+
+
+def select(column: Column, rows: Array) -> Select:
+    """A view of ``rows`` that does not stack on another such view."""
+    if isinstance(column, Select):
+        return Select(column.base, column.rows[rows])
+    return Select(column, rows)
+
+
+@stored("concat")
+@final
+@attrs.frozen(eq=False)
+class Concat(Column):
+    """The rows of ``parts`` in turn, with the depth and dtype of ``like``."""
+
+    parts: tuple[Column, ...]
+    like: Ragged
+    bounds: Array = attrs.field(init=False)
+
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "bounds", offsets_of(lengths_of(self.parts)))
+
+    def __len__(self) -> int:
+        return int(self.bounds[-1])
+
+    def blank(self) -> Ragged:
+        return self.like
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        owners = np.searchsorted(self.bounds, rows, side="right") - 1
+        order = np.argsort(owners, kind="stable")
+        owners = owners[order]
+        local = rows[order] - self.bounds[owners]
+        spans = span and (span[0][order], span[1][order])
+        edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
+        pieces = [
+            self.parts[owners[a]].take(local[a:b], spans and (spans[0][a:b], spans[1][a:b]))
+            for a, b in itertools.pairwise(edges)
+        ]
+        out = Ragged.concat([piece.deepened(self.like.depth) for piece in pieces] or [self.like])
+        out = Ragged(out.values.astype(self.like.values.dtype, copy=False), out.offsets)
+        return out.take(np.argsort(order)) if len(pieces) > 1 else out
+
+    def measure(self, function: Measure) -> Array:
+        def whole(part: Ragged) -> Array:
+            return function(part.deepened(self.like.depth))
+
+        return np.concatenate([part.measure(whole) for part in self.parts or (self.like,)])
+
+
+@stored("utf8")
+@final
+@attrs.frozen(eq=False)
+class Utf8(Column):
+    """Strings, held as one more level of UTF-8 bytes."""
+
+    data: Ragged
+
+    @classmethod
+    def encode(cls, strings: Ragged) -> "Utf8":
+        """The column that gives back ``strings``."""
+        encoded = [text.encode("utf-8", "surrogatepass") for text in strings.values.tolist()]
+        values = np.frombuffer(b"".join(encoded), np.uint8)
+        return cls(Ragged(values, (*strings.offsets, offsets_of(lengths_of(encoded)))))
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def blank(self) -> Ragged:
+        return self.take(np.arange(0))
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        part = self.data.take(rows, span)
+        raw = part.values.tobytes()
+        ends = itertools.pairwise(part.offsets[-1].tolist())
+        strings = [raw[a:b].decode("utf-8", "surrogatepass") for a, b in ends]
+        return Ragged(as_objects(strings), part.offsets[:-1])
+
+    def measure(self, function: Measure) -> Array:
+        return function(_valueless(self.data.offsets[:-1], len(self.data.offsets[-1]) - 1))
+
+
+@stored("spans")
+@final
+@attrs.frozen(eq=False)
+class Spans(Column):
+    """Rows that each join some segments: spans of the rows of ``base``.
+
+    Row ``r`` has the segments ``bounds[r]`` to ``bounds[r + 1]``. Segment ``s`` is ``sizes[s]``
+    entries of row ``rows[s]`` from ``starts[s]``, plus ``shift[s]``. If ``base`` holds scalars, a
+    segment is one value. With no ``base``, each entry is the number of its segment, from 1.
+    """
+
+    base: Column | None
+    bounds: Array
+    rows: Array
+    starts: Array
+    sizes: Array
+    shift: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def blank(self) -> Ragged:
+        if self.base is None:
+            return Ragged(np.empty(0, np.int32)).deepened(1)
+        return self.base.blank().deepened(1)
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        firsts = self.bounds[rows]
+        counts = self.bounds[rows + 1] - firsts
+        segments = ranges(firsts, counts)
+        sizes = self.sizes[segments]
+        if self.base is None:
+            part = Ragged(ranges(1, counts).astype(np.int32).repeat(sizes))
+        else:
+            part = self.base.take(self.rows[segments], (self.starts[segments], sizes))
+        if self.shift is not None:
+            part.values += self.shift[segments].repeat(sizes)
+        out = Ragged(part.values, (offsets_of(sizes)[offsets_of(counts)], *part.offsets[1:]))
+        return out if span is None else out.take(np.arange(len(rows)), span)
+
+    def measure(self, function: Measure) -> Array:
+        offsets = offsets_of(self.sizes)[self.bounds]
+        if self.blank().depth == 1:
+            return function(_valueless((offsets,), offsets[-1]))
+        return np.concatenate([function(self.take(r)) for r in blocks(np.diff(offsets), 1 << 17)])
+
+    def lengths(self) -> Array:
+        return run_sum(self.sizes, self.bounds)

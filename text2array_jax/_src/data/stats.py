@@ -1,0 +1,156 @@
+"""Figures that describe a Dataset."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.display import Grid, Summary, percent
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.ragged import Column, run_sum
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.columns import scan
+from text2array_jax._src.data.traits import Traits
+
+_PERCENTILES = (50, 90, 95, 99)
+
+
+@stored("field stats")
+@final
+@attrs.frozen(kw_only=True)
+class FieldStats:
+    """One field of :class:`Stats`. A figure that does not apply to the field is None.
+
+    Attributes:
+        lengths: ``min``, ``mean``, ``p50``, ``p90``, ``p95``, ``p99`` and ``max`` of axis 1.
+        tokens: How many values there are, not counting special tokens.
+        distinct: How many of them differ.
+        most_common: The ten most common, with their counts.
+        vocab_size: How many ids the vocabulary has.
+        coverage: The share of tokens that the vocabulary knows.
+        unknown_rate: The share that it does not.
+        truncated: How many samples were cut.
+        truncated_tokens: How many tokens they lost.
+        unanswered: For an :class:`AnswerMask`, how many samples have no answer left.
+
+    Example:
+        >>> ws = t2a.Dataset.from_arrays(ws=[["a", "b"], ["a"]]).stats()["ws"]
+        >>> ws.tokens, ws.most_common, ws.lengths["max"]
+        (3, [('a', 2), ('b', 1)], 2)
+    """
+
+    lengths: dict[str, float] | None
+    tokens: int
+    distinct: int | None
+    most_common: list[tuple[Any, int]]
+    vocab_size: int | None
+    coverage: float | None
+    unknown_rate: float | None
+    truncated: int
+    truncated_tokens: int
+    unanswered: int | None
+
+
+@stored("stats")
+@final
+@attrs.frozen(kw_only=True, repr=False)
+class Stats(Summary):
+    """What :meth:`Dataset.stats` returns. ``stats[name]`` is a field's :class:`FieldStats`.
+
+    Attributes:
+        samples: How many samples there are.
+        skipped: How many were left out on request when the Dataset, or its source, was made.
+        fields: The figures of each field.
+
+    Example:
+        >>> stats = t2a.Dataset.from_arrays(ws=[[4, 5], [4]]).stats()
+        >>> stats.samples, stats["ws"].distinct
+        (2, 2)
+    """
+
+    samples: int
+    skipped: int
+    fields: dict[str, FieldStats]
+
+    def __getitem__(self, name: str) -> FieldStats:
+        return self.fields[name]
+
+    def _sections(self) -> tuple[str, list[Grid]]:
+        lengths: list[list[object]] = [
+            ["length", "min", "mean", *(f"p{p}" for p in _PERCENTILES), "max"]
+        ]
+        tokens: list[list[object]] = [
+            ["field", "tokens", "distinct", "coverage", "unknown", "truncated", "most common"]
+        ]
+        headline = f"{self.samples:,} samples, {self.skipped:,} skipped"
+        for name, own in self.fields.items():
+            if own.lengths:
+                lengths.append([name, *(round(value, 1) for value in own.lengths.values())])
+            common = " ".join(f"{token!r:.20}" for token, _ in own.most_common[:5])
+            shares = percent(own.coverage), percent(own.unknown_rate)
+            tokens.append([name, own.tokens, own.distinct, *shares, own.truncated, common])
+            if own.unanswered:
+                headline += f", {own.unanswered:,} with no answer left"
+        return headline, [lengths, tokens]
+
+
+def length_summary(lengths: Array) -> dict[str, float]:
+    """The least, mean, percentiles and most of some ``lengths``."""
+    points = np.percentile(lengths, _PERCENTILES, method="inverted_cdf")
+    return {
+        "min": int(lengths.min()),
+        "mean": float(lengths.mean()),
+        **{f"p{p}": int(point) for p, point in zip(_PERCENTILES, points, strict=True)},
+        "max": int(lengths.max()),
+    }
+
+
+def truncation(columns: Mapping[str, Column], traits: Traits) -> tuple[int, int]:
+    """How many samples of a field were cut when the Dataset was made, and by how many tokens."""
+    parts = [part.values for part in scan(columns[traits.cut])] if traits.cut else []
+    return sum(int(np.count_nonzero(p)) for p in parts), sum(int(p.sum()) for p in parts)
+
+
+def describe(
+    columns: Mapping[str, Column], traits: Mapping[str, Traits], samples: int, skipped: int
+) -> Stats:
+    """The figures of every field, read in parts of bounded size."""
+    fields = {name: _field(columns, name, own) for name, own in traits.items() if not own.hidden}
+    return Stats(samples=samples, skipped=skipped, fields=fields)
+
+
+def _field(columns: Mapping[str, Column], name: str, traits: Traits) -> FieldStats:
+    column = columns[name]
+    countable = column.blank().values.dtype.kind in "biuO"
+    counts: Counter[Any] = Counter()
+    tokens = unanswered = 0
+    for part in scan(column):
+        tokens += len(part.values)
+        if part.values.dtype == object:
+            counts.update(part.values.tolist())
+        elif countable:
+            values, times = np.unique(part.values, return_counts=True)
+            counts.update(dict(zip(values.tolist(), times.tolist(), strict=True)))
+        if traits.answer:
+            unanswered += int(np.count_nonzero(run_sum(part.values, part.bounds()) == 0))
+    tokens -= sum(counts.pop(special, 0) for special in traits.specials)
+    names = traits.tokens or ()
+    unknown_rate = counts[traits.unk] / max(tokens, 1) if names else None
+    truncated, truncated_tokens = truncation(columns, traits)
+    return FieldStats(
+        lengths=length_summary(column.lengths()) if column.blank().depth and len(column) else None,
+        tokens=tokens,
+        distinct=len(counts) if countable else None,
+        most_common=[
+            (names[value] if names and value in range(len(names)) else value, times)
+            for value, times in counts.most_common(10)
+        ],
+        vocab_size=len(names) or None,
+        coverage=None if unknown_rate is None else 1 - unknown_rate,
+        unknown_rate=unknown_rate,
+        truncated=truncated,
+        truncated_tokens=truncated_tokens,
+        unanswered=unanswered if traits.answer else None,
+    )
