@@ -1,0 +1,64 @@
+"""Finding a field's source in the samples."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.core.nested import is_nested
+
+
+class MissingSource(KeyError):
+    """No sample of a chunk has the source."""
+
+
+def _matching(keys: Iterable[Any], wanted: str) -> Any:
+    """The one key that is ``wanted``, but for letter case."""
+    found = [key for key in keys if str(key).casefold() == wanted.casefold()]
+    if len(found) != 1:
+        raise KeyError(wanted)
+    return found[0]
+
+
+def _reach(value: Any, path: str) -> Any:
+    """The part of ``value`` at a dotted ``path``. Of a list, an index takes one record, and a
+    key takes from each.
+    """
+    head, _, rest = path.partition(".")
+    if isinstance(value, Mapping) or hasattr(value, "keys"):
+        if path in value:
+            return value[path]
+        try:
+            return value[_matching(value.keys(), path)]
+        except KeyError:
+            inner = value[head if head in value else _matching(value.keys(), head)]
+    elif not is_nested(value):
+        raise KeyError(path)
+    elif not head.isdecimal():
+        return [_reach(record, path) for record in value]
+    else:
+        inner = value[int(head)]
+    return _reach(inner, rest) if rest else inner
+
+
+def fetch(chunk: Chunk, source: str, name: str) -> Any:
+    """The values of ``source`` for the field ``name``. Letter case counts only to break a tie."""
+    try:
+        return chunk.column(source)
+    except KeyError:
+        pass
+    values, lacking = [], []
+    records = chunk.records()
+    for position, record in enumerate(records):
+        try:
+            values.append(_reach(record, source))
+        except LookupError:
+            lacking.append(position)
+    if lacking:
+        kind = KeyError if values else MissingSource
+        raise kind(
+            f"some samples have no field '{source}', the source of '{name}': "
+            f"{chunk.where(lacking[0])} "
+            f"lacks it; {suggest(source, records[lacking[0]].keys())}"
+        )
+    return values

@@ -1,0 +1,193 @@
+"""One Text field at work: from strings to tokens to ids, and back."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.nested import flatten, strings
+from text2array_jax._src.core.ragged import Ragged, offsets_of, row_of
+from text2array_jax._src.core.samples import Array, Where
+from text2array_jax._src.data.traits import special_ids
+from text2array_jax._src.schema.fields import Text
+from text2array_jax._src.tokens.counting import StoreOptions, lookup
+from text2array_jax._src.tokens.hashed import Hashed
+from text2array_jax._src.tokens.splitters import Splitter, Words, join_tokens, split_all
+from text2array_jax._src.tokens.store import StringStore
+from text2array_jax._src.tokens.subwords import Subwords
+
+
+def store_options(field: Text) -> StoreOptions:
+    """The options of the vocabulary that ``field`` would have by itself."""
+    names = ("min_count", "max_size", "pad", "unk", "bos", "eos")
+    specials = field.specials + (() if field.sep is None else (field.sep,))
+    return StoreOptions(specials=specials, **{name: getattr(field, name) for name in names})
+
+
+def splitters(field: Text) -> list[Splitter]:
+    """The tokenizers that give strings."""
+    return [step for step in field._steps if not isinstance(step, Hashed | Subwords)]
+
+
+def tokenize(
+    field: Text, values: Any, name: str, where: Where
+) -> tuple[list[str], tuple[Array, ...], bool]:
+    """The tokens of one value per sample, their offsets, and whether the values were lists."""
+    leaves, offsets = flatten(values, name, where)
+    tokens, listed, steps = strings(leaves, offsets, name, where), bool(offsets), splitters(field)
+    if field.lower:
+        tokens = list(map(str.lower, tokens))
+    if not steps and not listed and not isinstance(field._encoder, Subwords):
+        steps = [Words()]
+    for step in steps:
+        tokens, lengths = split_all(step, tokens, name, functools.partial(_place, offsets, where))
+        offsets = (*offsets, offsets_of(lengths))
+    return tokens, offsets, listed
+
+
+def _place(offsets: Sequence[Array], where: Where, position: int) -> str:
+    return where(row_of(offsets, position))
+
+
+@final
+@attrs.frozen(eq=False, kw_only=True)
+class TextCodec:
+    """A Text field with its ids settled."""
+
+    name: str
+    field: Text
+    store: StringStore | None
+    special_ids: dict[str, int]
+    #: The ids before and after the innermost sequence, and between a prompt and its answer.
+    before: list[int]
+    after: list[int]
+    between: list[int]
+
+    @classmethod
+    def of(cls, name: str, field: Text, store: StringStore | None) -> "TextCodec":
+        """Settle the ids of ``field``, whose vocabulary is ``store`` unless it brings its own."""
+        encoder, roles = field._encoder, store_options(field).roles()
+        wrapping: tuple[list[int], list[int]] = ([], [])
+        if isinstance(encoder, Subwords):
+            own = {
+                role: t
+                for role, t in roles.items()
+                if t not in ("<pad>", "<unk>") and role != field.sep
+            }
+            known, wrapping = encoder._model.ids, encoder._wrapping()
+            for role, token in own.items():
+                if token not in known:
+                    raise ValueError(
+                        f"field '{name}' has {role}={token!r}, which {encoder!r} lacks: leave it "
+                        f"out, or choose from the model's own, {list(encoder._model.added)[:8]}"
+                    )
+            ids = encoder._special_ids() | {role: known[token] for role, token in own.items()}
+        elif store is None:
+            roles.pop("unk", None)
+            known = dict(zip(dict.fromkeys(roles.values()), itertools.count()))
+            ids = {role: known[token] for role, token in roles.items()}
+            if encoder and encoder.size <= len(known):
+                raise ValueError(
+                    f"field '{name}' needs a Hashed size above its {len(known)} special tokens"
+                )
+        else:
+            known = store.map
+            ids = (special_ids(store) if store.specials else {}) | {
+                role: known[token] for role, token in roles.items() if role not in ("pad", "unk")
+            }
+        between: list[int] = []
+        if field.sep is not None:
+            subwords = isinstance(encoder, Subwords) and encoder._model
+            between = (
+                subwords.encode([field.sep]).values.tolist() if subwords else [known[field.sep]]
+            )
+        return cls(
+            name=name,
+            field=field,
+            store=store,
+            special_ids=ids,
+            before=wrapping[0] if field.bos is None else [ids["bos"]],
+            after=wrapping[1] if field.eos is None else [ids["eos"]],
+            between=between,
+        )
+
+    @property
+    def subwords(self) -> bool:
+        """Whether a word may have several ids."""
+        return isinstance(self.field._encoder, Subwords)
+
+    @property
+    def tokens(self) -> Sequence[str] | None:
+        """The token of each id, unless ids are hashes."""
+        encoder = self.field._encoder
+        return encoder._model.tokens if isinstance(encoder, Subwords) else self.store
+
+    @property
+    def size(self) -> int:
+        """The number of ids."""
+        encoder = self.field._encoder
+        return encoder.size if isinstance(encoder, Hashed) else len(self.tokens or ())
+
+    @property
+    def all_special_ids(self) -> dict[str, int]:
+        """The special ids by role, and those of a model that have none."""
+        encoder = self.field._encoder
+        added = encoder._model.added if isinstance(encoder, Subwords) else {}
+        roleless = {token: i for token, i in added.items() if i not in self.special_ids.values()}
+        return roleless | self.special_ids
+
+    def encode(self, values: Any, where: Where) -> tuple[Ragged, bool, bool]:
+        """The ids, not yet wrapped or cut; whether their last level is the pieces of words; and
+        whether the values came as words.
+        """
+        tokens, offsets, listed = tokenize(self.field, values, self.name, where)
+        encoder = self.field._encoder
+        if isinstance(encoder, Subwords):
+            if not offsets:
+                return encoder._model.encode(tokens), False, False
+            level = offsets[-1]
+            pieces = encoder._model.encode_words(tokens, level[:-1][level[:-1] < level[1:]])
+            return Ragged(pieces.values, (*offsets, *pieces.offsets)), True, True
+        if encoder is not None:
+            ids = encoder._ids(tokens, len(set(self.special_ids.values())))
+        else:
+            assert self.store is not None
+            ids = lookup(self.store, tokens, offsets, self.name, where)
+        return Ragged(ids, offsets), False, listed
+
+    def trimmed(self, ids: list[int]) -> list[int]:
+        """A sequence up to its ``eos``, without special ids other than the unknown one."""
+        roles = self.special_ids
+        leading = {roles.get("pad"), roles.get("bos")}
+        ids = list(itertools.dropwhile(leading.__contains__, ids))
+        if roles.get("eos") in ids:
+            ids = ids[: ids.index(roles["eos"])]
+        hidden = {i for role, i in self.all_special_ids.items() if role != "unk"}
+        return [i for i in ids if i not in hidden]
+
+    def joined(self, ids: list[int], tokens: list[str]) -> str:
+        """The text of one innermost sequence."""
+        encoder = self.field._encoder
+        if isinstance(encoder, Subwords):
+            return encoder._model.decode(ids)
+        return join_tokens([None, *splitters(self.field)][-1], tokens)
+
+
+def interleaved(parts: Sequence[Ragged | list[int]], rows: int) -> Ragged:
+    """Row by row, the ``parts`` end to end. A list of ids is the same in every row."""
+    columns = [
+        part
+        if isinstance(part, Ragged)
+        else Ragged.from_dense(np.tile(np.array(part, np.int32), (rows, 1)))
+        for part in parts
+        if isinstance(part, Ragged) or part
+    ]
+    if len(columns) == 1:
+        return columns[0]
+    whole = Ragged.concat(columns).take(
+        np.arange(len(columns) * rows).reshape(len(columns), rows).T.ravel()
+    )
+    return Ragged(whole.values, (whole.offsets[0][:: len(columns)],))
