@@ -1,3 +1,98 @@
 """Turn mapping samples into padded arrays on a JAX device."""
 
+from text2array_jax._src.batching.arrays import Arrays
+from text2array_jax._src.batching.batch import Batch, collate
+from text2array_jax._src.batching.iterators import BatchIterator, BucketIterator, ShuffleIterator
+from text2array_jax._src.batching.loader import DataLoader
+from text2array_jax._src.batching.report import Report
+from text2array_jax._src.core.midi_events import MIDI_EVENTS
+from text2array_jax._src.core.pad import Pad
+from text2array_jax._src.core.pickling import _publish, _restore
+from text2array_jax._src.core.samples import FieldName, FieldValue, Sample
+from text2array_jax._src.data.dataset import Dataset
+from text2array_jax._src.data.stats import FieldStats, Stats
+from text2array_jax._src.data.transforms import mix, pack, windows
+from text2array_jax._src.kernels.augment import mask_tokens, replace_tokens, shuffle_tokens
+from text2array_jax._src.kernels.biases import alibi, relative_buckets
+from text2array_jax._src.kernels.frequencies import (
+    RopeFrequencies,
+    linear_frequencies,
+    llama3_frequencies,
+    yarn_frequencies,
+)
+from text2array_jax._src.kernels.masks import (
+    attention_mask,
+    causal_mask,
+    length_mask,
+    segment_positions,
+)
+from text2array_jax._src.kernels.positions import learned_positions, rope, sinusoidal
+from text2array_jax._src.kernels.targets import masked_mean, next_token_targets, shift_right
+from text2array_jax._src.readers.read import read, read_parallel
+from text2array_jax._src.readers.synthetic import synthetic
+from text2array_jax._src.schema.fields import AnswerMask, Label, Number, Text
+from text2array_jax._src.schema.schema import Schema
+from text2array_jax._src.tokens.hashed import Hashed
+from text2array_jax._src.tokens.midi import write_midi
+from text2array_jax._src.tokens.splitters import Words
+from text2array_jax._src.tokens.store import StringStore
+from text2array_jax._src.tokens.subwords import Subwords
+from text2array_jax._src.tokens.vocab import Vocab
+
 __version__ = "0.1.0"
+__all__ = [
+    "MIDI_EVENTS",
+    "AnswerMask",
+    "Arrays",
+    "Batch",
+    "BatchIterator",
+    "BucketIterator",
+    "DataLoader",
+    "Dataset",
+    "FieldName",
+    "FieldStats",
+    "FieldValue",
+    "Hashed",
+    "Label",
+    "Number",
+    "Pad",
+    "Report",
+    "RopeFrequencies",
+    "Sample",
+    "Schema",
+    "ShuffleIterator",
+    "Stats",
+    "StringStore",
+    "Subwords",
+    "Text",
+    "Vocab",
+    "Words",
+    "alibi",
+    "attention_mask",
+    "causal_mask",
+    "collate",
+    "learned_positions",
+    "length_mask",
+    "linear_frequencies",
+    "llama3_frequencies",
+    "mask_tokens",
+    "masked_mean",
+    "mix",
+    "next_token_targets",
+    "pack",
+    "read",
+    "read_parallel",
+    "relative_buckets",
+    "replace_tokens",
+    "rope",
+    "segment_positions",
+    "shift_right",
+    "shuffle_tokens",
+    "sinusoidal",
+    "synthetic",
+    "windows",
+    "write_midi",
+    "yarn_frequencies",
+]
+
+_publish(_restore, *map(globals().get, __all__))

@@ -21,6 +21,10 @@ class RopeFrequencies(NamedTuple):
     Attributes:
         frequencies: ``[D / 2]``, the angle in radians by which each pair turns per position.
         scale: A factor on the rotated queries and keys, so its square on the attention scores.
+
+    Example:
+        >>> t2a.linear_frequencies(4, 2.0, base=100.0).frequencies.tolist()
+        [0.5, 0.05...]
     """
 
     frequencies: NDArray[np.float32] | jax.Array

@@ -1,0 +1,45 @@
+"""Every example in the docstrings, the manual and the README runs."""
+
+import doctest
+import inspect
+import re
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import text2array_jax as t2a
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+DOCUMENTED = [
+    name for name in t2a.__all__ if getattr(getattr(t2a, name), "__module__", "") == t2a.__name__
+]
+
+
+def run(text, name, names):
+    """Run the examples of a text, and return how many there were."""
+    test = doctest.DocTestParser().get_doctest(text, names, name, name, 0)
+    output = []
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    result = runner.run(test, out=output.append)
+    assert not result.failed, "".join(output)
+    return result.attempted
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"t2a": t2a, "np": np, "jax": jax, "jnp": jnp}
+    assert run(inspect.getdoc(getattr(t2a, name)), name, names) > 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text(encoding="utf-8")
+    assert "```python" not in text, "write examples as pycon blocks, which are run"
+    attempted = run(re.sub(r"(?m)^```.*$", "", text), page.name, {"__name__": "__main__"})
+    assert attempted >= text.count("```pycon")
