@@ -1,6 +1,7 @@
 """The samples of several files in a row, each in its own format."""
 
 import itertools
+import os
 from collections.abc import Iterator
 from typing import final
 
@@ -29,11 +30,39 @@ _PARSERS: dict[str, Parser] = {
 
 @final
 @attrs.frozen(repr=False)
+class Tagged(Records):
+    """The samples of one file, each with the file's name in ``field``."""
+
+    records: Records
+    field: str
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.records.paths
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return self.records.formats
+
+    def located(self) -> Iterator[tuple[Record, object]]:
+        name = os.path.basename(self.paths[0])
+        for sample, place in self.records.located():
+            if self.field in sample:
+                raise ValueError(f"{place} has a field {self.field!r}: choose another file_field")
+            yield sample | {self.field: name}, place
+
+    def _split(self, size: int) -> list[Records]:
+        return [Tagged(part, self.field) for part in self.records.parts(size)]
+
+
+@final
+@attrs.frozen(repr=False)
 class FileRecords(Records):
     """Nothing detected is kept, so a pass after a file has changed reads it as it now is."""
 
     files: tuple[str, ...]
     options: ReadOptions
+    file_field: str | None = None
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -54,6 +83,10 @@ class FileRecords(Records):
         return known or text_format(*TextFile.open(path, self.options), self.options)
 
     def _open(self, path: str) -> Records:
+        records = self._contents(path)
+        return records if self.file_field is None else Tagged(records, self.file_field)
+
+    def _contents(self, path: str) -> Records:
         format, options = self._format(path), self.options
         options.check_use(path, format)
         if format == "parquet":

@@ -1,11 +1,11 @@
 """What a caller may say about a file, and how requested columns are found in it."""
 
 import codecs
-import operator
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import attrs
+
+from text2array_jax._src.core.checks import whole
 
 MAX_RECORD_BYTES = 2**28
 
@@ -25,15 +25,6 @@ FORMATS = {
     "text": _TEXT,
     "midi": (),
 }
-
-
-def whole_number(name: str, value: Any, minimum: int) -> int:
-    """``value`` as an int, if it is one and is at least ``minimum``."""
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer (got {value!r})")
-    if value < minimum:
-        raise ValueError(f"{name} must be at least {minimum} (got {value!r})")
-    return operator.index(value)
 
 
 def _as_names(value: str | Iterable[str] | None) -> tuple[str, ...] | None:
@@ -87,8 +78,8 @@ class ReadOptions:
         if self.quoting not in (None, True, False):
             raise TypeError(f"quoting must be True, False or None (got {self.quoting!r})")
         if self.skip_rows is not None:
-            whole_number("skip_rows", self.skip_rows, 0)
-        whole_number("max_record_bytes", self.max_record_bytes, 1)
+            whole("skip_rows", self.skip_rows, 0)
+        whole("max_record_bytes", self.max_record_bytes, 1)
 
     def check_use(self, path: str, format: str) -> None:
         """Refuse an option that reading ``path`` as ``format`` would ignore."""

@@ -21,6 +21,7 @@ def read(
     skip_rows: int | None = None,
     encoding: str | None = None,
     max_record_bytes: int = MAX_RECORD_BYTES,
+    file_field: str | None = None,
 ) -> Records:
     """Read files as lazy, re-iterable samples.
 
@@ -39,6 +40,7 @@ def read(
         encoding: The text encoding. Without it, a file is UTF-8, UTF-16 or UTF-32; lines that
             are none of these are read as Windows-1252, with a warning.
         max_record_bytes: The size over which a record is refused.
+        file_field: A field to add, with the name of the sample's file, as for one file per class.
 
     Returns:
         One dict per record. Cells of CSV and TSV files stay strings.
@@ -64,7 +66,7 @@ def read(
         encoding=encoding,
         max_record_bytes=max_record_bytes,
     )
-    return FileRecords(find_files(path), options)
+    return FileRecords(find_files(path), options, file_field)
 
 
 def read_parallel(

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import attrs
 
+from text2array_jax._src.core.checks import whole
 from text2array_jax._src.core.files import digest
-from text2array_jax._src.readers.options import whole_number
 
 Record: TypeAlias = dict[str, Any]
 
@@ -55,7 +55,7 @@ class Records(abc.ABC):
 
         A file that cannot be entered midway, such as a compressed one, is a single part.
         """
-        return self._split(whole_number("size", size, 1))
+        return self._split(whole("size", size, 1))
 
     def fingerprint(self) -> str:
         """A checksum of the options, the byte ranges, and each file's path, size and time."""
