@@ -5,6 +5,8 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+import text2array_jax as t2a
+
 jax.config.update("jax_num_cpu_devices", 2)
 
 settings.register_profile(
@@ -29,3 +31,23 @@ def corpora():
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop(f"no corpora at {folder}: set T2A_DATA")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def ewt(corpora):
+    """The sentences of the English Web Treebank: dev, then test."""
+    return list(t2a.read(corpora / "ud_english_ewt" / "*.conllu"))
+
+
+@pytest.fixture
+def compilations():
+    """A list that gets the name of each function that XLA compiles."""
+    names = []
+
+    def listen(event, seconds, **details):
+        if event == "/jax/core/compile/backend_compile_duration":
+            names.append(details["fun_name"])
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    yield names
+    jax.monitoring.unregister_event_duration_listener(listen)

@@ -72,7 +72,7 @@ class Geometry:
             for box in plan.boxes[~holds(limit, plan.boxes).any(axis=1)]:
                 warnings.warn(
                     f"the given shapes do not hold all of this data, so {self.widths(box)} is "
-                    "added, which compiles once more: cap the fields with max_len to avoid that",
+                    "added: nothing is cut, and a jitted function compiles once more",
                     stacklevel=3,
                 )
         return plan

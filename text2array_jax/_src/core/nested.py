@@ -159,11 +159,11 @@ def _numbers(leaves: list[Any], offsets: Sequence[Array], name: str, where: Wher
     kinds = set(map(type, leaves))
     if kinds <= {float} or kinds <= {bool}:
         return np.array(leaves)
-    one_each = {type(leaf): leaf for leaf in leaves}
-    if any(map(_is_odd, one_each.values())) or not all(issubclass(k, _SCALARS) for k in kinds):
+    if not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         for at, leaf in enumerate(leaves):
             if _is_odd(leaf):
                 raise refuse(leaves, at, offsets, name, where, "a number")
+        leaves = [leaf if isinstance(leaf, int) else np.asarray(leaf)[()] for leaf in leaves]
     array = np.array(leaves)
     if array.dtype.kind not in "bi":  # NumPy hides a large int in a float, a uint64 or an object
         for at, leaf in enumerate(leaves):

@@ -87,15 +87,18 @@ class StringStore(MutableSet[str], Sequence[str]):
 
     def index(self, s: Any) -> Any:  # type: ignore[override]
         """The id of the string ``s``, or the ids of a list of strings."""
-        if _is_many(s):
-            return [self.index(token) for token in s]
-        if s in self.map:
-            return self.map[s]
-        if self.default is None:
-            raise ValueError(f"cannot find '{s}'")
-        return self.map[self.default]
+        try:
+            return self.get_loc(s)
+        except KeyError:
+            if self.default is None:
+                raise ValueError(f"cannot find '{s}'") from None
+            return self.map[self.default]
 
-    get_loc = get_indexer = index
+    def get_loc(self, key: Any) -> Any:
+        """Like :meth:`index`, but one unknown string is always a ``KeyError``."""
+        return [self.index(token) for token in key] if _is_many(key) else self.map[key]
+
+    get_indexer = get_loc
 
     def add(self, key: str) -> int:  # type: ignore[override]
         """Add a string unless it is there, and return its id."""
