@@ -69,15 +69,6 @@ class Feed:
                 yield from zip(made, (rows[part] // self.hosts).tolist(), strict=True)
 
     def _gather(self, steps: Steps, widths: Array, rows: Array) -> list[Arrays]:
-        if (
-            self.plan.boxes is None
-            and (rows * self.plan.cost.cells(widths)).max() > self.options.max_bytes // 16
-        ):
-            for at, box in enumerate(widths):
-                samples = steps.at(slice(at, at + 1)).samples()
-                self.geometry.check_size(
-                    int(rows[at]) // self.hosts, box, self.options.max_bytes, samples
-                )
         if not self.partial:
             return self.padded(Frame(steps.samples(), steps.counts.tolist(), rows.tolist()), widths)
         own = {size: self._own_rows(size) for size in set(rows.tolist())}

@@ -81,14 +81,12 @@ class Geometry:
         """Each field's size on its ragged axes."""
         return {name: tuple(box[list(self.axes_of[name])].tolist()) for name in self.data.fields}
 
-    def check_size(
-        self, rows: int, box: Array, max_bytes: int, samples: Array | None = None
-    ) -> None:
-        """Refuse a shape that is too large, naming the longest of ``samples`` (None: of all)."""
+    def check_size(self, rows: int, box: Array, max_bytes: int) -> None:
+        """Refuse a shape that is too large, naming the longest samples that it holds."""
         for name, widths in self.widths(box).items():
             shape, itemsize = (rows, *widths), self.rules[name].dtype.itemsize
             if is_too_large(shape, itemsize, max_bytes):
-                at = np.arange(len(self.data)) if samples is None else samples
+                at = np.arange(len(self.data))
                 for axis, sizes in enumerate(self.axes):
                     at = at[sizes[at] <= box[axis]]
                 sizes = np.array([self.axes[axis][at] for axis in self.axes_of[name]]).T

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from text2array_jax._src.batching.rules import Rule
+from text2array_jax._src.core.nested import lengths_of
 from text2array_jax._src.core.ragged import Ragged, run_sum
 from text2array_jax._src.core.samples import Array, Where
 
@@ -25,9 +26,11 @@ def capped(
     columns: dict[str, Ragged], rules: Mapping[str, Rule], where: Where
 ) -> dict[str, Ragged]:
     """``columns`` within their caps. Words go when their first id does."""
-    limited = [name for name, rule in rules.items() if any(rule.caps)]
+    limited = [name for name, rule in rules.items() for axis in rule.axes if axis.cap]
+    if not limited:
+        return columns
     out = dict(columns)
-    for name in sorted(limited, key=lambda name: rules[name].traits.starts is None):
+    for name in sorted(dict.fromkeys(limited), key=lambda name: rules[name].traits.starts is None):
         rule, column = rules[name], out[name]
         if rule.overflow == "error":
             refuse_overflow(name, rule, column.extents(), where)
@@ -56,8 +59,19 @@ def _drop_words(
 
 
 def is_too_large(shape: Sequence[int], itemsize: int, max_bytes: int) -> bool:
-    """Whether an array of ``shape``, or its lengths, would take more than ``max_bytes``."""
-    return math.prod(filter(None, shape)) * itemsize > max_bytes
+    """Whether an array of ``shape`` would take more than ``max_bytes``."""
+    return math.prod(shape) * itemsize > max_bytes
+
+
+def check_strings(name: str, array: Array, column: Ragged, max_bytes: int, where: Where) -> None:
+    """Refuse an ``array`` of objects that is too large with every cell as wide as its longest."""
+    if is_too_large(array.shape, 4 * max(map(len, array.flat), default=1), max_bytes):
+        row = column.row_of(int(lengths_of(column.values.tolist()).argmax()))
+        raise ValueError(
+            f"field '{name}' would be a {array.shape} array of strings as long as the one in "
+            f"{where(row)}, more than max_bytes={max_bytes:,}: encode it, cap it with "
+            "Pad(max_len=...), or raise max_bytes"
+        )
 
 
 def too_large(

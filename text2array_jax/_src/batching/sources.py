@@ -1,5 +1,6 @@
 """What the iterators draw from: any items, or the row numbers of a Dataset."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, final
 
@@ -43,18 +44,14 @@ class Source:
         return iter(range(len(self.items)) if self.dataset is self.items else self.items._handles())
 
     def _checked(self, stream: Iterator[Any]) -> Iterator[Any]:
-        for first in stream:
-            self.gave = True
-            yield first
-            break
-        else:
-            if self.gave and not hasattr(self.items, "__getitem__"):
-                raise RuntimeError(
-                    "the samples come from a generator that an earlier epoch used up: pass a "
-                    "list, or make a new generator and iterator for each epoch"
-                )
-        for item in stream:  # noqa: UP028 (`yield from` would close a generator left halfway)
-            yield item
+        first = list(itertools.islice(stream, 1))
+        if self.gave and not first and not hasattr(self.items, "__getitem__"):
+            raise RuntimeError(
+                "the samples come from a generator that an earlier epoch used up: pass a list, or "
+                "make a new generator and iterator for each epoch"
+            )
+        self.gave = bool(first) or self.gave
+        return itertools.chain(first, stream)
 
     def samples(self, handles: Iterable[Any]) -> Iterator[Any]:
         """The items of ``handles``."""

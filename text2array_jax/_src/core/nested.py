@@ -137,7 +137,7 @@ def to_ragged(values: Any, name: str, where: Where, max_bytes: int | None = None
         return Ragged(leaves.astype(object) if leaves.dtype.kind in "UT" else leaves, offsets)
     if not leaves or type(leaves[0]) is int:
         try:  # by far the quickest way from Python ints, and it checks their type and range
-            packed = struct.pack(f"{len(leaves)}q", *leaves)
+            packed = struct.Struct(f"{len(leaves)}q").pack(*leaves)
             return Ragged(np.frombuffer(packed, np.int64), offsets)
         except (struct.error, TypeError):
             pass

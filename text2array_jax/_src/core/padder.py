@@ -6,12 +6,13 @@ hold many batches of different shapes end to end, so that they share the cost of
 """
 
 import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from text2array_jax._src.core.ragged import ranges
+from text2array_jax._src.core.ragged import offsets_of, ranges
 from text2array_jax._src.core.samples import Array
 
 
@@ -41,20 +42,20 @@ def descend(
     slots: Slots, offsets: Array, lengths: Array, widths: Sequence[int], left: bool
 ) -> Slots:
     """The slots of the next level, whose lists have ``lengths`` and are padded to ``widths``."""
-    shapes = [(*shape, width) for shape, width in zip(slots.shapes, widths, strict=True)]
     width: Any
     if slots.counts is None:
         width, counts = widths[0], None
-        starts = [0, slots.starts[1] * width]
+        shapes, starts = [(*slots.shapes[0], width)], [0, slots.starts[1] * width]
         first = slots.at * width
     else:
+        shapes = list(map(operator.add, slots.shapes, zip(widths)))
         old, each = np.array(slots.starts), np.array(widths)
-        starts = [0, *np.cumsum((old[1:] - old[:-1]) * each).tolist()]
-        width = each.repeat(slots.counts)
+        new = offsets_of((old[1:] - old[:-1]) * each)
+        width, starts = each.repeat(slots.counts), new.tolist()
         first = slots.at * width
-        first += (starts[:-1] - old[:-1] * each).repeat(slots.counts)
-        ends = offsets[np.cumsum(slots.counts)]
-        counts = np.diff(ends, prepend=0)
+        first += (new[:-1] - old[:-1] * each).repeat(slots.counts)
+        bounds = offsets[offsets_of(slots.counts)]
+        counts = bounds[1:] - bounds[:-1]
     if left:
         first += width - lengths
     return Slots(ranges(first, lengths, offsets), counts, shapes, starts)
@@ -63,7 +64,14 @@ def descend(
 def scatter(slots: Slots, values: Array, fill: Any, dtype: Any) -> list[Array]:
     """One new array per batch, with ``values`` in their slots and ``fill`` (None: 0) elsewhere."""
     size = slots.starts[-1]
-    buffer = np.zeros(size, dtype) if fill is None else np.full(size, fill, dtype)
-    buffer[slots.at] = values
+    if size == len(values):
+        buffer = values.astype(dtype)
+    else:
+        buffer = np.zeros(size, dtype) if fill is None else np.full(size, fill, dtype)
+        buffer[slots.at] = values
+    if slots.counts is None:
+        return [buffer.reshape(slots.shapes[0])]
+    if len(set(slots.shapes)) == 1:
+        return list(buffer.reshape(len(slots.shapes), *slots.shapes[0]))
     bounds = zip(slots.starts, slots.starts[1:], slots.shapes, strict=False)
     return [buffer[start:stop].reshape(shape) for start, stop, shape in bounds]

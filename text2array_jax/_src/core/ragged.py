@@ -16,6 +16,8 @@ Caps: TypeAlias = tuple[int | None, ...]
 #: For each row asked for, where its wanted part starts on the first axis, and how long it is.
 Span: TypeAlias = tuple[Array, Array]
 
+_RAMP = np.arange(1 << 17)
+
 
 def offsets_of(lengths: Array) -> Array:
     """``[2, 0, 3]`` -> ``[0, 2, 2, 5]``."""
@@ -29,7 +31,7 @@ def ranges(starts: Array | int, lengths: Array, offsets: Array | None = None) ->
     if offsets is None:
         offsets = offsets_of(lengths)
     out: Array = np.subtract(starts, offsets[:-1], dtype=np.int64).repeat(lengths)
-    out += np.arange(len(out))
+    out += _RAMP[: len(out)] if len(out) <= len(_RAMP) else np.arange(len(out))
     return out
 
 

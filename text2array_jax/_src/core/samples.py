@@ -60,12 +60,12 @@ class Table(Sequence[dict[str, Any]]):
 
     def columns(self, start: int, stop: int) -> dict[str, Any]:
         """Rows ``start`` to ``stop`` as one list, or one numeric array, per column."""
-        if is_instance(self.table, "pandas", "DataFrame"):
-            arrays = {name: c.to_numpy() for name, c in self.table.iloc[start:stop].items()}
+        by_label = is_instance(self.table, "pandas", "DataFrame")
+        part = (self.table.iloc if by_label else self.table)[start:stop]
+        if is_instance(part, "pandas", "DataFrame"):
+            arrays = {name: column.to_numpy() for name, column in part.items()}
             return {name: a if a.dtype.kind in "biuf" else a.tolist() for name, a in arrays.items()}
-        if is_instance(self.table, "datasets", "Dataset"):
-            return dict(self.table[start:stop])
-        return dict(self.table.slice(start, stop - start).to_pydict())
+        return dict(part if isinstance(part, Mapping) else part.to_pydict())
 
     def __getitem__(self, index: Any) -> Any:
         at = range(len(self))[index]
