@@ -43,3 +43,8 @@ def test_page_runs(page, tmp_path, monkeypatch):
     assert "```python" not in text, "write examples as pycon blocks, which are run"
     attempted = run(re.sub(r"(?m)^```.*$", "", text), page.name, {"__name__": "__main__"})
     assert attempted >= text.count("```pycon")
+
+
+def test_the_reference_has_every_public_name():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"(?m)^(?:\.\. auto\w+:: |\| `)(\w+)", text)) == set(t2a.__all__)

@@ -102,9 +102,12 @@ def best_fit(
     opened = 0
     counts = np.diff(edges, append=len(order))
     for size, left in zip(sizes[order[edges]].tolist(), counts.tolist(), strict=True):
-        need, takes = max(map(int.__mul__, size, scales)), (*size, 1)
+        needs, takes = list(map(int.__mul__, size, scales)), (*size, 1)
         while left:
-            at = bisect.bisect_left(slacks, need)
+            low, sure = (bisect.bisect_left(slacks, need) for need in (min(needs), max(needs)))
+            tight = range(max(low, sure - 32), sure)  # may fit, if fullest in another group
+            fits = (i for i in tight if all(map(int.__le__, size, waiting[slacks[i]][-1].room)))
+            at = next(fits, sure)
             if fresh := at == len(slacks):
                 rows = _Rows(opened, left, empty)
             else:

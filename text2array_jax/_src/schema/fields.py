@@ -16,9 +16,11 @@ from text2array_jax._src.tokens.splitters import Words
 from text2array_jax._src.tokens.subwords import Subwords
 
 
-def _string(default: str | None = None, **options: Any) -> Any:
-    check = attrs.validators.optional(attrs.validators.instance_of(str))
-    return attrs.field(default=default, validator=check, **options)
+_STRING = attrs.validators.optional(attrs.validators.instance_of(str))
+
+
+def _string(default: str | None = None) -> Any:
+    return attrs.field(default=default, validator=_STRING)
 
 
 def _tokenizer(value: Any) -> Any:
@@ -94,7 +96,7 @@ class Text:
         [['to', 'be', ',', '</s>']]
     """
 
-    source: str | None = _string(kw_only=False)
+    source: str | None = attrs.field(default=None, validator=_STRING, kw_only=False)
     tokenizer: Any = attrs.field(default=None, converter=_tokenizer)
     lower: bool = attrs.field(default=False, converter=bool)
     min_count: int = whole_field("min_count", 0, default=1)
@@ -165,7 +167,7 @@ class Label:
         [1, 0]
     """
 
-    source: str | None = _string(kw_only=False)
+    source: str | None = attrs.field(default=None, validator=_STRING, kw_only=False)
     classes: tuple[Any, ...] | None = attrs.field(default=None, converter=_classes)
     aligned_with: str | None = _string()
 
@@ -195,7 +197,7 @@ class Number:
         array([2.5, 4. ], dtype=float32)
     """
 
-    source: str | None = _string(kw_only=False)
+    source: str | None = attrs.field(default=None, validator=_STRING, kw_only=False)
     dtype: str = attrs.field(default="float32", converter=_numeric)
     aligned_with: str | None = _string()
     decimal: str | None = attrs.field(

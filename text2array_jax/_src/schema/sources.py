@@ -56,9 +56,9 @@ def fetch(chunk: Chunk, source: str, name: str) -> Any:
             lacking.append(position)
     if lacking:
         kind = KeyError if values else MissingSource
+        use = "" if source == name else f", the source of '{name}'"
         raise kind(
-            f"some samples have no field '{source}', the source of '{name}': "
-            f"{chunk.where(lacking[0])} "
-            f"lacks it; {suggest(source, records[lacking[0]].keys())}"
+            f"some samples have no field '{source}'{use}: {chunk.where(lacking[0])} lacks it; "
+            + suggest(source, records[lacking[0]].keys())
         )
     return values

@@ -1,0 +1,13 @@
+"""The Sphinx configuration of the manual."""
+
+import text2array_jax
+
+project = "text2array_jax"
+release = text2array_jax.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_show_copyright = False
+myst_heading_anchors = 2
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+napoleon_use_ivar = True
