@@ -1,0 +1,151 @@
+"""The command line, parsed into options."""
+
+import argparse
+import csv
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+import attrs
+
+from text2array_jax._src.cli.console import PROGRAM, flag
+from text2array_jax._src.cli.options import FieldOptions, InspectOptions, PrepareOptions, Source
+from text2array_jax._src.readers.options import FORMATS, MAX_RECORD_BYTES, ReadOptions
+
+T = TypeVar("T")
+SAMPLE = Path(__file__).with_name("sample.conllu")
+
+
+class UsageError(ValueError):
+    """The command line itself is at fault."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # An abbreviation that works today would break when a flag is added.
+        super().__init__(allow_abbrev=False, **options)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def parse(argv: Sequence[str] | None) -> InspectOptions | PrepareOptions:
+    """The options of the command that ``argv`` names."""
+    parser = _Parser(prog=PROGRAM, description="Turn text files into padded JAX arrays.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="{inspect,prepare}")
+    for name, about, add_flags in (
+        ("inspect", "describe files, batch them and suggest a Schema", _add_inspect_flags),
+        ("prepare", "encode files into a stored Dataset", _add_prepare_flags),
+    ):
+        command = commands.add_parser(name, help=about, description=about)
+        add_flags(command)
+        _add_read_flags(command)
+    found, rest = parser.parse_known_args(argv)
+    if unknown := [word for word in rest if word.startswith("-")]:
+        commands.choices[found.command].error(f"there is no flag {unknown[0]}")
+    source = Source([*found.files, *rest] or [str(SAMPLE)], _filled(ReadOptions, found))
+    if found.command == "inspect":
+        return _filled(InspectOptions, found, source=source)
+    options = _filled(PrepareOptions, found, source=source, fields=_filled(FieldOptions, found))
+    _check_fields(options.fields, options.schema)
+    return options
+
+
+def _filled(kind: type[T], found: argparse.Namespace, /, **parts: object) -> T:
+    values = vars(found) | parts
+    return kind(**{name: values[name] for name in attrs.fields_dict(kind)})  # type: ignore[arg-type]
+
+
+def _check_fields(fields: FieldOptions, schema: str | None) -> None:
+    given, columns = fields.given(), fields.text + fields.label
+    if schema is not None and given:
+        raise UsageError(f"--schema holds all fields: leave {flag(given[0])} out")
+    if schema is None and not fields.text:
+        raise UsageError("name a column with --text, or a saved Schema with --schema")
+    if len(set(columns)) < len(columns):
+        raise UsageError("--text and --label must each name another column")
+    if fields.min_count is not None and (fields.subwords or fields.tokenizer == "bytes"):
+        raise UsageError("subwords and bytes bring their own ids: leave --min-count out")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not text.isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be a whole number from {least} (got {text!r})")
+        return int(text)
+
+    return number
+
+
+def _names(text: str) -> list[str]:
+    try:
+        return next(csv.reader([text], skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise argparse.ArgumentTypeError(f"must be one row of CSV (got {text!r})") from None
+
+
+def _delimiter(text: str) -> str:
+    return "\t" if text in ("tab", r"\t") else text
+
+
+def _add_read_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading", "What is left out is detected.").add_argument
+    add("--format", choices=list(FORMATS), metavar="NAME", help=", ".join(FORMATS))
+    add("--columns", type=_names, metavar="A,B", help="the columns to keep")
+    add("--names", type=_names, metavar="A,B", help="all column names, for a file with no header")
+    add("--delimiter", type=_delimiter, metavar="CHAR", help="what parts cells: one, or 'tab'")
+    add("--quoting", action=argparse.BooleanOptionalAction, help="whether quotes are markup")
+    add("--skip-rows", type=_at_least(0), metavar="N", help="lines to leave out at the top")
+    add("--encoding", metavar="NAME", help="the text encoding")
+    add(
+        "--max-record-bytes",
+        type=_at_least(1),
+        default=MAX_RECORD_BYTES,
+        metavar="N",
+        help="the largest record (default: %(default)s)",
+    )
+
+
+def _add_inspect_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="*", metavar="FILE", help="paths or globs (default: a small treebank)")
+    add("--json", action="store_true", help="print the figures as JSON")
+    add("--plot", metavar="PNG", help="draw the lengths and a batch into this file")
+    add("--batch-size", type=_at_least(1), metavar="N", help="default: 32, or less for few samples")
+    add(
+        "--max-shapes",
+        type=_at_least(1),
+        default=8,
+        metavar="N",
+        help="the most shapes that batches take (default: %(default)s)",
+    )
+    add(
+        "--limit",
+        type=_at_least(0),
+        default=50_000,
+        metavar="N",
+        help="the most samples to read, or 0 for all (default: %(default)s)",
+    )
+
+
+def _add_prepare_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help="paths or globs")
+    add("--out", required=True, metavar="FOLDER", help="where the Dataset and schema.json go")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--workers", type=_at_least(1), metavar="N", help="work in this many processes")
+    add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
+
+    add = parser.add_argument_group("fields", "Give --schema, or --text and the rest.").add_argument
+    add("--schema", metavar="JSON", help="a saved Schema; it is fitted here unless it already is")
+    add("--text", action="append", default=[], metavar="COLUMN", help="a text; may be repeated")
+    add("--label", action="append", default=[], metavar="COLUMN", help="a class; may be repeated")
+    add(
+        "--tokenizer",
+        choices=["words", "whitespace", "chars", "bytes"],
+        help="default: words, unless the text is already split or --subwords is given",
+    )
+    add("--subwords", metavar="MODEL", help="a tokenizer.json, or a Hugging Face model's name")
+    add("--lower", action="store_true", help="lower-case the text")
+    add("--min-count", type=_at_least(1), metavar="N", help="make rarer tokens unknown")
+    add("--max-len", type=_at_least(1), metavar="N", help="cut each text to this many tokens")
