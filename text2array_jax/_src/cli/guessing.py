@@ -17,9 +17,12 @@ from text2array_jax._src.schema.values import class_name, parse_numbers
 
 Guessed: TypeAlias = Text | Label | Number
 
-_MOST_COLUMNS, _MOST_CLASSES, _MOST_NUMBERED_CLASSES, _WORD_CHARS = 64, 200, 20, 20
+_MOST_COLUMNS, _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 64, 200, 20
+_LABEL_WORDS, _WORD_CHARS = 3, 20
 _IDENTIFIER = re.compile(r"|id|idx|index|uu?id|guid|unnamed: 0|.*[_ ]id")
-_LABEL = re.compile(r"(.*[_ ])?(labels?|class|category|sentiment|tags?|[ux]?pos|deprel|feats)")
+_LABEL = re.compile(
+    r"(.*[_ ])?(labels?|class|category|sentiment|tags?|[ux]?pos|deprel|feats)(_id)?"
+)
 _TEXT = re.compile(r"text|sentence|form|lemma|tokens|words")
 _NUMERAL = re.compile(r"[+-]?[\d.,]+")
 
@@ -101,17 +104,16 @@ def _field(column: Column, formats: tuple[str, ...]) -> Guessed:
     text = Text(tokenizer="words" if spaced and column.offsets else None)
     if strings and _TEXT.fullmatch(key):
         return text
-    if _IDENTIFIER.fullmatch(key) and not spaced:
+    named, repeats = bool(_LABEL.fullmatch(key)), len(classes) * 2 <= len(leaves)
+    if _IDENTIFIER.fullmatch(key) and not named and not spaced:
         raise ValueError("identifiers")
-    if _LABEL.fullmatch(key) and not any(type(leaf) is float and leaf % 1 for leaf in leaves):
-        return _label(column)
-    repeats = len(classes) * 2 <= len(leaves)
-    if number := _number(column):
-        few = number.dtype == "int32" and repeats and len(classes) <= _MOST_NUMBERED_CLASSES
+    if number := _number(column, lenient=named):
+        few = repeats and len(classes) <= _MOST_NUMBERED_CLASSES and not column.offsets
         truth = all(str(name).lower() in ("true", "false") for name in classes)
-        return _label(column) if truth or (few and not column.offsets) else number
-    short = all(len(str(name).split()) <= 3 for name in classes)
-    if repeats and short and len(classes) <= _MOST_CLASSES and not column.offsets:
+        return _label(column) if number.dtype == "int32" and (named or few or truth) else number
+    few = repeats and len(classes) <= _MOST_CLASSES and not column.offsets
+    short = all(len(str(name).split()) <= _LABEL_WORDS for name in classes)
+    if (named and (repeats or short)) or (few and short):
         return _label(column)
     if not strings:
         raise ValueError("a mix of text and numbers")
@@ -125,8 +127,8 @@ def _label(column: Column) -> Label:
     return Label()
 
 
-def _number(column: Column) -> Number | None:
-    """Raises if nearly all values are numbers, as the others are then likely to be faults."""
+def _number(column: Column, lenient: bool) -> Number | None:
+    """Unless ``lenient``, raises if nearly all values are numbers: the others are likely faults."""
 
     def parsed(dtype: str) -> Number:
         parse_numbers(column.leaves, column.offsets, dtype, None, column.source, column.chunk.where)
@@ -138,7 +140,7 @@ def _number(column: Column) -> Number | None:
         return parsed("float32")
     except ValueError:
         filled = [leaf for leaf in column.leaves if leaf != ""]
-        if sum(map(_is_numeral, filled)) >= 0.9 * len(filled):
+        if not lenient and sum(map(_is_numeral, filled)) >= 0.9 * len(filled):
             raise
     return None
 

@@ -99,7 +99,7 @@ def _lengths(pipeline: Pipeline, findings: Findings) -> Grid:
         lengths = findings.fields[name].lengths or {}
         empty = int((pipeline.data.lengths(name) == 0).sum())
         rows = rows or [["field", *lengths, "empty"]]
-        rows.append([name, *(round(value, 1) for value in lengths.values()), empty])
+        rows.append([name, *(f"{round(value, 1):,}" for value in lengths.values()), empty])
     return rows
 
 

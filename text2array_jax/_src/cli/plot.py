@@ -69,7 +69,9 @@ class Plot:
 
     def _whole_ticks(self, axes: Any) -> None:
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(self._ticker.MaxNLocator("auto", integer=True, min_n_ticks=1))
+            axis.set_major_locator(
+                self._ticker.MaxNLocator("auto", steps=[1, 2, 5], integer=True, min_n_ticks=1)
+            )
 
     def _lengths(
         self, axes: Any, name: str, lengths: Array, widths: list[int], inches: float
@@ -101,7 +103,8 @@ class Plot:
         edges = np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5
         axes.pcolormesh(*edges, shown, cmap=colors, vmin=0, vmax=1, edgecolors="white")
         for (y, x), real in np.ndenumerate(shown):
-            text = clipped(self._drawable(preview.cell(field, rows[y], columns[x])[:99]), _CELL)
+            text = clipped(self._drawable(preview.cell(field, rows[y], columns[x])[:99]), 2 * _CELL)
+            text = "\n".join(filter(None, [text[:_CELL], text[_CELL:]]))
             color = "black" if real else "gray"
             axes.text(x, y, text, ha="center", va="center", size=8, color=color, clip_on=True)
         if wide:

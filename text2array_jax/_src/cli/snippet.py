@@ -45,7 +45,8 @@ def _declaration(field: Guessed) -> str:
 
 
 def _call(start: str, arguments: Sequence[str], end: str = "") -> str:
-    line = f"{start}({', '.join(arguments)}){end}"
-    if len(line) <= _WIDTH:
+    together = ", ".join(arguments)
+    if len(line := f"{start}({together}){end}") <= _WIDTH:
         return line
-    return "\n".join([f"{start}(", *(f"    {argument}," for argument in arguments), f"){end}"])
+    inside = [together] if len(together) < _WIDTH - 4 else arguments
+    return "\n".join([f"{start}(", *(f"    {each}," for each in inside), f"){end}"])

@@ -1,0 +1,85 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.cli.helpers import MODULE, environment, run_snippet, write
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "expected"),
+    [
+        ("", [], "holds no samples"),
+        ("Fine.,1\nPoor.,0\n", [], "--names A,B,... (with --skip-rows to"),
+        ("Fine.,1\nPoor.,0\n", [], "use --format lines if"),
+        ('a,b\n"open,1\n', [], "pass --no-quoting if"),
+        ("a,b\n1,2\n", ["--columns", "c"], "choose others with --columns"),
+        ("a,b\n1,2\n", ["--columns", "x names= y"], "named 'x names= y'"),
+        ("a,b\n1,2\n", ["--delimiter", "ab"], "--delimiter must be one character"),
+        ("a,b\n1,2\n", ["--encoding", "nope"], "--encoding must name"),
+        ("a,b\n1,2\n", ["--format", "lines", "--names", "x"], "no use for --names:"),
+        ("a,b\n1,2345678\n", ["--max-record-bytes", "5"], "raise --max-record-bytes"),
+        ("id,b\n1,\n", [], "no column of"),
+        ("a,b\n1,2\n", ["missing\n.csv"], "missing\\n.csv"),
+        ("a,b\n1,2\n", ["."], "is a folder"),
+    ],
+)
+def test_bad_input_gets_one_line_that_names_the_flag(cli, text, flags, expected):
+    assert expected in cli.error("inspect", write("data.csv", text), *flags)
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        ("", "inspect,prepare"),
+        ("inspect --js", "no flag --js"),
+        ("inspect --batch-size 0", "--batch-size"),
+        ("inspect --format xls", "--format"),
+        ('inspect --names "a', "--names"),
+        ("prepare a --text t", "--out"),
+        ("prepare a --out o", "--text"),
+        ("prepare a --out o --schema s --lower", "leave --lower out"),
+        ("prepare a --out o --text t --label t", "another column"),
+        ("prepare a --out o --text t --tokenizer bytes --min-count 2", "leave --min-count out"),
+        ("prepare a --out o --text t --workers 2 --scheduler s", "not allowed with"),
+    ],
+)
+def test_bad_usage(cli, words, expected):
+    assert expected in cli.error(*words.split(), status=2)
+
+
+@pytest.mark.parametrize("command", ["inspect", "prepare"])
+def test_help(cli, capsys, command):
+    with pytest.raises(SystemExit, match="0"):
+        cli(command, "--help")
+    assert "--skip-rows" in capsys.readouterr().out
+
+
+def test_reading_flags_reach_the_snippet(cli):
+    Path("data.txt").write_bytes('Title\n"é b\t7\n"c\t8\n'.encode("latin-1"))
+    flags = ["--skip-rows", 1, "--delimiter", "tab", "--no-quoting", "--encoding", "latin-1"]
+    found = cli.json("data.txt", *flags, "--names", '"a,b", n', "--columns", '"a,b"')
+    assert list(run_snippet(found["snippet"])["samples"]) == [{"a,b": '"é b'}, {"a,b": '"c'}]
+
+
+def test_ascii_stdout_gets_a_snippet_that_runs(cli):
+    path = write("données.jsonl", '{"語": "猫 é 🙂"}\n')
+    done = subprocess.run(
+        [*MODULE, "inspect", path],
+        env=environment(PYTHONIOENCODING="ascii"),
+        capture_output=True,
+        check=True,
+    )
+    out = done.stdout.decode("ascii")
+    assert "\\u732b" in out
+    assert run_snippet(out[out.index("# To load") :])["data"].lengths("field").tolist() == [3]
+
+
+def test_closed_pipe_is_quiet():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as pipe:
+        words = [*MODULE, "inspect", "--json", "--limit", "2"]
+        done = subprocess.run(words, env=environment(), stdout=pipe, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (141, b"")
