@@ -1,16 +1,5 @@
 import json
-import os
-import sys
 from pathlib import Path
-
-import text2array_jax as t2a
-
-MODULE = [sys.executable, "-m", "text2array_jax"]
-
-
-def environment(**more):
-    """The variables under which a child process finds this checkout."""
-    return os.environ | {"PYTHONPATH": str(Path(t2a.__file__).parents[1])} | more
 
 
 def write(name, text):

@@ -1,10 +1,14 @@
+import contextlib
+import io
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.cli.helpers import MODULE, environment, run_snippet, write
+import text2array_jax as t2a
+from tests.cli.helpers import run_snippet, write
 
 
 @pytest.mark.parametrize(
@@ -20,6 +24,7 @@ from tests.cli.helpers import MODULE, environment, run_snippet, write
         ("a,b\n1,2\n", ["--encoding", "nope"], "--encoding must name"),
         ("a,b\n1,2\n", ["--format", "lines", "--names", "x"], "no use for --names:"),
         ("a,b\n1,2345678\n", ["--max-record-bytes", "5"], "raise --max-record-bytes"),
+        ("1\t" + "w" * 99 + "\n", ["--format", "conllu"], "use --format conll for"),
         ("id,b\n1,\n", [], "no column of"),
         ("a,b\n1,2\n", ["missing\n.csv"], "missing\\n.csv"),
         ("a,b\n1,2\n", ["."], "is a folder"),
@@ -65,13 +70,9 @@ def test_reading_flags_reach_the_snippet(cli):
 
 def test_ascii_stdout_gets_a_snippet_that_runs(cli):
     path = write("données.jsonl", '{"語": "猫 é 🙂"}\n')
-    done = subprocess.run(
-        [*MODULE, "inspect", path],
-        env=environment(PYTHONIOENCODING="ascii"),
-        capture_output=True,
-        check=True,
-    )
-    out = done.stdout.decode("ascii")
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "ascii")) as stream:
+        cli.ok("inspect", path)
+    out = stream.buffer.getvalue().decode("ascii")
     assert "\\u732b" in out
     assert run_snippet(out[out.index("# To load") :])["data"].lengths("field").tolist() == [3]
 
@@ -79,7 +80,8 @@ def test_ascii_stdout_gets_a_snippet_that_runs(cli):
 def test_closed_pipe_is_quiet():
     reader, writer = os.pipe()
     os.close(reader)
+    words = [sys.executable, "-m", "text2array_jax", "inspect", "--json", "--limit", "2"]
     with open(writer, "wb") as pipe:
-        words = [*MODULE, "inspect", "--json", "--limit", "2"]
-        done = subprocess.run(words, env=environment(), stdout=pipe, stderr=subprocess.PIPE)
+        root = Path(t2a.__file__).parents[1]
+        done = subprocess.run(words, cwd=root, stdout=pipe, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (141, b"")

@@ -201,11 +201,12 @@ def test_columns_that_cannot_be_fields_are_left_out_with_the_place(cli):
     samples[1]["note"], samples[2]["label"], samples[3]["score"] = None, "", "n/a"
     samples[4]["deep"] = 1
     del samples[5]["odd"]
+    samples = [sample | {"huge": 10**30 * (sample["id"] == 6)} for sample in samples]
     found = cli.json(jsonl(samples))
     assert list(found["fields"]) == ["text"]
     assert found["left_out"].pop("id") == "identifiers"
     lines = [re.search(r"line (\d+)", reason)[1] for reason in found["left_out"].values()]
-    assert lines == ["2", "3", "4", "5", "6"]
+    assert lines == ["2", "3", "4", "5", "6", "7"]
     assert "left out 'label': data.jsonl, line 3 has no label" in cli.ok("inspect", "data.jsonl")
 
 

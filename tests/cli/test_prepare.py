@@ -1,13 +1,13 @@
+import gc
 import signal
 import socket
-import subprocess
-import time
+import threading
 from pathlib import Path
 
 import pytest
 
 import text2array_jax as t2a
-from tests.cli.helpers import MODULE, environment, jsonl, write
+from tests.cli.helpers import jsonl, write
 
 REVIEWS = "text,label\nGood good fun,pos\nNot good at all,neg\n"
 FIELDS = ["--text", "text", "--label", "label"]
@@ -17,7 +17,7 @@ def stored(folder):
     return list(t2a.Dataset.load(folder, verify=True)), Path(folder, "schema.json").read_bytes()
 
 
-def large(name="large.csv", rows=20_000):
+def large(name="large.csv", rows=14_000):
     """A file of several parts."""
     lines = (f"word{i % 911} and word{i % 53} make a line of text,{i % 3}\n" for i in range(rows))
     return write(name, "text,label\n" + "".join(lines))
@@ -88,17 +88,23 @@ def test_interrupted_run_leaves_the_earlier_result(cli):
     cli.ok("prepare", write("data.csv", REVIEWS), "--out", "out", *FIELDS)
     before = stored("out")
     t2a.Schema(text=t2a.Text(tokenizer="bytes")).save("bytes.json")
-    words = [*MODULE, "prepare", *[large()] * 200, "--out", "out", "--schema", "bytes.json"]
-    with subprocess.Popen(
-        words,
-        env=environment(),
-        stderr=subprocess.PIPE,
-    ) as child:
-        while len(list(Path("out/shards").iterdir())) < 2 and child.poll() is None:
-            time.sleep(0.01)
-        child.send_signal(signal.SIGINT)
-        err = child.communicate()[1]
-    assert (child.returncode, err) == (130, b"text2array-jax: error: interrupted\n")
+    over = threading.Event()
+
+    def interrupt_at_the_first_shard():
+        while not over.wait(0.005):
+            if len(list(Path("out/shards").iterdir())) > 1:
+                return signal.raise_signal(signal.SIGINT)
+
+    watcher = threading.Thread(target=interrupt_at_the_first_shard)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    watcher.start()
+    try:
+        words = ["prepare", *[large()] * 20, "--out", "out", "--schema", "bytes.json"]
+        assert cli.error(*words, status=130).endswith("interrupted")
+    finally:
+        over.set()
+        watcher.join()
+        signal.signal(signal.SIGINT, handler)
     assert stored("out") == before
 
 
@@ -120,12 +126,20 @@ def test_mistakes_write_nothing(cli, flags, expected):
     assert {path.name for path in Path().iterdir()} == {"data.csv", "schema.json"}
 
 
+def test_a_file_of_several_parts_warns_once(cli):
+    Path("old.txt").write_bytes("un café au lait et deux croissants\n".encode("cp1252") * 9000)
+    status, _, err = cli("prepare", "old.txt", "--out", "out", "--text", "text")
+    assert (status, err.count("\n"), err.count("--encoding cp1252")) == (0, 1, 1)
+
+
 def test_workers_give_the_same(cli):
     cli.ok("prepare", large(), "--out", "serial", *FIELDS)
     cli.ok("prepare", "large.csv", "--out", "pool", *FIELDS, "--workers", 2)
     assert stored("pool") == stored("serial")
 
 
+# A scheduler warns, and drops a socket, if another cluster on the machine has its HTTP port.
+@pytest.mark.filterwarnings("ignore:Port 8787", "ignore:unclosed <socket:ResourceWarning")
 def test_dask_cluster_gives_the_same(cli):
     distributed = pytest.importorskip("distributed")
     cli.ok("prepare", large(), "--out", "serial", *FIELDS)
@@ -135,6 +149,7 @@ def test_dask_cluster_gives_the_same(cli):
         flags = [*FIELDS, "--scheduler", cluster.scheduler_address]
         assert cli("prepare", "large.csv", "--out", "dask", *flags).status == 0
         assert cluster.scheduler.n_tasks > 2
+    gc.collect()
     assert stored("dask") == stored("serial")
 
 

@@ -13,11 +13,13 @@ from text2array_jax._src.core.display import printable
 from text2array_jax._src.readers.options import ReadOptions
 
 PROGRAM = "text2array-jax"
+#: What the library raises for bad data or options.
+REFUSALS = (ValueError, KeyError, TypeError, OverflowError)
 
 _OPTIONS = "|".join(attrs.fields_dict(ReadOptions))
 _KEYWORDS = re.compile(
     # Quoted text is the user's data, and is matched first so that it stays as it is.
-    r"""(?<![\w=])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+    r"""(?<![^\s(\[])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
     rf"|(?<![^\s(])(?P<option>{_OPTIONS})=(?P<value>\[\.\.\.\]|'[\w-]+'|\d+|False|(?![^\s,:)]))"
     rf"|^(?P<subject>{_OPTIONS})(?= must )"
 )
@@ -51,12 +53,13 @@ def tell(kind: str, message: str) -> None:
 
 
 def warning_printer() -> Callable[..., None]:
-    """A ``warnings.showwarning`` that gives each distinct warning one line."""
+    """A ``warnings.showwarning`` that gives a warning one line, once for each file."""
     seen: set[str] = set()
 
     def show(warning: Warning, *_: object, **__: object) -> None:
-        if (message := explain(warning)) not in seen:
-            seen.add(message)
+        message = explain(warning)
+        if (key := re.sub(r", line \d+:", ":", message, count=1)) not in seen:
+            seen.add(key)
             tell("warning", message)
 
     return show

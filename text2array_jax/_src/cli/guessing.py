@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, final
 import attrs
 
 from text2array_jax._src.cli.columns import Column, sources
-from text2array_jax._src.cli.console import explain
+from text2array_jax._src.cli.console import REFUSALS, explain
 from text2array_jax._src.cli.corpus import Corpus
 from text2array_jax._src.core.midi_events import MIDI_EVENTS
 from text2array_jax._src.schema.fields import Label, Number, Text
@@ -48,7 +48,7 @@ def guess(corpus: Corpus) -> Guess:
         try:
             column = Column.of(chunk, source)
             field = _field(column, corpus.formats)
-        except (ValueError, KeyError, TypeError) as error:
+        except REFUSALS as error:
             left_out[source] = explain(error)
             continue
         name = _name(source, fields)
@@ -128,7 +128,7 @@ def _label(column: Column) -> Label:
 
 
 def _number(column: Column, lenient: bool) -> Number | None:
-    """Unless ``lenient``, raises if nearly all values are numbers: the others are likely faults."""
+    """Unless ``lenient``, raises if most values are numbers: the others are likely faults."""
 
     def parsed(dtype: str) -> Number:
         parse_numbers(column.leaves, column.offsets, dtype, None, column.source, column.chunk.where)
@@ -140,7 +140,7 @@ def _number(column: Column, lenient: bool) -> Number | None:
         return parsed("float32")
     except ValueError:
         filled = [leaf for leaf in column.leaves if leaf != ""]
-        if not lenient and sum(map(_is_numeral, filled)) >= 0.9 * len(filled):
+        if not lenient and sum(map(_is_numeral, filled)) * 2 > len(filled):
             raise
     return None
 

@@ -9,8 +9,7 @@ from text2array_jax._src.cli.inspection import inspect
 from text2array_jax._src.cli.options import InspectOptions
 from text2array_jax._src.cli.preparation import prepare
 
-#: What the library raises for bad data or options, and the system for a lack of something.
-_MISTAKES = (ValueError, KeyError, TypeError, OSError, ImportError, MemoryError, BrokenExecutor)
+_MISTAKES = (*console.REFUSALS, OSError, ImportError, MemoryError, BrokenExecutor)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
