@@ -23,7 +23,9 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
-_INCHES, _BINS, _ROWS, _COLUMNS, _CELL, _MASK_COLUMNS = 12, 80, 8, 12, 9, 2000
+_INCHES, _BINS, _ROWS, _COLUMNS, _MASK_COLUMNS = 12, 80, 8, 12, 2000
+#: The most characters in a cell, and the most that their number x their font size may be.
+_CELL, _CELL_POINTS = 13, 76
 
 
 @final
@@ -103,10 +105,9 @@ class Plot:
         edges = np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5
         axes.pcolormesh(*edges, shown, cmap=colors, vmin=0, vmax=1, edgecolors="white")
         for (y, x), real in np.ndenumerate(shown):
-            text = clipped(self._drawable(preview.cell(field, rows[y], columns[x])[:99]), 2 * _CELL)
-            text = "\n".join(filter(None, [text[:_CELL], text[_CELL:]]))
-            color = "black" if real else "gray"
-            axes.text(x, y, text, ha="center", va="center", size=8, color=color, clip_on=True)
+            text = clipped(self._drawable(preview.cell(field, rows[y], columns[x])[:99]), _CELL)
+            size, color = min(8, _CELL_POINTS / max(len(text), 1)), "black" if real else "gray"
+            axes.text(x, y, text, ha="center", va="center", size=size, color=color, clip_on=True)
         if wide:
             axes.axvline(half - 0.5, color="black", linestyle=":", linewidth=1.5)
         axes.set_xticks(range(len(columns)), map(str, columns))
