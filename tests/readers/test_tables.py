@@ -191,3 +191,8 @@ def test_parts_follow_quotes_past_stray_ones(write, texts, mark):
     path = write("a.csv", "\n".join([mark.join(["id", "text", "label"]), *lines]))
     assert [row["text"] for row in samples(path)] == texts
     assert len(t2a.read(path).parts(1)) == max(1, len(texts))
+
+
+def test_a_title_that_is_also_a_usual_column_name(tmp_path):
+    (tmp_path / "a.csv").write_text("Title\n\ntext,n\na b,3\nc,4\n")
+    assert [sample["n"] for sample in t2a.read(tmp_path / "a.csv")] == ["3", "4"]

@@ -101,7 +101,9 @@ def _titles(rows: list[Row], options: ReadOptions) -> int:
         if used > 1 and not (cells[0].startswith("# ") and used < width):
             wide = sum(len(row) > 1 for _, row in rows[at:])
             return at if wide * 2 > len(rows) - at else 0
-        if is_name(cells[0], options):
+        below = filled(rows[at + 1][1]) if at + 1 < len(rows) else []
+        over_header = len(below) > 1 and any(is_name(cell, options) for cell in below)
+        if is_name(cells[0], options) and not (over_header and _set_apart(rows, at + 1)):
             return at if at and _set_apart(rows, at) else 0
     return 0
 

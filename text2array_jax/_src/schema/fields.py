@@ -15,7 +15,6 @@ from text2array_jax._src.tokens.hashed import Hashed
 from text2array_jax._src.tokens.splitters import Words
 from text2array_jax._src.tokens.subwords import Subwords
 
-
 _STRING = attrs.validators.optional(attrs.validators.instance_of(str))
 
 
