@@ -1,7 +1,9 @@
 """One shard of a stored Dataset: a folder with an ``.npy`` file for each array."""
 
 import hashlib
+import io
 import mmap
+import pickle
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, final
@@ -21,6 +23,16 @@ Entry: TypeAlias = dict[str, Any]
 
 FORMAT = 1
 SHARD_VALUES = 1 << 22
+_FIX = "restore it from a copy, or write the Dataset again"
+
+
+def value_key(value: Any, kind: type[pickle.Pickler] = pickle.Pickler) -> str:
+    """A checksum of ``value``, to name a shard by. It ignores which objects are shared."""
+    buffer = io.BytesIO()
+    pickler = kind(buffer, 5)
+    pickler.fast = True
+    pickler.dump(value)
+    return hashlib.sha256(buffer.getbuffer()).hexdigest()
 
 
 def write_shard(folder: Path, columns: Mapping[str, Ragged], **notes: Any) -> Entry:
@@ -57,9 +69,6 @@ def check_shard(folder: Path, entry: Entry, verify: bool) -> None:
                 raise ValueError(f"shard file {path} fails its checksum: {_FIX}")
 
 
-_FIX = "restore it from a copy, or write the Dataset again"
-
-
 def _write(path: Path, array: Array) -> dict[str, Any]:
     with atomic_write(path) as file:
         np.save(file, array, allow_pickle=False)
@@ -82,7 +91,10 @@ def _checked(folder: Path, file: Mapping[str, Any]) -> Path:
     try:
         size = path.stat().st_size
     except FileNotFoundError:
-        raise FileNotFoundError(f"shard file {path} is missing: {_FIX}") from None
+        raise FileNotFoundError(
+            f"shard file {path} is missing: if the Dataset was replaced, load it again; otherwise "
+            f"{_FIX}"
+        ) from None
     if size != file["bytes"]:
         raise ValueError(
             f"shard file {path} is cut off or changed ({size:,} bytes, not {file['bytes']:,}): "

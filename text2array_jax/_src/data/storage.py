@@ -12,8 +12,10 @@ from pathlib import Path
 import attrs
 import numpy as np
 
+from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.files import PathLike, digest, load_document, save_document
 from text2array_jax._src.core.ragged import Column, Ragged
+from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.building import common_blank
 from text2array_jax._src.data.columns import Concat, blocks
 from text2array_jax._src.data.shards import (
@@ -22,6 +24,7 @@ from text2array_jax._src.data.shards import (
     Entry,
     ShardColumn,
     check_shard,
+    value_key,
     write_shard,
 )
 from text2array_jax._src.data.traits import Traits
@@ -50,7 +53,7 @@ class Target:
         if not manifest.exists():
             return cls(root, "")
         text = manifest.read_bytes().decode("latin-1")
-        if "text2array_jax.dataset" not in text and not (root / "shards").is_dir():
+        if "text2array_jax.dataset" not in text and not any(root.glob("shards/*/shard.json")):
             raise FileExistsError(f"{manifest} is not part of a Dataset: choose another folder")
         return cls(root, digest(text))
 
@@ -60,9 +63,9 @@ class Target:
 
     def finish(self, entries: Sequence[Entry], traits: Mapping[str, Traits], skipped: int) -> None:
         """Make these shards the Dataset, and remove all others."""
-        _columns(self.root, entries, list(traits))
+        names = list(_columns(self.root, entries))  # refuses shards that do not fit together
         content = {
-            "traits": {name: attrs.asdict(own) for name, own in traits.items()},
+            "traits": {name: attrs.asdict(traits[name]) for name in names},
             "skipped": skipped,
             "shards": entries,
         }
@@ -71,6 +74,9 @@ class Target:
         for folder in (self.root / "shards").glob("*"):
             if folder.name not in used and re.fullmatch("[0-9a-f]{24}", folder.name):
                 shutil.rmtree(folder, ignore_errors=True)
+        for pattern in (f".{_MANIFEST}.*.partial", "shards/*/.*.partial"):  # of a killed writer
+            for partial in self.root.glob(pattern):
+                partial.unlink(missing_ok=True)
 
 
 def save(
@@ -78,14 +84,22 @@ def save(
 ) -> None:
     """Write ``columns`` a shard at a time."""
     target = Target.at(path)
-    sizes = sum(
-        (column.measure(Ragged.sizes) for column in columns.values()), np.zeros((), np.int64)
-    )
-    entries = [
-        write_shard(target.shard(number), {name: c.take(rows) for name, c in columns.items()})
-        for number, rows in enumerate(blocks(np.atleast_1d(sizes), SHARD_VALUES))
-    ]
+    sizes = sum(map(_sizes, columns.values()), np.zeros((), np.int64))
+    entries = []
+    for number, rows in enumerate(blocks(np.atleast_1d(sizes), SHARD_VALUES)):
+        part = {name: column.take(rows) for name, column in columns.items()}
+        # Named by its values, so that a pickle of an earlier Dataset never finds others there.
+        entries.append(write_shard(target.shard(number, value_key(part)), part))
     target.finish(entries, traits, skipped)
+
+
+def _sizes(column: Column) -> Array:
+    """Roughly how many values each row stores. A string counts as the mean of a few."""
+    sizes = column.measure(Ragged.sizes).astype(np.int64)
+    if is_text(column.blank().values):
+        probe = column.take(np.arange(0, len(column), len(column) // 64 + 1)).values
+        sizes *= 1 + sum(map(len, probe)) // max(len(probe), 1)
+    return sizes
 
 
 def load(path: PathLike, verify: bool) -> tuple[dict[str, Column], dict[str, Traits], int]:
@@ -99,7 +113,7 @@ def load(path: PathLike, verify: bool) -> tuple[dict[str, Column], dict[str, Tra
     for entry in content["shards"]:
         check_shard(root / "shards" / entry["name"], entry, verify)
     traits = {name: Traits(**own) for name, own in content["traits"].items()}
-    return _columns(root, content["shards"], list(traits)), traits, content["skipped"]
+    return _columns(root, content["shards"]), traits, content["skipped"]
 
 
 def shard_columns(folder: Path, entry: Entry, keep: bool = False) -> dict[str, ShardColumn]:
@@ -110,12 +124,12 @@ def shard_columns(folder: Path, entry: Entry, keep: bool = False) -> dict[str, S
     }
 
 
-def _columns(root: Path, entries: Sequence[Entry], names: Sequence[str]) -> dict[str, Column]:
+def _columns(root: Path, entries: Sequence[Entry]) -> dict[str, Column]:
     count = sum(len(own["files"]) for entry in entries for own in entry["columns"].values())
     keep = count <= _KEPT_FILES
     shards = [shard_columns(root / "shards" / entry["name"], entry, keep) for entry in entries]
     columns: dict[str, Column] = {}
-    for name in names:
+    for name in shards[0]:
         parts = tuple(shard[name] for shard in shards)
         for part in parts if keep else ():
             part.open()  # from now on it outlives its file
