@@ -3,7 +3,9 @@
 import collections
 import contextlib
 import functools
+import itertools
 import os
+import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any, TypeAlias, TypeVar
@@ -13,7 +15,7 @@ from text2array_jax._src.readers.records import Records
 
 T = TypeVar("T")
 #: Files or byte ranges that a worker reads itself, or samples that the caller held in memory.
-Part: TypeAlias = Records | list[Chunk]
+Part: TypeAlias = tuple[Records, ...] | list[Chunk]
 #: Takes a part, and a function to tell of each number of samples done.
 Job: TypeAlias = Callable[[Part, Callable[[int], object]], T]
 
@@ -23,15 +25,22 @@ _PARTS, _LEAST_BYTES, _MOST_BYTES, _HELD_WEIGHT = 16, 1 << 18, 1 << 26, 1 << 22
 def parts(samples: Any, names: Sequence[str] | None) -> Iterator[Part]:
     """``samples`` in parts that depend on nothing else, so that a rerun finds the same."""
     if isinstance(samples, Records):
-        size = sum(map(os.path.getsize, samples.paths)) // _PARTS
-        yield from samples.parts(min(max(size, _LEAST_BYTES), _MOST_BYTES))
-        return
-    held: list[Chunk] = []
-    weight = 0
-    for chunk in chunks(samples, names):
-        held.append(chunk)
-        weight += chunk.weight()
-        if weight >= _HELD_WEIGHT:
+        size = min(max(_file_bytes(samples) // _PARTS, _LEAST_BYTES), _MOST_BYTES)
+        return map(tuple, _gathered(samples.parts(size), _file_bytes, size))
+    return _gathered(chunks(samples, names), Chunk.weight, _HELD_WEIGHT)
+
+
+def _file_bytes(records: Records) -> int:
+    return sum(map(os.path.getsize, records.paths))
+
+
+def _gathered(items: Iterable[T], weigh: Callable[[T], int], enough: int) -> Iterator[list[T]]:
+    """``items`` in consecutive lists, each of which ends once it weighs ``enough``."""
+    held, weight = [], 0
+    for item in items:
+        held.append(item)
+        weight += weigh(item)
+        if weight >= enough:
             yield held
             held, weight = [], 0
     if held:
@@ -40,11 +49,18 @@ def parts(samples: Any, names: Sequence[str] | None) -> Iterator[Part]:
 
 def chunks_of(part: Part) -> Iterator[Chunk]:
     """The samples of ``part``."""
-    return iter(part) if isinstance(part, list) else chunks(part)
+    if isinstance(part, list):
+        return iter(part)
+    return itertools.chain.from_iterable(map(chunks, part))
 
 
-def _ignore(_: int) -> None:
-    """Stands in for the progress bar, which a worker cannot reach."""
+def _remotely(job: Job[T], part: Part, _token: str) -> T:
+    """Run ``job`` with no progress bar.
+
+    Dask answers a call that it has seen from memory, though its files may have changed since.
+    ``_token`` makes each call a new one.
+    """
+    return job(part, lambda _: None)
 
 
 def run(
@@ -69,8 +85,9 @@ def run(
 
     try:
         for part in work:
-            # One opaque callable, so that no executor searches or hashes the arguments.
-            pending.append(executor.submit(functools.partial(job, part, _ignore)))
+            # One opaque callable, so that no executor searches the arguments.
+            call = functools.partial(_remotely, job, part, uuid.uuid4().hex)
+            pending.append(executor.submit(call))
             if len(pending) >= (16 if isinstance(part, list) else 256):
                 yield next_result()
         while pending:

@@ -1,23 +1,37 @@
 """Encoding one part into shards, keeping those that an interrupted run finished."""
 
-import hashlib
-import io
+import functools
 import itertools
 import pickle
-from collections.abc import Callable
+import sys
+import types
+import uuid
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.chunks import Chunk
-from text2array_jax._src.data.shards import SHARD_VALUES, Entry, finished_shard, write_shard
+from text2array_jax._src.core.files import digest
+from text2array_jax._src.data.shards import (
+    SHARD_VALUES,
+    Entry,
+    finished_shard,
+    value_key,
+    write_shard,
+)
 from text2array_jax._src.data.storage import Target, shard_columns
+from text2array_jax._src.schema import saving
 from text2array_jax._src.schema.encoding import Encoded, Notes, encode_chunk
-from text2array_jax._src.schema.fields import AnswerMask
+from text2array_jax._src.schema.fields import AnswerMask, Text
 from text2array_jax._src.schema.sources import fetch
 from text2array_jax._src.schema.spec import Spec
+from text2array_jax._src.schema.text import splitters
 from text2array_jax._src.schema.work import Part, chunks_of
+from text2array_jax._src.tokens.splitters import Words
+
+_WRAPPERS = staticmethod, classmethod, type(functools.cache(len))
 
 
 def write_part(
@@ -26,11 +40,11 @@ def write_part(
     """The shards of ``part``.
 
     A shard is named by the Schema, the part and its number. One that is already there is kept
-    if its checksums hold and its first samples encode the same now, which a user's tokenizer of
-    unchanged name might not.
+    if its checksums hold and its first samples encode the same now, which they might not if a
+    tokenizer depends on something outside the program.
     """
     stream, shards = chunks_of(part), []
-    key = _content_key(spec, part) if isinstance(part, list) else part.fingerprint()
+    key = _part_key(spec, part)
     for number, chunk in enumerate(stream):
         pieces = [encode_chunk(spec, chunk)[0]]
         folder = target.shard(spec_key, key, number)
@@ -76,23 +90,77 @@ def _begins_with(folder: Path, entry: Entry, piece: Encoded) -> bool:
     return True
 
 
-def _content_key(spec: Spec, part: list[Chunk]) -> str:
-    """A checksum of the values that ``spec`` reads, as samples in memory have no other name."""
-    checksum = hashlib.sha256(str(part[0].first).encode())
+def _part_key(spec: Spec, part: Part) -> list[object]:
+    """What stands for ``part``: its files, or else the values that ``spec`` reads."""
+    if not isinstance(part, list):
+        return [records.fingerprint() for records in part]
+    key: list[object] = [part[0].first]
     for chunk, (name, field) in itertools.product(part, spec.fields.items()):
-        sources = (
-            ()
-            if isinstance(field, AnswerMask)
-            else (*getattr(field, "prompt", ()), spec.source(name))
-        )
-        for source in sources:
-            buffer = io.BytesIO()
-            pickler = pickle.Pickler(buffer, 5)
-            pickler.fast = True  # equal values give equal bytes, whichever objects they share
+        if isinstance(field, AnswerMask):
+            continue
+        for source in (*getattr(field, "prompt", ()), spec.source(name)):
             try:
-                pickler.dump(fetch(chunk, source, name))
+                key.append(value_key(fetch(chunk, source, name)))
             except Exception:
                 encode_chunk(spec, chunk)  # says what is wrong with the values
                 raise
-            checksum.update(buffer.getbuffer())
-    return checksum.hexdigest()
+    return key
+
+
+def schema_key(spec: Spec) -> str:
+    """What stands for ``spec``, with the code and the state of the user's tokenizers.
+
+    If one of them cannot be looked into, the key is new each time, so no shard is kept.
+    """
+    texts = [field for field in spec.fields.values() if isinstance(field, Text)]
+    own = [step for text in texts for step in splitters(text) if not isinstance(step, str | Words)]
+    try:
+        code = value_key(own, _CodePickler)
+    except Exception:
+        code = uuid.uuid4().hex
+    return digest([saving.to_content(spec), code])
+
+
+class _CodePickler(pickle.Pickler):
+    """Writes what functions, classes and modules hold, where a pickle has only their names."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._seen: dict[object, int] = {}
+
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, set | frozenset):  # their order differs from process to process
+            return sorted(value_key(item, _CodePickler) for item in value)
+        if isinstance(value, types.CodeType):
+            return value.co_code, value.co_consts, value.co_names
+        if isinstance(value, types.ModuleType):
+            file = getattr(value, "__file__", None)
+            return value.__name__, file and Path(file).read_bytes()
+        if isinstance(value, property):
+            return [value.fget]
+        if type(value) in _WRAPPERS:
+            return [value.__wrapped__]
+        if not isinstance(value, types.FunctionType | type):
+            return None
+        if value in self._seen:
+            return self._seen[value]
+        if str(value.__module__).partition(".")[0] in sys.stdlib_module_names:
+            return value.__module__, value.__qualname__
+        self._seen[value] = len(self._seen)
+        if isinstance(value, type):
+            members = vars(value).items()
+            return value.__bases__, [(n, v) for n, v in members if n == "__call__" or n[:2] != "__"]
+        scope = value.__globals__
+        return (
+            (value.__code__, value.__defaults__, value.__kwdefaults__),
+            [cell.cell_contents for cell in value.__closure__ or ()],
+            [scope[name] for name in _names(value.__code__) if name in scope],
+        )
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    """The names that ``code`` and the functions inside it use."""
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _names(inner)
