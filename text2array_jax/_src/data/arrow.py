@@ -9,7 +9,7 @@ import numpy as np
 
 from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.extras import require
-from text2array_jax._src.core.ragged import Column, Ragged, row_of
+from text2array_jax._src.core.ragged import Column, Ragged, offsets_of, row_of
 from text2array_jax._src.core.samples import Array, is_instance
 from text2array_jax._src.data.columns import Concat, Utf8, scan
 from text2array_jax._src.data.traits import Traits, verified
@@ -20,26 +20,31 @@ _TRAITS = b"text2array_jax.traits.1"
 def from_table(table: Any) -> tuple[dict[str, Column], dict[str, Traits]]:
     """The columns of ``table``, and the traits that :func:`to_table` left in its metadata."""
     pa = require("pyarrow", "arrow")
-    if is_instance(table, "datasets", "Dataset"):
-        table = table.with_format("arrow")[:]
-    elif is_instance(table, "pandas", "DataFrame"):
-        table = pa.Table.from_pandas(table, preserve_index=False)
-    table = pa.table(table)
-    if len(set(table.column_names)) < table.num_columns:
-        raise ValueError(f"column names must differ (got {table.column_names}): rename them")
-    parts: dict[str, list[Column]] = {}
+    table = _as_table(pa, table)
+    columns: dict[str, Column] = {}
     for name, chunked in zip(table.column_names, table.columns, strict=True):
-        first = 0
-        for chunk in chunked.chunks or [pa.array([], chunked.type)]:
-            for leaf, column in _leaves(pa, chunk, name, (), first):
-                parts.setdefault(leaf, []).append(column)
+        first, leaves = 0, []
+        for chunk in chunked.chunks or [pa.nulls(0, chunked.type)]:
+            leaves.append(list(_leaves(pa, chunk, name, (), first)))
             first += len(chunk)
-    columns = {
-        name: own[0] if len(own) == 1 else Concat(tuple(own), own[0].blank())
-        for name, own in parts.items()
-    }
+        for pairs in zip(*leaves, strict=True):
+            (leaf, *_), parts = zip(*pairs, strict=True)
+            if leaf in columns:
+                raise ValueError(f"two columns give the field '{leaf}': rename one of them")
+            columns[leaf] = parts[0] if len(parts) == 1 else Concat(parts, parts[0].blank())
     noted = json.loads((table.schema.metadata or {}).get(_TRAITS, "{}"))
     return columns, verified(columns, {name: Traits(**own) for name, own in noted.items()})
+
+
+def _as_table(pa: Any, table: Any) -> Any:
+    if is_instance(table, "datasets", "Dataset"):
+        if table.format["type"] == "custom":  # only the transform knows the values
+            return pa.table(table[:])
+        shown = None if table.format["output_all_columns"] else table.format["columns"]
+        return table.with_format("arrow", shown)[:]
+    if is_instance(table, "pandas", "DataFrame"):
+        return pa.Table.from_pandas(table, preserve_index=False)
+    return pa.table(table)
 
 
 def _leaves(
@@ -53,7 +58,10 @@ def _leaves(
             f"field '{name}' of sample {first + row_of(offsets, at)} holds a null: remove such "
             "rows with table.drop_null(), or give them a value with pyarrow.compute.fill_null"
         )
-    if isinstance(array, pa.ExtensionArray):
+    if isinstance(kind, pa.FixedShapeTensorType):
+        levels = Ragged.from_dense(np.empty((len(array), *kind.shape), bool)).offsets
+        yield from _leaves(pa, array.storage.flatten(), name, (*offsets, *levels), first)
+    elif isinstance(array, pa.ExtensionArray):
         yield from _leaves(pa, array.storage, name, offsets, first)
     elif types.is_dictionary(kind):
         yield from _leaves(pa, array.dictionary_decode(), name, offsets, first)
@@ -63,6 +71,9 @@ def _leaves(
     elif types.is_list(kind) or types.is_large_list(kind):
         level = array.offsets.to_numpy() if len(array) else np.zeros(1, np.int32)
         yield from _leaves(pa, array.flatten(), name, (*offsets, _from_zero(level)), first)
+    elif types.is_list_view(kind) or types.is_large_list_view(kind):
+        level = offsets_of(array.sizes.to_numpy())
+        yield from _leaves(pa, array.flatten(), name, (*offsets, level), first)
     elif types.is_fixed_size_list(kind):
         level = np.arange(len(array) + 1) * kind.list_size
         yield from _leaves(pa, array.flatten(), name, (*offsets, level), first)
@@ -95,6 +106,9 @@ def _strings(pa: Any, array: Any, offsets: tuple[Array, ...]) -> Column:
 def to_table(columns: Mapping[str, Column], traits: Mapping[str, Traits]) -> Any:
     """A table of ``columns``, hidden ones included, with their traits as metadata."""
     pa = require("pyarrow", "arrow")
+    for name, column in columns.items():
+        if (dtype := column.blank().values.dtype).kind not in "biufO":
+            raise TypeError(f"field '{name}' holds {dtype}, which Arrow lacks: use float32")
     arrays = {
         name: pa.chunked_array([_array(pa, p) for p in ([c] if isinstance(c, Ragged) else scan(c))])
         for name, c in columns.items()
