@@ -6,12 +6,16 @@ from typing import Any, final
 
 import attrs
 import jax
+import jax.experimental
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
 
 from text2array_jax._src.batching.arrays import Arrays
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.samples import Array
+
+# Older releases of JAX have it among the experimental names.
+_enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 
 
 def _check(_: Any, __: Any, device: Any) -> None:
@@ -76,7 +80,7 @@ class Placement:
         default, x64 = jax.config.jax_default_device, jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
         def move(batch: Arrays, rows: int | None = None) -> Arrays:
-            with jax.default_device(default), jax.enable_x64(x64):
+            with jax.default_device(default), _enable_x64(x64):
                 return self.put(batch, rows)
 
         return move
@@ -90,8 +94,9 @@ class Placement:
         if not self.sharded:
             moved = jax.device_put(leaves, None if self.device is True else self.device)
         else:
-            for name in batch:
-                self._check_divisible(name, (rows or len(batch.index), *batch[name].shape[1:]))
+            for name, array in batch.items():
+                widths = array.shape[1:] if name in names else ()
+                self._check_divisible(name, (rows or len(batch.index), *widths))
             shardings: list[Any] = [self.for_rank(leaf.ndim) for leaf in leaves]
             if self.spans_processes:
                 shapes = [(rows or len(leaf), *leaf.shape[1:]) for leaf in leaves]
