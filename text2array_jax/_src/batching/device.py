@@ -8,18 +8,22 @@ import attrs
 import jax
 import jax.experimental
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec, Sharding, SingleDeviceSharding
+from jax.sharding import NamedSharding, PartitionSpec, Sharding
 
 from text2array_jax._src.batching.arrays import Arrays
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.samples import Array
 
-# Older releases of JAX have it among the experimental names.
+# Both had another name in older releases of JAX.
 _enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
+_on_device: Callable[[Any], Sharding] = (
+    getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
+)
 
 
 def _check(_: Any, __: Any, device: Any) -> None:
-    if not isinstance(device, bool | jax.Device | NamedSharding | SingleDeviceSharding):
+    single = isinstance(device, Sharding) and len(device.device_set) == 1
+    if not single and not isinstance(device, bool | jax.Device | NamedSharding):
         raise TypeError(
             f"device must be True, False, a jax.Device or a NamedSharding (got {device!r})"
         )
@@ -55,9 +59,7 @@ class Placement:
             return NamedSharding(self.device.mesh, spec, memory_kind=self.device.memory_kind)
         if isinstance(self.device, bool):
             return None
-        return (
-            self.device if isinstance(self.device, Sharding) else SingleDeviceSharding(self.device)
-        )
+        return self.device if isinstance(self.device, Sharding) else _on_device(self.device)
 
     def own_rows(self, rows: int) -> Array:
         """Which of a global batch's ``rows`` the devices of this process hold."""
