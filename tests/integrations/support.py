@@ -2,12 +2,15 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
+import pytest
 
 import text2array_jax as t2a
 
@@ -41,6 +44,26 @@ def assert_same_data(found, wanted):
 def in_batches(data, size):
     """The batches of a Dataset, made with no other library."""
     return [batch.to_array() for batch in t2a.BatchIterator(data, size)]
+
+
+@contextlib.contextmanager
+def importing_orbax():
+    """Orbax, which Grain imports too, names a class that new releases of JAX deprecate."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*SingleDeviceSharding", DeprecationWarning, "orbax")
+        yield
+
+
+@contextlib.contextmanager
+def deadline():
+    """Fail, where a library would wait for its workers without end."""
+    before = signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the workers do not answer"))
+    signal.alarm(TIMEOUT)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
+        signal.signal(signal.SIGALRM, before)
 
 
 @contextlib.contextmanager

@@ -2,12 +2,14 @@
 
 import functools
 
-import grain
 import pytest
 from absl import flags
 
 import text2array_jax as t2a
-from tests.integrations.support import assert_same_batches, in_batches
+from tests.integrations.support import assert_same_batches, deadline, importing_orbax, in_batches
+
+with importing_orbax():
+    import grain
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -27,7 +29,8 @@ def test_batches_are_those_of_the_dataset(data):
 def test_workers_keep_the_segments_of_packed_rows(stored):
     packed = t2a.pack(stored, 80)
     options = grain.MultiprocessingOptions(num_workers=2)
-    batches = list(batched(packed).to_iter_dataset().mp_prefetch(options))
+    with deadline():
+        batches = list(batched(packed).to_iter_dataset().mp_prefetch(options))
     assert_same_batches(batches, in_batches(packed, 4))
     assert batches[-1].segment_ids("words").max() > 1
 

@@ -160,6 +160,21 @@ def test_a_single_process_resumes_from_the_state_of_two(hosts, alone):
     assert [step(batch) for batch in alone] == hosts[0]["rows"]["steps"][STOP:]
 
 
+def test_the_prefetch_thread_follows_the_settings_of_its_caller():
+    last = jax.devices()[-1]
+    loader = t2a.DataLoader([{"ids": [1]}], 1)
+    with jax.default_device(last):
+        [batch] = loader
+    assert batch["ids"].devices() == {last}
+
+
+def test_a_device_and_its_sharding_are_the_same_place():
+    last = jax.devices()[-1]
+    for device in (last, jax.device_put(0, last).sharding):
+        loader = t2a.DataLoader([{"ids": [1]}], 1, device=device)
+        assert loader.abstract_batches()[0]["ids"].sharding == loader.peek()["ids"].sharding
+
+
 def test_strings_stay_on_the_host_whatever_their_length():
     samples = [{"ids": [1, 2], "words": ["a"]}, {"ids": [3], "words": ["b"]}]
     batch = t2a.collate(samples, device=over(jax.devices(), None, "a"))

@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from orbax.checkpoint import v1 as ocp
 
 import text2array_jax as t2a
-from tests.integrations.support import assert_same_batches, run
+from tests.integrations.support import assert_same_batches, importing_orbax, run
+
+with importing_orbax():
+    from orbax.checkpoint import v1 as ocp
 
 EPOCHS = 3
 

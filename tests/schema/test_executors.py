@@ -1,5 +1,6 @@
 """Fitting and encoding give the same here, in a process pool and on a Dask cluster."""
 
+import gc
 import gzip
 import json
 import multiprocessing
@@ -14,9 +15,14 @@ import pytest
 from distributed import Client, LocalCluster
 
 import text2array_jax as t2a
-from tests.integrations.support import assert_same_data
+from tests.integrations.support import assert_same_data, deadline
 from text2array_jax._src.schema import work
 
+# With no dashboard Dask still opens a status page on loopback, and warns if its port is taken.
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Port 8787 is already in use:UserWarning",
+    r"ignore:unclosed <socket.*laddr=\('0.0.0.0', 0\):ResourceWarning",
+)
 SAMPLES = [
     {"text": " ".join(sample["words"]), "tags": sample["tags"], "title": sample["words"][::-1][:2]}
     for sample in t2a.synthetic("zipf", 1500)
@@ -39,6 +45,12 @@ def _small_parts(monkeypatch):
     monkeypatch.setattr(work, "_HELD_WEIGHT", 1000)
 
 
+@pytest.fixture(autouse=True)
+def _deadline():
+    with deadline():
+        yield
+
+
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):
     """The samples in a file that is cut into ranges, an empty one and a compressed one."""
@@ -59,6 +71,7 @@ def serial():
 def client():
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(n_workers=2, processes=True, **options) as cluster, Client(cluster) as client:
+        gc.collect()  # the socket that found its port taken
         yield client
 
 

@@ -120,9 +120,9 @@ def test_small_files_share_shards(tmp_path):
 
 @kinds
 def test_memory_does_not_grow_with_the_corpus(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "SHARD_VALUES", 100_000)
+    monkeypatch.setattr(writing, "SHARD_VALUES", 10_000)
     monkeypatch.setattr(work, "_PARTS", 1)
-    sample = {"text": " ".join("abcdefghij" * 100)}
+    sample = {"text": " ".join(["abcdefghijklmno"] * 125)}
 
     def peak(size):
         passes = [source(kind, tmp_path, [sample] * size) for _ in range(2)]
