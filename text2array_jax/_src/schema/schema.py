@@ -13,7 +13,7 @@ import attrs
 from text2array_jax._src.batching.arrays import Arrays
 from text2array_jax._src.batching.batch import pad_columns
 from text2array_jax._src.core.chunks import Chunk, check_source, chunks
-from text2array_jax._src.core.files import PathLike, digest, load_document, save_document
+from text2array_jax._src.core.files import PathLike, load_document, save_document
 from text2array_jax._src.core.progress import progress
 from text2array_jax._src.core.samples import is_indexable, iterate
 from text2array_jax._src.data.dataset import Dataset
@@ -25,7 +25,7 @@ from text2array_jax._src.schema.encoding import Encoded, Notes, encode_chunk, wi
 from text2array_jax._src.schema.fields import Field
 from text2array_jax._src.schema.fitting import Tally, count, fitted
 from text2array_jax._src.schema.spec import Spec
-from text2array_jax._src.schema.writing import write_part
+from text2array_jax._src.schema.writing import schema_key, write_part
 from text2array_jax._src.tokens.vocab import Vocab
 
 Tick = Callable[[int], object]
@@ -148,9 +148,7 @@ class Schema:
         bar: Any,
     ) -> Dataset:
         target = Target.at(path)
-        job = functools.partial(
-            write_part, spec, digest(saving.to_content(_without_counts(spec))), target
-        )
+        job = functools.partial(write_part, spec, schema_key(_without_counts(spec)), target)
         results = work.run(job, parts, executor, bar, lambda shards: sum(n.read for _, n in shards))
         shards = [shard for result in results for shard in result]
         if not shards:
