@@ -68,6 +68,9 @@ def test_edits_show_in_to_array():
     assert reference.unpad(arrays, "ws") == [[1, 9], [1, 1], []]
     assert arrays["i"].tolist() == [5, 0.5, 3]
     assert data[5] == SAMPLES[5]
+    batch = list(t2a.BatchIterator(data, 3))[1]
+    batch[0] = dict(batch[0])
+    assert batch.to_array().index.tolist() == [3, 4, 5]
 
 
 def test_a_lazy_view_gives_two_full_epochs():
@@ -181,10 +184,25 @@ def test_drop_last():
         assert [len(batch) for batch in batches] == [3] * len(batches)
 
 
-def test_a_bucket_smaller_than_a_batch_is_still_trained_on():
+@pytest.mark.parametrize("shuffle_bucket", [True, False])
+def test_a_bucket_smaller_than_a_batch_is_still_trained_on(shuffle_bucket):
     samples = [*SAMPLES, {"i": 40, "ws": [1] * 9}]
-    batches = t2a.BucketIterator(samples, length, 4, True, seed=0, drop_last=True)
+    source = samples if shuffle_bucket else t2a.ShuffleIterator(samples, seed=0)
+    order = {"sort_bucket": not shuffle_bucket, "sort_bucket_by": length}
+    batches = t2a.BucketIterator(source, length, 4, shuffle_bucket, seed=0, drop_last=True, **order)
     assert set().union(*(m for _ in range(6) for m in members(batches))) == set(range(41))
+
+
+def test_setting_the_epoch_resumes_nested_iterators():
+    def make(epoch):
+        inner = t2a.ShuffleIterator(SAMPLES, seed=0)
+        outer = t2a.BucketIterator(inner, length, 4, shuffle_batches=True, seed=0)
+        if epoch:
+            inner.epoch = outer.epoch = epoch
+        return outer
+
+    unbroken = make(0)
+    assert [list(unbroken) for _ in range(3)][2] == list(make(2))
 
 
 @pytest.mark.parametrize(

@@ -244,6 +244,24 @@ def test_pad_options_reach_fields_of_equal_length():
     assert loader.report().truncated["ts"] == sum(len(s["ws"]) > 8 for s in SAMPLES)
 
 
+@pytest.mark.parametrize("overflow", ["truncate_left", "error"])
+def test_only_the_first_axis_is_taken_from_another_field(overflow):
+    pad = {
+        "w": t2a.Pad(max_len=3 if overflow == "error" else 2, overflow=overflow),
+        "c": t2a.Pad(max_len=(None, 1)),
+    }
+    batch = host([{"w": [1, 3, 5], "c": [[1, 2], [3, 4], [5, 6]]}], 1, pad=pad).peek()
+    assert batch["c"][..., 0].tolist() == batch["w"].tolist()
+    assert batch["w"][0, -1] == 5
+
+
+def test_given_shapes_hold_where_fields_happen_to_be_alike():
+    train = host([{"src": [1] * 3, "tgt": [1] * 6}], 1)
+    batch = host([{"src": [1], "tgt": [1]}], 1, shapes=train.shapes).peek()
+    assert [shape(batch)] == train.shapes
+    assert jax.tree.structure(batch) == jax.tree.structure(train.peek())
+
+
 @pytest.mark.parametrize("options", [{}, {"bucket_by": "ws"}, {"shuffle": True}])
 def test_an_evaluation_loader_takes_the_training_shapes(options):
     train = host(SAMPLES, 4, shuffle=True, max_shapes=3, pad_last=True)
@@ -262,9 +280,10 @@ def test_collect(side):
     assert [r["ts"].tolist() for r in results] == [s["ts"] for s in SAMPLES]
     assert [[w.tolist() for w in r["cs"]] for r in results] == [s["cs"] for s in SAMPLES]
     assert [r["y"] for r in results] == loader.collect(lambda b: b["label"]) == list(range(50))
+    assert loader.collect(lambda b: list(map(str, b.index.tolist()))) == list(map(str, range(50)))
     with pytest.raises(ValueError, match="one result per row"):
         loader.collect(lambda b: np.float32(0))
-    with pytest.raises(ValueError, match="name a field of that length"):
+    with pytest.raises(ValueError, match="name a field of that shape"):
         loader.collect(lambda b: np.zeros((8, 99)), like="ws")
     with pytest.raises(ValueError, match="one host's shard"):
         host(SAMPLES, 8, shard=(0, 2)).collect(len)
@@ -326,6 +345,7 @@ def test_reports_escape_field_names():
         ({"batch_size": 2, "max_tokens": 8}, "exactly one"),
         ({"max_tokens": 8}, "needs bucket_by"),
         ({"max_tokens": 8, "bucket_by": "ws"}, "sample 2"),
+        ({"batch_size": 2, "bucket_by": len}, "must name a field"),
         ({"batch_size": 0}, "at least 1"),
         ({"batch_size": 2.5}, "must be an integer"),
         ({"batch_size": 2, "bucket_by": "wz"}, "did you mean 'ws'"),

@@ -53,6 +53,12 @@ def test_an_empty_list_fits_any_depth(values, shape):
     assert pad(values)["f"].shape == shape
 
 
+def test_empty_lists_suit_any_options():
+    assert pad([[], []], pad={"f": t2a.Pad(length=(3, 4))})["f"].shape == (2, 3, 4)
+    assert pad([[], []], 0.5, rows=3)["f"].dtype == np.float64
+    assert pad([np.zeros(0, np.float32), []])["f"].dtype == np.float32
+
+
 def test_a_dataset_column_keeps_its_rank_and_dtype():
     data = t2a.Dataset.from_arrays(f=[np.ones((1, 2), np.float32), []])
     for batch in (t2a.collate(data[1:]), t2a.collate([data[1]])):
@@ -219,8 +225,9 @@ def test_overflow_error_names_the_sample():
 
 @pytest.mark.parametrize("options", [{"pad": {"g": t2a.Pad()}}, {"pad_with": {"g": 1}}])
 def test_options_for_an_unknown_field_warn(options):
-    with pytest.warns(UserWarning, match="'g'"):
+    with pytest.warns(UserWarning, match="'g'") as seen:
         pad([[1]], **options)
+    assert seen[0].filename == __file__
 
 
 @pytest.mark.parametrize(
@@ -228,6 +235,9 @@ def test_options_for_an_unknown_field_warn(options):
     [
         (lambda: t2a.Pad(max_len=0), "max_len must be at least 1"),
         (lambda: t2a.Pad(length=2.5), "length must be an integer"),
+        (lambda: t2a.Pad(dtype=str), "dtype must be a number"),
+        (lambda: pad([["a"]], {"f": t2a.Pad("_")}), "cannot hold the pad value"),
+        (lambda: pad([1]) | pad([1, 2]), "the same rows"),
         (lambda: t2a.Pad(side="top"), "side must be one of"),
         (lambda: pad([[1]], pad={"f": t2a.Pad(max_len=(1, 2))}), "1 ragged axis"),
         (lambda: pad([[1]], pad={"f": 0}), "must map field names to Pad"),

@@ -114,6 +114,7 @@ def test_overflow_is_counted(overflow, kept, truncated, skipped):
     [
         (lambda: t2a.pack(documents([2, 5]), 3, overflow="error"), "sample 1 has length 5"),
         (lambda: t2a.pack([{"a": [1] * 5, "b": [1]}], 3), "cannot be cut in step"),
+        (lambda: t2a.pack([{"a": [1] * 5, "b": [1]}], {"a": 3}), "cannot be cut in step"),
         (lambda: t2a.pack(t2a.pack(documents([2]), 3), 9), "packed rows"),
         (lambda: t2a.pack([{"a": 1}], 3), "needs a field of sequences"),
         (lambda: t2a.pack(documents([2]), {"id": 3}), "did you mean 'ids'"),
@@ -188,6 +189,16 @@ def test_windows_cover_each_document_and_know_their_place(sizes, length, drawn):
 def test_windows_repeat_other_sequences():
     cut = t2a.windows([{"context": [1, 2, 3], "question": [9]}], {"context": 2})
     assert [(w["context"], w["question"]) for w in cut] == [([1, 2], [9]), ([3], [9])]
+
+
+def test_a_length_of_none_keeps_a_field_whole():
+    cut = t2a.windows([{"context": [1, 2], "question": [8, 9]}], {"context": 1, "question": None})
+    assert [window["question"] for window in cut] == [[8, 9], [8, 9]]
+
+
+def test_mix_of_truncated_and_whole_rows():
+    parts = [t2a.pack(documents([5]), 3, overflow=how) for how in ("truncate", "split")]
+    assert t2a.mix(parts, [1, 2]).stats()["ids"].truncated == 1
 
 
 def test_mix():

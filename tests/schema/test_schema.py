@@ -1,7 +1,9 @@
+import decimal
 import functools
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tracemalloc
@@ -105,6 +107,7 @@ def test_shared_vocabularies(tmp_path):
         (Label(), ["b", "a ", "b"], [1, 0, 1], ["a", "b"]),
         (Label(), ["10", "9", "-1"], [2, 1, 0], ["-1", "9", "10"]),
         (Label(), [10, np.int8(9)], [1, 0], [9, 10]),
+        (Label(classes=[0.5, 1.5]), [1.5], [1], [0.5, 1.5]),
         (Label(), [True, False], [1, 0], [False, True]),
         (Label(classes=[1, 0]), ["0", 1, 0.0], [1, 0, 1], [1, 0]),
         (Label(), [["O", "B"], []], [[1, 0], []], ["B", "O"]),
@@ -123,6 +126,7 @@ def test_classes(field, values, ids, classes):
         (["1,5", "0,125", "2,500"], [1.5, 0.125, 2.5]),
         (["1.234,5", "1 234,5", "1\u202f000"], [1234.5, 1234.5, 1000]),
         (["1,234.5", "1,000", "1,234,567"], [1234.5, 1000, 1234567]),
+        ([decimal.Decimal("1.5"), decimal.Decimal(2)], [1.5, 2]),
         (["1.250", "2"], [1.25, 2]),
         ([["1,5"], []], [[1.5], []]),
     ],
@@ -137,11 +141,23 @@ def test_a_decimal_mark_settles_doubt():
     assert column(Number(dtype=bool), ["TRUE", "0"]) == [True, False]
 
 
+def test_a_decimal_mark_holds_for_the_whole_source_and_for_serving():
+    whole = [{"x": "7"}] * 100
+    for ends in (["1.234", "2,5"], ["2,5", "1.234"]):
+        with pytest.raises(ValueError, match=r"'1.234', which may be"):
+            Schema(x=Number()).encode([{"x": ends[0]}, *whole, {"x": ends[1]}])
+    assert column(Number(), ["1,250", *["7"] * 100, "2,5"])[0] == 1.25
+    assert Schema(x=Number()).fit([{"x": "2,5"}])([{"x": "1,250"}])["x"] == 1.25
+
+
 @pytest.mark.parametrize(
     ("field", "values", "message"),
     [
         (Number(), ["1", "1,234"], "may be 1234 or 1.234.*decimal="),
         (Number(), ["1,5", "1.234"], "may be"),
+        (Number(dtype="int32"), ["1", "45.000"], "may be 45.0 or 45000"),
+        (Number(), ["1", "1e400"], "not a number"),
+        (Label(), ["a", " "], "empty label"),
         (Number(), ["1", ""], "not a number"),
         (Number(), ["1", "1_0"], "not a number"),
         (Number(), [1, None], "None"),
@@ -179,6 +195,9 @@ def test_errors_name_the_file_and_line(tmp_path):
         (lambda: Schema(a=Text(share="b"), b=Text(share="a")), "back to itself"),
         (lambda: Schema(a=Text(share="b"), b=Label()), "cannot share"),
         (lambda: Schema(a=Text(), m=AnswerMask("a")), "prompt="),
+        (lambda: Schema(a=Text(), b=Text(share="a", unk=None)), "set unk= on 'a'"),
+        (lambda: Schema(a=Text(side="left"), b=Text(side="right", aligned_with="a")), "one side"),
+        (lambda: Schema(x=Text(specials="unk")).fit([{"x": "a"}]), "name of a role"),
         (lambda: Text(tokenizer="word"), "must be one of"),
         (lambda: Text(tokenizer=(t2a.Hashed(9), "chars")), "must be the last"),
         (lambda: Text(tokenizer=t2a.Hashed(9), min_count=2), "leave them out"),
@@ -253,10 +272,28 @@ def test_prompt_and_answer():
 
 def test_answers_that_were_truncated_away_are_reported():
     schema = prompted(max_len=5)
-    with pytest.warns(UserWarning, match="whole answer from 1 samples, first sample 1"):
+    with pytest.warns(UserWarning, match="answer in 1 samples, first sample 1"):
         data = schema.encode(QUESTIONS)
     assert answers(schema, data) == [["c"], [], ["d", "</s>"]]
-    assert data.stats()["loss"].unanswered == 1
+    for same in (data, t2a.pack(data, 20), t2a.windows(data, 2)):
+        assert same.stats()["loss"].unanswered == 1
+    assert t2a.pack(data, 3, overflow="truncate").stats()["loss"].unanswered == 2
+    with pytest.warns(UserWarning, match="no room for the answer"):
+        schema([{"q": "a b c d a b"}])
+
+
+@pytest.mark.parametrize("tokenizer", ["bytes", "chars"])
+def test_a_separator_may_be_an_ordinary_token(tokenizer):
+    samples = [{"q": "a", "a": "b\nc"}]
+    schema = Schema(x=Text("a", prompt="q", sep="\n", tokenizer=tokenizer)).fit(samples)
+    assert schema.decode("x", schema(samples)["x"], join=True) == ["a\nb\nc"]
+
+
+def test_aligned_fields_share_a_side_and_word_starts_outlive_the_labels():
+    samples = [{"x": "a b", "t": ["u", "v"]}, {"x": "a", "t": ["u"]}]
+    schema = Schema(t=Label(), x=Text(bos="<s>", side="left", aligned_with="t")).fit(samples)
+    assert schema(samples).mask("t").tolist() == [[1, 1], [0, 1]]
+    assert schema([{"x": "a b"}, {"x": "a"}]).word_starts("x").tolist() == [[1, 2], [0, 2]]
 
 
 def test_nested_instruction_records(corpora):
@@ -349,6 +386,15 @@ def test_a_callable_is_stored_by_name(tmp_path):
         assert list(Schema.load(tmp_path / "s", tokenizers={name: pipes}).encode(SAVED)) == list(
             schema.encode(SAVED)
         )
+
+
+def test_callables_of_one_name_are_told_apart(tmp_path):
+    steps = {"a": re.compile(r"\w+").findall, "b.0": re.compile(r"\S+").findall, "b.1": list}
+    fields = {"a": Text("x", tokenizer=steps["a"]), "b": Text("x", tokenizer=(steps["b.0"], list))}
+    Schema(fields).fit(SAVED).save(tmp_path / "s")
+    with pytest.raises(ValueError, match=r"tokenizers=\{'a'"):
+        Schema.load(tmp_path / "s", tokenizers={"findall": steps["a"]})
+    assert Schema.load(tmp_path / "s", tokenizers=steps).fields == fields
 
 
 def allocated(make):

@@ -93,6 +93,15 @@ def test_the_models_own_special_ids():
         t2a.Schema(x=t2a.Text(tokenizer=subwords(GPT2), eos="</s>")).size("x")
 
 
+def test_options_and_text_that_a_model_cannot_take():
+    start = t2a.Schema(x=t2a.Text(tokenizer=subwords("google-t5/t5-small"), bos="<pad>"))
+    assert start([{"x": ""}])["x"].tolist() == [[0, 1]]
+    with pytest.raises(ValueError, match=r"field 'x' of sample 1.*surrogate"):
+        start([{"x": "a"}, {"x": "a\ud800"}])
+    with pytest.raises(ValueError, match="leave unk out"):
+        t2a.Text(tokenizer=subwords(BERT), unk=None)
+
+
 def test_sources_of_a_tokenizer_and_saving(tmp_path):
     samples = [{"x": "Unpadded words " * 300}]
     wanted = peer(BERT).encode(samples[0]["x"]).ids

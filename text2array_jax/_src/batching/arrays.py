@@ -175,9 +175,15 @@ class Arrays(dict[str, Any]):
 
     def update(self, other: Any = (), /, **named: Any) -> None:
         """As for a dict. The fields of other :class:`Arrays` bring their lengths along."""
+        padded = isinstance(other, Arrays) and other._extras
+        if padded and self._extras and self.index.shape != other.index.shape:
+            raise ValueError(
+                f"only Arrays of the same rows can be joined (got {self.index.shape} and "
+                f"{other.index.shape}): pad both with the same rows="
+            )
         for name, value in dict(other, **named).items():
             self[name] = value
-        if isinstance(other, Arrays) and other._extras:
+        if padded:
             by = 0 if other._extras is self._extras else len(self._extras)
             theirs = {n: own for n, own in other._layouts.items() if n in other and n not in named}
             self._layouts = {**self._layouts, **{n: own.moved(by) for n, own in theirs.items()}}

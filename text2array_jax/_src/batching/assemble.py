@@ -98,7 +98,7 @@ class _Job:
         same = column.offsets[0].tobytes(), first, rule.side, given
         if same not in self._first_axes:
             self._first_axes[same] = self._descend(self.top, name, column, rule, 0)
-        key = (group, first, rule.side, first.cap and rule.overflow) if group else (name, 0)
+        key = (group, first, rule.side) if group else (name, 0)
         levels = [_Level(*self._first_axes[same], key)]
         for axis in range(1, column.depth):
             below = self._descend(levels[-1].slots, name, column, rule, axis)

@@ -9,7 +9,7 @@ import numpy as np
 from text2array_jax._src.batching.arrays import Arrays
 from text2array_jax._src.batching.assemble import Frame, assemble
 from text2array_jax._src.batching.device import Placement
-from text2array_jax._src.batching.rules import settle
+from text2array_jax._src.batching.rules import checked, completed, settle
 from text2array_jax._src.core.checks import whole
 from text2array_jax._src.core.chunks import Chunk, check_source
 from text2array_jax._src.core.pad import Pad
@@ -67,6 +67,15 @@ class Batch(UserList[Sample]):
         vars(copied).update(self.__getstate__(), data=self.data[:])
         return copied
 
+    def _index(self) -> Array:
+        """Each sample's index in its Dataset if all are known, else its row number."""
+        if self._lazy and len(self._lazy[1]) == len(self.data):  # a replacement takes its place
+            pairs = zip(self.data, self._lazy[1], strict=True)
+            return np.array([row.index if isinstance(row, Row) else at for row, at in pairs])
+        if all(isinstance(row, Row) for row in self.data):
+            return np.array([row.index for row in self.data])  # type: ignore[attr-defined]
+        return np.arange(len(self.data))
+
     def to_array(
         self,
         pad_with: Any = None,
@@ -95,9 +104,7 @@ class Batch(UserList[Sample]):
             columns, traits = data._take(index), data._traits
         else:
             columns, traits = columns_of(Chunk(self.data), max_bytes)
-            index = np.arange(len(self))
-            if isinstance(self.data[0], Row):
-                index = np.array([getattr(row, "index", i) for i, row in enumerate(self.data)])
+            index = self._index()
         options = {"pad": pad, "rows": rows, "device": device, "max_bytes": max_bytes}
         return pad_columns(columns, traits, index, pad_with, **options)
 
@@ -115,6 +122,11 @@ def pad_columns(
 ) -> Arrays:
     """One batch from the ``columns`` of the samples ``index``."""
     size = len(index) if rows is None else whole("rows", rows, len(index))
+    pad, max_bytes = checked(pad), whole("max_bytes", max_bytes)
+    for name, column in columns.items():
+        if not len(column.values):
+            fill = pad_with.get(name) if hasattr(pad_with, "keys") else pad_with
+            columns[name] = completed(column, pad.get(name), fill)
     rules = settle(columns, traits, pad, pad_with, filler=rows is not None)
     [batch] = assemble(columns, rules, Frame(index, [len(index)], [size]), max_bytes)
     return batch if device is False else Placement(device).put(batch)

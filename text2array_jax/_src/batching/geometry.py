@@ -1,8 +1,7 @@
 """A Dataset's fields as the axes that a plan works on, and a plan's boxes as shapes."""
 
-import warnings
 from collections.abc import Mapping, Sequence
-from typing import final
+from typing import Any, final
 
 import attrs
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from text2array_jax._src.batching.limits import is_too_large, refuse_overflow, too_large
 from text2array_jax._src.batching.options import Options
 from text2array_jax._src.batching.rules import Rule, settle
-from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.samples import Array, numbered, sample_number
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.groups import equal_lengths
@@ -31,25 +30,36 @@ class Geometry:
 
     @classmethod
     def of(cls, data: Dataset, options: Options) -> "Geometry":
-        """Axes on which every sample needs the same size are one axis."""
+        """Axes on which every sample needs the same size are one, unless given shapes differ."""
+
+        def given(name: str, axis: int) -> Any:
+            return [tuple(own.get(name, ()))[axis + 1 : axis + 2] for own in options.shapes or ()]
+
         traits = dict(data._traits)
         lengths: dict[str, Array] = {}
+        leaders = {}
         for names, sizes in equal_lengths(data):
-            traits |= {name: attrs.evolve(traits[name], group=names[0]) for name in names}
-            lengths |= dict.fromkeys(names, sizes)
+            for name in names:
+                alike = (n for n in names if traits[name].hidden or given(n, 0) == given(name, 0))
+                leaders[name], lengths[name] = next(alike), sizes
+                traits[name] = attrs.evolve(traits[name], group=leaders[name])
         blanks = {name: column.blank() for name, column in data._columns.items()}
         rules = settle(blanks, traits, options.pad)
         axes: list[Array] = []
+        kinds: list[Any] = []
         axes_of = {}
         for name, rule in rules.items():
-            extents = _extents(data, name, rule, lengths.get(name))
             own = []
-            for axis, longest in zip(rule.axes, extents.T, strict=True):
-                needs = np.ascontiguousarray(axis.width(longest), np.int32)
-                same = (at for at, other in enumerate(axes) if np.array_equal(needs, other))
+            for at, longest in enumerate(_extents(data, name, rule, lengths.get(name)).T):
+                needs = np.ascontiguousarray(rule.axes[at].width(longest), np.int32)
+                kind = given(name if at else leaders[name], at)
+                same = (
+                    i for i, a in enumerate(axes) if kinds[i] == kind and np.array_equal(needs, a)
+                )
                 own.append(next(same, len(axes)))
                 if own[-1] == len(axes):
                     axes.append(needs)
+                    kinds.append(kind)
             axes_of[name] = tuple(own)
         return cls(data, rules, axes_of, axes)
 
@@ -70,10 +80,9 @@ class Geometry:
             plan = bucketed_plan(size, self.axes, cost, options.shuffle, options.drop_last, limit)
         if isinstance(limit, np.ndarray) and plan.boxes is not None:
             for box in plan.boxes[~holds(limit, plan.boxes).any(axis=1)]:
-                warnings.warn(
+                warn(
                     f"the given shapes do not hold all of this data, so {self.widths(box)} is "
-                    "added: nothing is cut, and a jitted function compiles once more",
-                    stacklevel=3,
+                    "added: nothing is cut, and a jitted function compiles once more"
                 )
         return plan
 
@@ -110,7 +119,7 @@ class Geometry:
         boxes = np.full((len(shapes), len(self.axes)), -1, np.int64)
         for box, shape in zip(boxes, shapes, strict=True):
             for name in self.data.fields:
-                given = shape.get(name) if isinstance(shape, Mapping) else None
+                given = shape.get(name)
                 if self.axes_of[name] and len(given or ()) != 1 + len(self.axes_of[name]):
                     raise ValueError(
                         f"each of shapes must give field '{name}' a shape with "
@@ -127,9 +136,8 @@ def _extents(data: Dataset, name: str, rule: Rule, lengths: Array | None) -> Arr
     column = data._columns[name]
     if lengths is None:
         return np.zeros((len(data), 0), np.int32)
-    extents = lengths[:, None] if len(rule.axes) == 1 else column.measure(Ragged.extents)
-    if rule.overflow == "error":
+    deep = len(rule.axes) > 1
+    extents = column.measure(lambda part: rule.cut(part).extents()) if deep else lengths[:, None]
+    if any(axis.overflow == "error" for axis in rule.axes):
         refuse_overflow(name, rule, extents, sample_number)
-    elif any(rule.caps[:-1]):
-        extents = column.measure(lambda part: rule.cut(part).extents())
     return extents

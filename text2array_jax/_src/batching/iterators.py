@@ -2,13 +2,12 @@
 
 import itertools
 import random
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 from text2array_jax._src.batching.batch import Batch
 from text2array_jax._src.batching.sources import Source
-from text2array_jax._src.core.checks import optional_whole, whole
+from text2array_jax._src.core.checks import optional_whole, warn, whole
 from text2array_jax._src.core.samples import Sample, batched
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.plans.order import SeededRandom, noisy_order, through_buffer
@@ -71,7 +70,8 @@ class BatchIterator(_Batching, Iterable[Batch], Sized):
     Args:
         samples: Any iterable, or an object with ``__len__`` and ``__getitem__``.
         batch_size: The most samples in a batch. With ``max_tokens``, it limits only if passed.
-        drop_last: Drop a last batch that is not full.
+        drop_last: Drop a last batch that is not full. After a keyed shuffle, that batch tends to
+            hold the largest keys.
         max_tokens: The most that rows x the longest sequence may be.
 
     Example:
@@ -198,8 +198,8 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         sort_bucket_by: The key of that sort.
         seed: As for :class:`ShuffleIterator`.
         shuffle_batches: Shuffle the order of the batches on every pass.
-        drop_last: Drop each bucket's short batch. If samples are shuffled, a bucket smaller
-            than a batch joins its neighbour, so that it is not dropped from every epoch.
+        drop_last: Drop each bucket's short batch. With ``shuffle_bucket`` or a shuffled source,
+            other samples go in each epoch, and a bucket smaller than a batch joins its neighbour.
         max_tokens: The most that rows x the longest sequence may be.
 
     Example:
@@ -227,14 +227,14 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         self._start(rng, seed)
         if shuffle_bucket and sort_bucket:
             message = "Both shuffle_bucket and sort_bucket is True; sort_bucket will have no effect"
-            warnings.warn(message, stacklevel=2)
+            warn(message)
         elif sort_bucket and sort_bucket_by is None:
             raise ValueError(
                 "sort_bucket needs a key, as samples have no order: pass sort_bucket_by"
             )
         self._key, self._sort_key = key, sort_bucket_by if sort_bucket else None
         self._shuffle_bucket, self._shuffle_batches = shuffle_bucket, shuffle_batches
-        self._buckets, self._used = self._read(), False
+        self._buckets = self._read()
 
     @property
     def _new_members(self) -> bool:
@@ -246,28 +246,31 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
 
     def _read(self) -> list[list[Any]]:
         handles = list(self._source.handles())
-        buckets: dict[Any, list[Any]] = {}
-        for key, handle in zip(self._source.keys(self._key, handles), handles, strict=True):
-            buckets.setdefault(key, []).append(handle)
-        found = self._joined(buckets) if self._drop_last and self._new_members else buckets.values()
+        by_key: dict[Any, list[int]] = {}
+        for at, key in enumerate(self._source.keys(self._key, handles)):
+            by_key.setdefault(key, []).append(at)
+        rotating = self._drop_last and self._new_members
+        places = self._joined(by_key, handles) if rotating else by_key.values()
+        buckets = [[handles[at] for at in own] for own in places]
         if self._sort_key is None:
-            return list(found)
-        keyed = [(bucket, self._source.keys(self._sort_key, bucket)) for bucket in found]
+            return buckets
+        if rotating and not self._shuffle_bucket:  # drop first, or the sort decides who goes
+            buckets = [list(itertools.chain(*self._cut(bucket))) for bucket in buckets]
+        keyed = [(bucket, self._source.keys(self._sort_key, bucket)) for bucket in buckets]
         return [[b[i] for i in sorted(range(len(b)), key=keys.__getitem__)] for b, keys in keyed]
 
-    def _joined(self, buckets: dict[Any, list[Any]]) -> list[list[Any]]:
-        """The buckets by key, each with at least one full batch."""
+    def _joined(self, by_key: dict[Any, list[int]], handles: list[Any]) -> list[list[int]]:
+        """The buckets by key, joined until each has a full batch, and in the source's order."""
         try:
-            keys = sorted(buckets)
+            keys = sorted(by_key)
         except TypeError:
-            keys = list(buckets)
-        joined: list[list[Any]] = [[]]
+            keys = list(by_key)
+        joined: list[list[int]] = [[]]
         for key in keys:
-            joined[-1] += buckets[key]
-            if any(self._cut(joined[-1])):
+            joined[-1] += by_key[key]
+            if any(self._cut(handles[at] for at in joined[-1])):
                 joined.append([])
-        rest = joined.pop()
-        return [*joined[:-1], joined[-1] + rest] if joined else [rest]
+        return [sorted(own) for own in (*joined[:-2], [at for own in joined[-2:] for at in own])]
 
     def __len__(self) -> int:
         if self._max_tokens is None:
@@ -277,9 +280,9 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         return sum(1 for bucket in self._buckets for _ in self._cut(bucket))
 
     def __iter__(self) -> Iterator[Batch]:
-        if self._used and self._source.reshuffles:
+        if self.epoch and self._source.reshuffles:
             self._buckets = self._read()
-        self._used, rng = True, self._next_rng()
+        rng = self._next_rng()
         batches: Iterable[list[Any]] = self._batches(rng)
         if self._shuffle_batches:
             batches = list(batches)

@@ -12,13 +12,12 @@ from text2array_jax._src.core.samples import Array, Where
 
 
 def refuse_overflow(name: str, rule: Rule, extents: Array, where: Where) -> None:
-    """Raise for the first sample whose ``extents`` are over a cap."""
-    over = np.argwhere(extents > [cap or np.inf for cap in rule.caps])
-    if len(over):
-        row, axis = over[0].tolist()
+    """Raise for the first sample whose ``extents`` are over a cap that may not truncate."""
+    caps = [axis.cap if axis.overflow == "error" else np.inf for axis in rule.axes]
+    for row, axis in np.argwhere(extents > np.array(caps))[:1].tolist():
         raise ValueError(
             f"field '{name}' of {where(row)} has length {extents[row, axis]} on axis {axis + 1}, "
-            f'more than {rule.caps[axis]}: raise max_len or length, or set overflow="truncate"'
+            f'more than {caps[axis]}: raise max_len or length, or set overflow="truncate"'
         )
 
 
@@ -32,9 +31,9 @@ def capped(
     out = dict(columns)
     for name in sorted(dict.fromkeys(limited), key=lambda name: rules[name].traits.starts is None):
         rule, column = rules[name], out[name]
-        if rule.overflow == "error":
-            refuse_overflow(name, rule, column.extents(), where)
         out[name] = rule.cut(column)
+        if any(axis.overflow == "error" for axis in rule.axes):
+            refuse_overflow(name, rule, out[name].extents(), where)
         if rule.traits.starts and out[name] is not column:
             _drop_words(out, rules, name, column.lengths())
     return out
@@ -47,7 +46,7 @@ def _drop_words(
     assert rule.traits.starts
     starts, group = out[rule.traits.starts], rules[rule.traits.starts].traits.group
     kept, counts = out[name].lengths(), starts.lengths()
-    gone = (before - kept) * (rule.overflow == "truncate_left")
+    gone = (before - kept) * (rule.axes[0].overflow == "truncate_left")
     moved = (starts.values - gone.repeat(counts)).astype(np.int32)
     out[rule.traits.starts] = Ragged(moved, starts.offsets)
     first = run_sum(moved < 0, starts.offsets[0])

@@ -175,9 +175,9 @@ class DataLoader:
     def collect(self, fn: Callable[[Arrays], Any], *, like: str | None = None) -> list[Any]:
         """Run ``fn`` on every batch, and give one result per sample in the data's order.
 
-        ``fn`` returns an array, or a pytree of arrays, with one row per sample. Each row comes
-        back as NumPy, cut to the lengths of the field ``like``. Nothing is shuffled or dropped,
-        and the loader's state does not change.
+        ``fn`` returns an array or a list with one entry per row, or a tuple or dict of these.
+        Each row comes back as NumPy, cut to the lengths of the field ``like`` on all axes that
+        both have. Nothing is shuffled or dropped, and the loader's state does not change.
         """
         feed = self._feed
         if feed.partial:

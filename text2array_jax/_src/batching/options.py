@@ -5,11 +5,14 @@ from typing import Any, final
 
 import attrs
 
+from text2array_jax._src.batching.rules import checked
 from text2array_jax._src.core.checks import whole, whole_field
 from text2array_jax._src.core.pad import Pad
 
 
 def _names(value: str | Sequence[str] | None) -> tuple[str, ...]:
+    if callable(value):
+        raise TypeError(f"bucket_by must name a field or several, as in 'words' (got {value!r})")
     return (value,) if isinstance(value, str) else tuple(value or ())
 
 
@@ -37,18 +40,20 @@ class Options:
     max_shapes: int | None = whole_field("max_shapes", optional=True)
     drop_last: bool = attrs.field(converter=bool)
     pad_last: bool = attrs.field(converter=bool)
-    pad: Mapping[str, Pad] | None
+    pad: Mapping[str, Pad] = attrs.field(converter=checked)
     shard: tuple[int, int] | None = attrs.field(converter=_shard)
     device: Any
     prefetch: int = whole_field("prefetch", 0)
     shapes: Sequence[Mapping[str, Sequence[int]]] | None
-    max_bytes: int
+    max_bytes: int = whole_field("max_bytes")
 
     def __attrs_post_init__(self) -> None:
         if (self.batch_size is None) == (self.max_tokens is None):
             raise ValueError("give exactly one of batch_size and max_tokens")
         if self.max_tokens is not None and not self.bucket_by:
             raise ValueError("max_tokens needs bucket_by, the field whose tokens it counts")
+        if not all(isinstance(shape, Mapping) for shape in self.shapes or ()):
+            raise TypeError(f"shapes must be another loader's shapes (got {self.shapes!r:.80})")
         if self.drop_last and self.pad_last:
             raise ValueError(
                 "a short batch is dropped or filled: give drop_last or pad_last, not both"

@@ -13,32 +13,29 @@ from text2array_jax._src.core.samples import Array
 def per_sample(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int, Any]]:
     """Each real row's index and its part of ``result``, cut to the lengths of ``like``.
 
-    ``batch`` is on the host. ``result`` is an array or a pytree of arrays.
+    ``batch`` is on the host. An array is cut on as many axes as both it and the field have, so
+    what is cut never depends on sizes that happen to match. A list holds one entry per row.
     """
-    leaves, structure = jax.tree.flatten(dict(result) if isinstance(result, Arrays) else result)
-    arrays = [np.asarray(leaf) for leaf in leaves]
+    tree = dict(result) if isinstance(result, Arrays) else result
+    leaves, structure = jax.tree.flatten(tree, lambda node: isinstance(node, list))
     layout = None if like is None else batch._layout(like)
     lengths = [batch._extras[at] for at in layout.lengths] if layout else []
-    wanted = batch.index.shape if like is None else batch[like].shape
-    depths = []
-    for array in arrays:
-        # The axes that it shares with the field: a result per word is cut like its characters.
-        depth = sum(array.shape[:n] == wanted[:n] for n in range(1, len(wanted) + 1)) - 1
-        if depth < min(len(wanted), max(array.ndim, 1), 2) - 1:
-            fix = (
-                "return one result per row" if depth < 0 else "name a field of that length as like"
-            )
-            raise ValueError(
-                f"the function gave an array of shape {array.shape} for a batch of shape "
-                f"{wanted[:2]}: {fix}"
-            )
-        depths.append(depth)
+    wanted = batch[like].shape if like is not None else batch.index.shape
+    arrays = [
+        leaf if isinstance(leaf, list) and not lengths else np.asarray(leaf) for leaf in leaves
+    ]
+    shapes = [(len(array),) if isinstance(array, list) else array.shape for array in arrays]
+    for shape in shapes:
+        if not shape or shape[: len(wanted)] != wanted[: len(shape)]:
+            rows = shape[:1] == wanted[:1]
+            fix = "name a field of that shape as like" if rows else "return one result per row"
+            raise ValueError(f"the function gave the shape {shape} for a batch of {wanted}: {fix}")
     left = layout is not None and layout.side == "left"
     for row, index in enumerate(batch.index.tolist()):
         if index >= 0:
             own = [sizes[row] for sizes in lengths]
             parts = [
-                _cut(a[row], own[:depth], left) for a, depth in zip(arrays, depths, strict=True)
+                _cut(a[row], own[: len(s) - 1], left) for a, s in zip(arrays, shapes, strict=True)
             ]
             yield index, jax.tree.unflatten(structure, parts)
 

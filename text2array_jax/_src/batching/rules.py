@@ -1,16 +1,14 @@
 """Settling how each column is padded, from the options and from what the column remembers."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import DefaultStr, suggest
+from text2array_jax._src.core.checks import DefaultStr, suggest, warn
 from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.pad import Pad, per_axis
-from text2array_jax._src.core.ragged import Caps, Ragged
+from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.data.traits import Traits
 
 _SIZES = ("max_len", "length", "multiple_of")
@@ -20,9 +18,11 @@ _NO_PAD = Pad()
 class Axis(NamedTuple):
     """The limits of one ragged axis."""
 
-    cap: int | None
-    length: int | None
-    multiple: int | None
+    cap: int | None = None
+    length: int | None = None
+    multiple: int | None = None
+    #: What happens to a list over the cap; None if there is no cap.
+    overflow: str | None = None
 
     def width(self, longest: Any) -> Any:
         """The padded size for lists up to ``longest``, which is an int or an array."""
@@ -33,7 +33,7 @@ class Axis(NamedTuple):
         return np.minimum(longest, self.cap) if self.cap else longest
 
 
-_FREE = Axis(None, None, None)
+_FREE = Axis()
 
 
 class Rule(NamedTuple):
@@ -41,130 +41,96 @@ class Rule(NamedTuple):
 
     traits: Traits
     axes: tuple[Axis, ...]
-    overflow: str
     side: str
     #: The pad value. None is the zero of the dtype.
     fill: Any
     dtype: np.dtype[Any]
 
-    @property
-    def caps(self) -> Caps:
-        """The most entries that each axis keeps."""
-        return tuple([axis.cap for axis in self.axes])
-
     def cut(self, column: Ragged) -> Ragged:
-        """``column``, which may have fewer axes, within the caps."""
-        return column.cut(self.caps[: column.depth], self.overflow == "truncate_left")
+        """``column``, which may have fewer axes, within the caps that truncate."""
+        for at, axis in enumerate(self.axes[: column.depth]):
+            if axis.cap and axis.overflow != "error":
+                column = column.cut((*[None] * at, axis.cap), axis.overflow == "truncate_left")
+        return column
+
+
+def checked(pad: Any) -> Mapping[str, Pad]:
+    """The ``pad`` argument, with None as no entries."""
+    pad = {} if pad is None else pad
+    if not hasattr(pad, "values") or not all(isinstance(own, Pad) for own in pad.values()):
+        raise TypeError(f"pad must map field names to Pad, as in {{'ws': Pad(0)}} (got {pad!r})")
+    return pad  # type: ignore[no-any-return]
+
+
+def completed(column: Ragged, pad: Pad | None, pad_with: Any) -> Ragged:
+    """A column of only empty lists, with the depth and dtype that its options suggest."""
+    if pad is not None:
+        sizes = [getattr(pad, option) for option in _SIZES]
+        column = column.deepened(max(len(s) if isinstance(s, tuple) else 0 for s in sizes))
+    fill = pad_with if pad is None or pad.value is None else pad.value
+    kind = np.asarray(fill).dtype
+    if column.values.dtype != np.int64 or kind.kind not in "fU":
+        return column
+    return Ragged(np.empty(0, object if kind.kind == "U" else kind), column.offsets)
 
 
 def settle(
     columns: Mapping[str, Ragged],
     traits: Mapping[str, Traits],
-    pad: Mapping[str, Pad] | None,
+    pad: Mapping[str, Pad],
     pad_with: Any = None,
     filler: bool = True,
 ) -> dict[str, Rule]:
     """The rule of each field and each column of word starts. ``filler`` allows filler rows."""
-    starts = [own.starts for own in traits.values() if own.starts]
-    names = [name for name in columns if not traits[name].hidden] + starts
-    pads = {} if pad is None else _aligned(_checked(pad, names), names, columns, traits)
+    names = [name for name in columns if not traits[name].hidden]
+    names += [own.starts for own in traits.values() if own.starts]
     by_field = hasattr(pad_with, "keys")
-    if by_field:
-        _warn_of_unknown("pad_with", pad_with, names)
+    for option, given in (("pad", pad), ("pad_with", pad_with if by_field else ())):
+        for name in given:
+            if name not in names:
+                problem = f"{option} names the field {name!r}, which the samples do not have"
+                warn(f"{problem}: {suggest(name, names)}")
     rules = {}
     for name in names:
-        column, own, options = columns[name], traits[name], pads.get(name, _NO_PAD)
+        column, own, options = columns[name], traits[name], pad.get(name, _NO_PAD)
         depth = len(column.offsets)
         dtype = column.values.dtype if options.dtype is None else options.dtype
+        if options.dtype is not None and column.values.dtype == object:
+            raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
         fill = options.value
         if fill is None and by_field:
             fill = pad_with.get(name)
         elif fill is None and depth and dtype.kind not in "bO" and not own.hidden:
             fill = pad_with
-        if options.dtype is not None and len(column.values) and column.values.dtype == object:
-            raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
-        if fill is None:
-            fill = own.value
-        elif options.dtype is None and not len(column.values) and not filler:
-            dtype = _holding(fill, dtype)
+        fill = own.value if fill is None else fill
         fill = _fill(fill, dtype, name) if fill is not None and (depth or filler) else None
-        axes = _axes(options, own, depth, name)
-        side = own.side if isinstance(options.side, DefaultStr) else options.side
-        rules[name] = Rule(own, axes, options.overflow, side, fill, dtype)
+        axes, side = _axes(options, depth, name), options.side
+        for mate in pad if own.group else ():  # what a field leaves open, its group decides
+            if mate in names and traits[mate].group == own.group:
+                side = pad[mate].side if isinstance(side, DefaultStr) else side
+                if axes[0] == _FREE:
+                    axes = (_axes(pad[mate], columns[mate].depth, mate)[0], *axes[1:])
+        if own.length and axes[0] == _FREE:
+            axes = (Axis(own.length, own.length, None, "truncate"), *axes[1:])
+        rules[name] = Rule(
+            own, axes, own.side if isinstance(side, DefaultStr) else side, fill, dtype
+        )
     return rules
 
 
-def _checked(pad: Any, names: list[str]) -> Mapping[str, Pad]:
-    if not isinstance(pad, Mapping) or not all(isinstance(own, Pad) for own in pad.values()):
-        raise TypeError(f"pad must map field names to Pad, as in {{'ws': Pad(0)}} (got {pad!r})")
-    _warn_of_unknown("pad", pad, names)
-    return pad
-
-
-def _warn_of_unknown(option: str, given: Mapping[str, Any], names: list[str]) -> None:
-    for name in given:
-        if name not in names:
-            message = f"{option} names the field {name!r}, which the samples do not have"
-            warnings.warn(f"{message}: {suggest(name, names)}", stacklevel=5)
-
-
-def _first_axis(pad: Pad) -> dict[str, int]:
-    values = {option: getattr(pad, option) for option in _SIZES}
-    firsts = {o: v[0] if v and isinstance(v, tuple) else v for o, v in values.items()}
-    return {option: value for option, value in firsts.items() if value}
-
-
-def _aligned(
-    pad: Mapping[str, Pad],
-    names: list[str],
-    columns: Mapping[str, Ragged],
-    traits: Mapping[str, Traits],
-) -> dict[str, Pad]:
-    """``pad``, with a field taking its first axis and side from its group if it sets none."""
-    pads = {}
-    for name in names:
-        own, group = pad.get(name, _NO_PAD), traits[name].group
-        mates = [pad[n] for n in names if group and n in pad and traits[n].group == group]
-        for mate in mates:
-            if isinstance(own.side, DefaultStr):
-                own = attrs.evolve(own, side=mate.side)
-            if _first_axis(mate) and not _first_axis(own):
-                sizes: dict[str, Any] = {
-                    option: (
-                        size,
-                        *per_axis(getattr(own, option), columns[name].depth, option, name)[1:],
-                    )
-                    for option, size in _first_axis(mate).items()
-                }
-                overflow = mate.overflow if isinstance(own.overflow, DefaultStr) else own.overflow
-                own = attrs.evolve(own, overflow=overflow, **sizes)
-        pads[name] = own
-    return pads
-
-
-def _axes(options: Pad, traits: Traits, depth: int, name: str) -> tuple[Axis, ...]:
-    axes = (_FREE,) * depth
-    if options is not _NO_PAD:
-        given = [per_axis(getattr(options, option), depth, option, name) for option in _SIZES]
-        axes = tuple(
-            Axis(min(filter(None, (most, length)), default=None), length, multiple)
-            for most, length, multiple in zip(*given, strict=True)
-        )
-    if traits.length and axes[0] == _FREE:
-        return (Axis(traits.length, traits.length, None), *axes[1:])
-    return axes
-
-
-def _holding(fill: Any, dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype for a field with no values at all, which only its pad value can tell."""
-    kind = np.asarray(fill).dtype
-    if dtype != np.int64 or kind.kind in "iuO":
-        return dtype
-    return np.dtype(object) if kind.kind == "U" else kind
+def _axes(options: Pad, depth: int, name: str) -> tuple[Axis, ...]:
+    if options is _NO_PAD:
+        return (_FREE,) * depth
+    given = [per_axis(getattr(options, option), depth, option, name) for option in _SIZES]
+    axes = []
+    for most, length, multiple in zip(*given, strict=True):
+        cap = min(filter(None, (most, length)), default=None)
+        axes.append(Axis(cap, length, multiple, str(options.overflow) if cap else None))
+    return tuple(axes)
 
 
 def _fill(value: Any, dtype: np.dtype[Any], name: str) -> Any:
-    if dtype.kind == "O":
+    if dtype.kind == "O" and np.isscalar(value):
         return str(value)
     if type(value) is int and value == 0:
         return None

@@ -35,7 +35,7 @@ def identity(geometry: Geometry, options: Options) -> dict[str, Any]:
         for array in _probe(data._columns[name], rows):
             checksum.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
     padding = {
-        name: [rule.axes, rule.overflow, rule.side, None if rule.fill is None else str(rule.fill)]
+        name: [rule.axes, rule.side, None if rule.fill is None else str(rule.fill)]
         for name, rule in sorted(geometry.rules.items())
     }
     given = options.shapes and [

@@ -13,7 +13,8 @@ from text2array_jax._src.cli.console import REFUSALS, explain
 from text2array_jax._src.cli.corpus import Corpus
 from text2array_jax._src.core.midi_events import MIDI_EVENTS
 from text2array_jax._src.schema.fields import Label, Number, Text
-from text2array_jax._src.schema.values import class_name, parse_numbers
+from text2array_jax._src.schema.labels import class_name
+from text2array_jax._src.schema.numbers import parse_numbers
 
 Guessed: TypeAlias = Text | Label | Number
 
@@ -131,8 +132,9 @@ def _number(column: Column, lenient: bool) -> Number | None:
     """Unless ``lenient``, raises if most values are numbers: the others are likely faults."""
 
     def parsed(dtype: str) -> Number:
-        parse_numbers(column.leaves, column.offsets, dtype, None, column.source, column.chunk.where)
-        return Number(dtype=dtype)
+        field = Number(dtype=dtype)
+        parse_numbers(column.leaves, column.offsets, field, "", column.source, column.chunk.where)
+        return field
 
     with contextlib.suppress(ValueError):
         return parsed("int32")

@@ -3,6 +3,8 @@
 import difflib
 import functools
 import operator
+import sys
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -44,6 +46,14 @@ def choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 def one_of(*choices: str) -> Callable[[Any, Any, Any], None]:
     """:func:`choice` as an attrs validator."""
     return lambda _, attribute, value: choice(attribute.name, value, choices)
+
+
+def warn(message: str) -> None:
+    """Warn at the line of the user's code that led here."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("text2array_jax."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def suggest(name: object, known: Iterable[object]) -> str:

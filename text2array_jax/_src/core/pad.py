@@ -39,7 +39,10 @@ def per_axis_field(name: str) -> Any:
 
 
 def _dtype(value: Any) -> np.dtype[Any] | None:
-    return None if value is None else np.dtype(value)
+    dtype = None if value is None else np.dtype(value)
+    if dtype is not None and dtype.kind not in "biufcV":
+        raise ValueError(f"dtype must be a number or bool type (got {value!r})")
+    return dtype
 
 
 @stored("pad")

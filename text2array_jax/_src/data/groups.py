@@ -7,11 +7,11 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.checks import whole
-from text2array_jax._src.core.ragged import Column, offsets_of
+from text2array_jax._src.core.ragged import Column, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import Spans
 from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.data.traits import Traits
+from text2array_jax._src.data.traits import COUNTS, Traits
 from text2array_jax._src.plans.packing import Pieces
 
 
@@ -47,26 +47,29 @@ class Groups:
     limits: list[int]
 
     @classmethod
-    def of(cls, data: Dataset, length: int | Mapping[str, int], verb: str) -> "Groups":
+    def of(cls, data: Dataset, length: int | Mapping[str, int | None], verb: str) -> "Groups":
         """Give every group the limit ``length``, or the limit of the field that it names."""
         if any(own.segments for own in data._traits.values()):
             raise ValueError(f"{verb} cannot take packed rows: give it the Dataset before packing")
         found = equal_lengths(data)
         if not isinstance(length, Mapping):
             length = {name: length for names, _ in found for name in names if name in data.fields}
-        if not length:
+        if not any(length.values()):
             raise ValueError(f"{verb} needs a field of sequences (got the fields {data.fields})")
         limited: list[tuple[list[str], Array]] = []
         limits, free = [], []
         for name in length:
             data._sequence(name)
         for names, sizes in found:
+            if apart := [name for name in names if length.get(name, 0) is None]:
+                free.append((apart, sizes))
+                names = [name for name in names if name not in apart]
             own = {name: whole("length", length[name]) for name in names if name in length}
             for limit in dict.fromkeys(own.values()):
                 default = next(iter(own.values()))
                 limited.append(([n for n in names if own.get(n, default) == limit], sizes))
                 limits.append(limit)
-            if not own:
+            if names and not own:
                 free.append((names, sizes))
         groups = limited + free
         stacked = np.stack([sizes for _, sizes in groups], axis=1, dtype=np.int64)
@@ -84,11 +87,15 @@ class Groups:
         """Every sample as one piece."""
         return Pieces(np.arange(len(self.sizes)), np.zeros_like(self.sizes), self.sizes)
 
-    def require_one(self, action: str, fix: str) -> None:
-        """Refuse to cut several groups, as it is not known which of their parts go together."""
-        if len(self.limits) > 1:
+    def require_one(self, action: str, fix: str, repeat: bool = False) -> None:
+        """Refuse to cut several groups, as it is not known which of their parts go together.
+
+        With ``repeat``, groups with no limit go whole with every part.
+        """
+        shown = [names[0] for names in self.names if names[0] in self.data.fields]
+        if len(self.limits if repeat else shown) > 1:
             raise ValueError(
-                f"{action}, but fields '{self.names[0][0]}' and '{self.names[1][0]}' differ in "
+                f"{action}, but fields '{shown[0]}' and '{shown[1]}' differ in "
                 f"length, so they cannot be cut in step: {fix}"
             )
 
@@ -149,26 +156,26 @@ class Groups:
                 traits[name] = attrs.evolve(traits[name], starts=None)
         return columns, traits
 
-    def cuts(self, pieces: Pieces, traits: dict[str, Traits], truncated: bool) -> dict[str, Array]:
-        """For each field, the tokens that each piece's sample lost, counted at its first piece.
+    def counts(
+        self, pieces: Pieces, traits: dict[str, Traits], truncated: bool
+    ) -> dict[str, Array]:
+        """The hidden counts of each piece's sample, given at its first piece only.
 
-        Notes the new hidden columns in ``traits``.
+        If the pieces are ``truncated`` samples, that is counted too, and noted in ``traits``.
         """
         first = np.zeros(len(pieces.samples), bool)
         first[np.unique(pieces.samples, return_index=True)[1]] = True
-        out = {}
-        for name in self.data.fields:
-            earlier = traits[name].cut
-            now = truncated and name not in self.scalars and self._number(name) < len(self.limits)
-            if not earlier and not now:
-                continue
-            lost = np.zeros(len(first), np.int32)
-            if earlier:
-                lost += self.data._columns[earlier].take(pieces.samples).values
-            if now:
-                number = self._number(name)
-                lost += np.maximum(self.sizes[pieces.samples, number] - self.limits[number], 0)
-            cut = f"{name}#cut"
-            out[cut] = lost * first
-            traits[name], traits[cut] = attrs.evolve(traits[name], cut=cut), Traits(hidden=True)
+        keys = [key for own in traits.values() for link in COUNTS if (key := getattr(own, link))]
+        out = {key: self.data._columns[key].take(pieces.samples).values * first for key in keys}
+        for number, limit in enumerate(self.limits if truncated else ()):
+            lost = np.maximum(self.sizes[pieces.samples, number] - limit, 0).astype(np.int32)
+            for name in (name for name in self.names[number] if name in self.data.fields):
+                cut = f"{name}#cut"
+                out[cut] = out.get(cut, 0) + lost
+                traits[name], traits[cut] = attrs.evolve(traits[name], cut=cut), Traits(hidden=True)
+                if unanswered := traits[name].unanswered:
+                    short = pieces.take(at := np.flatnonzero(lost))
+                    span = short.starts[:, number], short.sizes[:, number]
+                    mask = self.data._columns[name].take(short.samples, span)
+                    out[unanswered][at] = run_sum(mask.values, mask.bounds()) == 0
         return out

@@ -9,7 +9,7 @@ import numpy as np
 
 from text2array_jax._src.core.display import Grid, Summary, percent
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.ragged import Column, run_sum
+from text2array_jax._src.core.ragged import Column
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import scan
 from text2array_jax._src.data.traits import Traits
@@ -107,9 +107,9 @@ def length_summary(lengths: Array) -> dict[str, float]:
     }
 
 
-def truncation(columns: Mapping[str, Column], traits: Traits) -> tuple[int, int]:
-    """How many samples of a field were cut when the Dataset was made, and by how many tokens."""
-    parts = [part.values for part in scan(columns[traits.cut])] if traits.cut else []
+def _tally(column: Column | None) -> tuple[int, int]:
+    """How many of the counts in a hidden column are not 0, and their sum."""
+    parts = [] if column is None else [part.values for part in scan(column)]
     return sum(int(np.count_nonzero(p)) for p in parts), sum(int(p.sum()) for p in parts)
 
 
@@ -125,7 +125,7 @@ def _field(columns: Mapping[str, Column], name: str, traits: Traits) -> FieldSta
     column = columns[name]
     countable = column.blank().values.dtype.kind in "biuO"
     counts: Counter[Any] = Counter()
-    tokens = unanswered = 0
+    tokens = 0
     for part in scan(column):
         tokens += len(part.values)
         if part.values.dtype == object:
@@ -133,12 +133,10 @@ def _field(columns: Mapping[str, Column], name: str, traits: Traits) -> FieldSta
         elif countable:
             values, times = np.unique(part.values, return_counts=True)
             counts.update(dict(zip(values.tolist(), times.tolist(), strict=True)))
-        if traits.answer:
-            unanswered += int(np.count_nonzero(run_sum(part.values, part.bounds()) == 0))
     tokens -= sum(counts.pop(special, 0) for special in traits.specials)
     names = traits.tokens or ()
     unknown_rate = counts[traits.unk] / max(tokens, 1) if names else None
-    truncated, truncated_tokens = truncation(columns, traits)
+    truncated, truncated_tokens = _tally(columns.get(traits.cut or ""))
     return FieldStats(
         lengths=length_summary(column.lengths()) if column.blank().depth and len(column) else None,
         tokens=tokens,
@@ -152,5 +150,5 @@ def _field(columns: Mapping[str, Column], name: str, traits: Traits) -> FieldSta
         unknown_rate=unknown_rate,
         truncated=truncated,
         truncated_tokens=truncated_tokens,
-        unanswered=unanswered if traits.answer else None,
+        unanswered=_tally(columns[traits.unanswered])[0] if traits.unanswered else None,
     )

@@ -38,19 +38,22 @@ class Traits:
     tokens: tuple[str, ...] | None = attrs.field(
         default=None, converter=_optional_tuple, repr=False
     )
-    #: Whether each entry of the first axis is one word, and whether the column marks an answer.
+    #: Whether each entry of the first axis is one word.
     words: bool = False
-    answer: bool = False
 
     #: A hidden column is no field of the samples.
     hidden: bool = False
-    #: Hidden columns: each entry's segment, each word's first id, each sample's tokens cut off.
+    #: Hidden columns: each entry's segment, each word's first id, each sample's tokens cut off,
+    #: and whether that took its whole answer.
     segments: str | None = None
     starts: str | None = None
     cut: str | None = None
+    unanswered: str | None = None
 
 
 PLAIN = Traits()
+#: The hidden columns that hold a count for each sample.
+COUNTS = ("cut", "unanswered")
 
 
 def id_traits(special_ids: Mapping[str, int], tokens: Any) -> Traits:
@@ -77,7 +80,9 @@ def verified(columns: Mapping[str, Column], traits: Mapping[str, Traits]) -> dic
     first: dict[str, Any] = {}
     for name, column in columns.items():
         own = traits.get(name, PLAIN)
-        gone = [link for link in ("segments", "starts", "cut") if getattr(own, link) not in columns]
+        gone = [
+            link for link in ("segments", "starts", *COUNTS) if getattr(own, link) not in columns
+        ]
         unlinked: dict[str, Any] = dict.fromkeys(gone)
         own = attrs.evolve(own, **unlinked)
         lengths = column.lengths() if column.blank().depth else None

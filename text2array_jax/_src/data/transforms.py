@@ -19,7 +19,7 @@ from text2array_jax._src.plans import packing
 
 def pack(
     data: Dataset,
-    length: int | Mapping[str, int],
+    length: int | Mapping[str, int | None],
     *,
     strategy: str = "best_fit",
     overflow: str = "split",
@@ -82,18 +82,21 @@ def pack(
     for name in groups.scalars:
         columns[name] = Spans(data._columns[name], bounds, pieces.samples, ones, ones)
         traits[name] = attrs.evolve(traits[name], length=most, group="#segment")
-    for cut, counts in groups.cuts(pieces, traits, overflow.startswith("truncate")).items():
-        columns[cut] = Ragged(counts, (bounds,))
+    for name, counts in groups.counts(pieces, traits, overflow.startswith("truncate")).items():
+        columns[name] = Ragged(counts, (bounds,))
     return _in_order(data, columns, traits, skipped)
 
 
-def windows(data: Dataset, length: int | Mapping[str, int], stride: int | None = None) -> Dataset:
+def windows(
+    data: Dataset, length: int | Mapping[str, int | None], stride: int | None = None
+) -> Dataset:
     """Cut long samples into windows of ``length``, one every ``stride`` entries.
 
     A sample's last window may be short; batches are padded to ``length``. The new fields
     ``window_source`` and ``window_start`` say which sample a window is from, and where in it.
     Fields of equal length are cut in step and scalars are repeated. If sequences differ in
     length, ``length={"context": 384}`` names the one to cut, and the others are repeated whole.
+    ``None`` as a length repeats a field even where its lengths happen to be the same.
 
     Example:
         >>> list(t2a.windows(t2a.Dataset.from_arrays(ids=[[1, 2, 3, 4, 5]]), 3, stride=2))[1]
@@ -101,7 +104,8 @@ def windows(data: Dataset, length: int | Mapping[str, int], stride: int | None =
     """
     data = as_dataset(data)
     groups = Groups.of(data, length, "windows")
-    groups.require_one("windows cuts samples", "name the field to cut, as in length={name: 128}")
+    fix = "name the field to cut, as in length={name: 128}"
+    groups.require_one("windows cuts samples", fix, repeat=True)
     size = groups.limits[0]
     stride = optional_whole("stride", stride) or size
     if stride > size:
@@ -109,7 +113,7 @@ def windows(data: Dataset, length: int | Mapping[str, int], stride: int | None =
     pieces = packing.split(groups.whole(), size, stride)
     columns, traits = groups.columns(pieces, np.arange(len(pieces.samples) + 1))
     columns |= {name: Select(data._columns[name], pieces.samples) for name in groups.scalars}
-    columns |= {name: Ragged(n) for name, n in groups.cuts(pieces, traits, False).items()}
+    columns |= {name: Ragged(n) for name, n in groups.counts(pieces, traits, False).items()}
     for name, values in (("window_source", pieces.samples), ("window_start", pieces.starts[:, 0])):
         if name in columns:
             raise ValueError(f"the data already has a field '{name}': take windows only once")
@@ -141,7 +145,7 @@ def mix(
         >>> sorted(sample["x"] for sample in t2a.mix([small, large], [1, 1], size=4))
         [1, 1, 2, 2]
     """
-    parts = [as_dataset(data) for data in datasets]
+    parts = _with_all_cuts([as_dataset(data) for data in datasets])
     shares = np.asarray(weights, np.float64)
     sizes = [len(part) for part in parts]
     usable = np.isfinite(shares).all() and (shares >= 0).all() and shares.sum() > 0
@@ -166,6 +170,21 @@ def mix(
         columns[name] = Select(Concat(own, common_blank(own, name, "dataset {}".format)), rows)
     skipped = sum(part._skipped for part in parts) + sum(sizes) - len(np.unique(rows))
     return Dataset(columns, {name: _mixed_traits(parts, name) for name in columns}, skipped)
+
+
+def _with_all_cuts(parts: list[Dataset]) -> list[Dataset]:
+    """``parts``, where one that never truncates a field counts 0 if another does count."""
+    cuts = {n: (own.cut, part) for part in parts for n, own in part._traits.items() if own.cut}
+    out = []
+    for part in parts:
+        columns, traits = dict(part._columns), dict(part._traits)
+        for name, (cut, other) in cuts.items():
+            if name in traits and cut not in columns:
+                shape = (len(part), *[1] * other._columns[cut].blank().depth)
+                columns[cut] = Ragged.from_dense(np.zeros(shape, np.int32))
+                traits[name], traits[cut] = attrs.evolve(traits[name], cut=cut), other._traits[cut]
+        out.append(Dataset(columns, traits, part._skipped))
+    return out
 
 
 def _mixed_traits(parts: Sequence[Dataset], name: str) -> Traits:

@@ -2,11 +2,11 @@
 
 import itertools
 import re
-import warnings
 from typing import final
 
 import attrs
 
+from text2array_jax._src.core.checks import warn
 from text2array_jax._src.readers.cells import Dialect
 from text2array_jax._src.readers.cuts import Advance
 from text2array_jax._src.readers.dialects import detect_dialect
@@ -39,10 +39,9 @@ class Table(Parser):
             if cells not in repeats:
                 yield number, {name: cells[i] for name, i in self.fields}
         if text.stop is None and is_total(cells):
-            warnings.warn(
+            warn(
                 f"{text.place(number)}: the last row, {brief(cells)}, looks like a spreadsheet's "
-                "totals but is read as a sample: delete it if it is none",
-                stacklevel=2,
+                "totals but is read as a sample: delete it if it is none"
             )
 
     def _check(self, text: TextFile, number: int, cells: list[str]) -> None:

@@ -3,11 +3,11 @@
 import codecs
 import itertools
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 
 import attrs
 
+from text2array_jax._src.core.checks import warn
 from text2array_jax._src.readers.decoding import decode_western, detect_encoding, keeps_ascii
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.paths import decompressor, open_bytes
@@ -86,10 +86,9 @@ class TextFile:
                     raise self._undecodable(bad_line, error) from None
                 block = "\n".join(map(self._decode, itertools.count(line), data.split(b"\n")))
                 if not quiet:
-                    warnings.warn(
+                    warn(
                         f"{self.place(bad_line)}: not UTF-8, so read as Windows-1252; pass "
-                        "encoding='cp1252' to confirm that, or the file's own encoding",
-                        stacklevel=2,
+                        "encoding='cp1252' to confirm that, or the file's own encoding"
                     )
                 quiet = True
             if line <= self.skip:

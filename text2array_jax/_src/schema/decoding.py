@@ -8,7 +8,7 @@ from text2array_jax._src.schema.spec import Spec
 from text2array_jax._src.schema.text import splitters
 from text2array_jax._src.tokens.splitters import join_tokens
 
-_LABELS: dict[str, Any] = {"str": str, "int": int, "bool": "True".__eq__}
+_LABELS: dict[str, Any] = {"str": str, "int": int, "float": float, "bool": "True".__eq__}
 
 
 def decode(spec: Spec, name: str, ids: Any, skip_specials: bool, join: bool) -> Any:

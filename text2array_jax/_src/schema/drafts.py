@@ -11,10 +11,11 @@ from text2array_jax._src.core.pad import per_axis
 from text2array_jax._src.core.ragged import Caps, Ragged, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.schema.fields import Number
+from text2array_jax._src.schema.labels import class_names
+from text2array_jax._src.schema.numbers import Marks, parse_numbers
 from text2array_jax._src.schema.sources import MissingSource, fetch
 from text2array_jax._src.schema.spec import Spec
 from text2array_jax._src.schema.text import TextCodec, interleaved
-from text2array_jax._src.schema.values import class_names, parse_numbers
 from text2array_jax._src.tokens.counting import lookup
 
 
@@ -35,6 +36,7 @@ class Draft:
     after: list[int] = attrs.Factory(list)
     #: With a prompt: the length of each answer, which ends the sequence.
     answers: Array | None = None
+    marks: Marks = attrs.Factory(dict)
 
     def flat(self) -> Ragged:
         """The column with the field's own depth."""
@@ -62,14 +64,14 @@ def draft(spec: Spec, name: str, chunk: Chunk, serving: bool) -> Draft:
     if name in spec.codecs:
         return _text(spec, spec.codecs[name], chunk, serving)
     leaves, offsets = flatten(fetch(chunk, spec.source(name), name), name, where)
+    marks: Marks = {}
     if isinstance(field, Number):
-        values = parse_numbers(leaves, offsets, field.dtype, field.decimal, name, where)
+        values, marks = parse_numbers(leaves, offsets, field, spec.marks.get(name, ""), name, where)
     else:
         fix = "fit on samples that have this class, or list it in Label(classes=...)"
-        values = lookup(
-            spec.vocab[name], class_names(leaves, offsets, name, where), offsets, name, where, fix
-        )
-    return Draft(_as_fitted(spec, name, Ragged(values, offsets), chunk))
+        labels = class_names(leaves, offsets, name, where)
+        values = lookup(spec.vocab[name], labels, offsets, name, where, fix)
+    return Draft(_as_fitted(spec, name, Ragged(values, offsets), chunk), marks=marks)
 
 
 def _as_fitted(spec: Spec, name: str, column: Ragged, chunk: Chunk) -> Ragged:
@@ -100,10 +102,9 @@ def _text(spec: Spec, codec: TextCodec, chunk: Chunk, serving: bool) -> Draft:
         out.column = _as_fitted(spec, name, out.column, chunk)
     *outer_caps, inner = per_axis(field.max_len, out.flat().depth, "max_len", name)
     specials = len(codec.before) + len(codec.after)
-    if inner is not None and inner < specials:
+    if inner is not None and inner <= specials:
         raise ValueError(
-            f"field '{name}' needs a max_len of at least {specials}, for its special tokens (got "
-            f"{inner})"
+            f"field '{name}' needs a max_len above {specials}, for its special tokens (got {inner})"
         )
     out.caps = (*outer_caps, None if inner is None else inner - len(codec.before) - len(out.after))
     out.overflow, out.before = field.overflow, codec.before

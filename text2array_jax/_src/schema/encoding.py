@@ -1,72 +1,20 @@
 """A chunk of samples to finished columns: aligned, cut and wrapped in special ids."""
 
-from collections.abc import Mapping, Sequence
-from typing import final
+from collections.abc import Mapping
 
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import DefaultStr
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.ragged import Ragged, ranges
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.data.building import concatenated
 from text2array_jax._src.data.traits import PLAIN, Traits, id_traits
 from text2array_jax._src.schema.drafts import Draft, draft
 from text2array_jax._src.schema.fields import AnswerMask, Label
+from text2array_jax._src.schema.notes import Encoded, Notes
 from text2array_jax._src.schema.sources import MissingSource
 from text2array_jax._src.schema.spec import Spec
 from text2array_jax._src.schema.text import interleaved
-
-
-@final
-@attrs.define(eq=False)
-class Notes:
-    """What encoding some samples came to, besides their columns."""
-
-    traits: dict[str, Traits]
-    #: Where the first sample is, for errors.
-    place: str
-    read: int = 0
-    skipped: int = 0
-    #: For each field, how many samples lost their whole answer, and where the first few are.
-    unanswered: dict[str, tuple[int, list[str]]] = attrs.Factory(dict)
-
-    def add(self, other: "Notes") -> None:
-        """Add the notes of the samples that come next."""
-        if other.traits != self.traits:
-            name = next(n for n, own in self.traits.items() if other.traits.get(n) != own)
-            raise ValueError(
-                f"field '{name}' has inconsistent nesting depth: it is nested one way in "
-                f"{self.place} and another in {other.place}; nest every value equally deep"
-            )
-        self.read += other.read
-        self.skipped += other.skipped
-        for name, (count, places) in other.unanswered.items():
-            before, known = self.unanswered.get(name, (0, []))
-            self.unanswered[name] = before + count, (known + places)[:5]
-
-
-@final
-@attrs.define(eq=False)
-class Encoded:
-    """The columns of some samples."""
-
-    columns: dict[str, Ragged]
-    notes: Notes
-
-    @classmethod
-    def concat(cls, parts: Sequence["Encoded"]) -> "Encoded":
-        """The samples of ``parts`` in turn."""
-        notes = Notes(parts[0].notes.traits, parts[0].notes.place)
-        for part in parts:
-            notes.add(part.notes)
-        places = [f"the samples from {part.notes.place}" for part in parts]
-        columns = {
-            name: concatenated([part.columns.pop(name) for part in parts], name, places.__getitem__)
-            for name in list(parts[0].columns)
-        }
-        return cls(columns, notes)
 
 
 def encode_chunk(spec: Spec, chunk: Chunk, serving: bool = False) -> tuple[Encoded, Array]:
@@ -93,12 +41,13 @@ def encode_chunk(spec: Spec, chunk: Chunk, serving: bool = False) -> tuple[Encod
             own.answers = None if own.answers is None else own.answers[kept]
 
     notes = Notes({}, chunk.where(0) if len(chunk) else "", len(chunk), len(chunk) - len(kept))
+    notes.marks = {name: own.marks for name, own in drafts.items() if own.marks}
     out = Encoded({}, notes)
     for root, group in groups.items():
         sizes = {name: own.column.sizes() for name, own in group.items()}
         cut_together = _cut_words(group)
         for name, own in group.items():
-            lost = _finish(spec, name, root, own, len(group) > 1, sizes[name], out)
+            lost = _finish(spec, name, root, own, sizes[name], out)
             if cut_together or (
                 any(cap is not None for cap in own.caps) and own.overflow.startswith("truncate")
             ):
@@ -120,8 +69,7 @@ def _check_aligned(spec: Spec, group: Mapping[str, Draft], chunk: Chunk) -> None
             raise ValueError(
                 f"field '{name}' is aligned with another, so it needs one entry per word "
                 f"({chunk.where(0) if len(chunk) else 'no samples'}): give it a list, or a "
-                "tokenizer "
-                "that splits words first, as in ('whitespace', Subwords(...))"
+                "tokenizer that splits words first, as in ('whitespace', Subwords(...))"
             )
         first = next(iter(group))
         counts, wanted = own.column.lengths(), group[first].column.lengths()
@@ -174,14 +122,11 @@ def _cut_words(group: Mapping[str, Draft]) -> bool:
     return True
 
 
-def _finish(
-    spec: Spec, name: str, root: str, own: Draft, aligned: bool, sizes: Array, out: Encoded
-) -> Array:
+def _finish(spec: Spec, name: str, root: str, own: Draft, sizes: Array, out: Encoded) -> Array:
     """Put a field into ``out``, cut and wrapped. Returns how many tokens each sample lost."""
     column = own.flat().cut(own.caps, own.overflow == "truncate_left")
     lost = sizes - column.sizes()
-    sides = [getattr(spec.fields[n], "side", DefaultStr()) for n in (name, root)]
-    side = next((str(side) for side in sides if not isinstance(side, DefaultStr)), "right")
+    side, aligned = spec.side(name), len(spec.aligned(name)) > 1
     codec, words = spec.codecs.get(name), f"{root}#words"
     traits = id_traits(codec.all_special_ids, None) if codec else PLAIN
     one_per_word = not codec or column.depth > 1 or not (own.before or own.after or codec.subwords)
@@ -224,14 +169,10 @@ def _mark_answers(spec: Spec, name: str, own: Draft, lost: Array, out: Encoded) 
     first, count = len(own.before) + body - left, left + len(own.after) * (tail == 0)
     mask = np.zeros(len(column.values), bool)
     mask[ranges(column.offsets[0][:-1] + first, count)] = True
+    gone = (left == 0) & ((own.answers > 0) | (tail > 0))
     for other, field in spec.fields.items():
         if isinstance(field, AnswerMask) and field.of == name:
             out.columns[other] = Ragged(mask, column.offsets)
-            out.notes.traits[other] = Traits(side=traits.side, group=traits.group, answer=True)
-    return np.flatnonzero((left == 0) & (own.answers > 0))
-
-
-def with_tokens(spec: Spec, traits: Mapping[str, Traits]) -> dict[str, Traits]:
-    """``traits`` with the token of each id, which parts travel without."""
-    tokens = dict(spec.vocab) | {name: codec.tokens for name, codec in spec.codecs.items()}
-    return {name: attrs.evolve(own, tokens=tokens.get(name)) for name, own in traits.items()}
+            out.notes.traits[other] = Traits(side=traits.side, group=traits.group)
+            _add_hidden(out, other, "unanswered", Ragged(gone.astype(np.int8)), PLAIN)
+    return np.flatnonzero(gone)

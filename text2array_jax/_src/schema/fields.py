@@ -9,7 +9,7 @@ import numpy as np
 from text2array_jax._src.core.checks import choice, one_of, whole_field
 from text2array_jax._src.core.pad import RIGHT, TRUNCATE, PerAxis, given, per_axis_field
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.schema.values import class_name
+from text2array_jax._src.schema.labels import class_name
 from text2array_jax._src.tokens.counting import token_tuple
 from text2array_jax._src.tokens.hashed import Hashed
 from text2array_jax._src.tokens.splitters import Words
@@ -86,7 +86,8 @@ class Text:
         vocab: Fixed tokens, in the order of their ids. Special tokens that it lacks follow.
         prompt: One or more sources to put before this one in a single sequence. See
             :class:`AnswerMask`.
-        sep: What stands between those parts: a special token, or any text for ``Subwords``.
+        sep: A token to put between those parts, or any text for ``Subwords``. It counts as
+            special only if ``specials`` lists it.
 
     Example:
         >>> samples = [{"text": "To be, or not"}]
@@ -126,6 +127,8 @@ class Text:
         own_ids = self._encoder is not None or "bytes" in self._steps
         if own_ids and self.vocab is not None:
             raise ValueError(f"tokenizer={self.tokenizer!r} brings its own ids: leave vocab out")
+        if isinstance(self._encoder, Subwords) and self.unk != "<unk>":
+            raise ValueError("Subwords use the model's own unknown token: leave unk out")
         fixed = own_ids or self.vocab is not None
         if (fixed or self.share) and (self.min_count > 1 or self.max_size is not None):
             raise ValueError(
@@ -188,8 +191,8 @@ class Number:
         source: As for :class:`Text`.
         dtype: The dtype of the column.
         aligned_with: As for :class:`Text`.
-        decimal: The decimal mark, ``"."`` or ``","``. By default it is told from the values;
-            ``"1,234"`` with no telling value nearby is an error.
+        decimal: The decimal mark, ``"."`` or ``","``. By default it is told from the values,
+            those seen in ``fit`` included; ``"1,234"`` with no telling value is an error.
 
     Example:
         >>> t2a.Schema(score=t2a.Number())([{"score": "2,5"}, {"score": 4}])["score"]

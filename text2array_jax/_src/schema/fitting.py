@@ -12,10 +12,11 @@ from text2array_jax._src.core.nested import flatten
 from text2array_jax._src.core.ragged import row_of
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.schema.fields import Text
+from text2array_jax._src.schema.labels import class_names, label_type
+from text2array_jax._src.schema.numbers import proven_marks
 from text2array_jax._src.schema.sources import fetch
 from text2array_jax._src.schema.spec import Spec
 from text2array_jax._src.schema.text import tokenize
-from text2array_jax._src.schema.values import class_names, label_type
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocab import Vocab
 
@@ -30,6 +31,7 @@ class Tally:
     counts: dict[tuple[str, str], Counter[str]] = attrs.Factory(dict)
     depths: dict[str, int] = attrs.Factory(dict)
     label_types: dict[str, set[str]] = attrs.Factory(dict)
+    marks: dict[str, set[str]] = attrs.Factory(dict)
 
     def note(self, name: str, source: str, tokens: Iterable[str], depth: int) -> None:
         """Count ``tokens``, which may be a Counter."""
@@ -41,12 +43,13 @@ class Tally:
         self.samples += other.samples
         for (name, source), counts in other.counts.items():
             self.note(name, source, counts, other.depths[name])
-        for name, kinds in other.label_types.items():
-            self.label_types.setdefault(name, set()).update(kinds)
+        for own, theirs in ((self.label_types, other.label_types), (self.marks, other.marks)):
+            for name, seen in theirs.items():
+                own.setdefault(name, set()).update(seen)
 
 
 def count(spec: Spec, chunks: Iterable[Chunk], tick: Callable[[int], object]) -> Tally:
-    """Tally the fields of ``spec`` that lack a vocabulary."""
+    """Tally the fields of ``spec`` that lack a vocabulary or a decimal mark."""
     tally = Tally()
     for chunk in chunks:
         for name in spec.unfitted():
@@ -61,8 +64,11 @@ def count(spec: Spec, chunks: Iterable[Chunk], tick: Callable[[int], object]) ->
                     if "" in tokens:
                         raise _blank(name, chunk, offsets, tokens.index(""))
                     if tokens:
-                        tally.label_types.setdefault(name, set()).add(label_type(leaves))  # type: ignore[arg-type]
+                        tally.label_types.setdefault(name, set()).add(label_type(leaves))
                 tally.note(name, source, tokens, len(offsets))
+        for name in spec.unmarked():
+            leaves, _ = flatten(fetch(chunk, spec.source(name), name), name, chunk.where)
+            tally.marks.setdefault(name, set()).update(proven_marks(leaves))
         tally.samples += len(chunk)
         tick(len(chunk))
     return tally
@@ -89,8 +95,9 @@ def fitted(spec: Spec, tally: Tally) -> Spec:
             stores[owner] = StringStore(sorted(sorted(counts), key=int if integers else str))
             stores[owner].counts = counts
             kinds = tally.label_types.get(owner, set())
-            types[owner] = next(iter(kinds)) if len(kinds) == 1 else "str"
+            types[owner] = min(kinds) if len(kinds) == 1 or kinds == {"float", "int"} else "str"
         elif sharers:
             stores |= dict.fromkeys(sharers, spec.store_options(owner).store(counts))
     vocab = Vocab({name: stores[name] for name in spec.fields if name in stores})
-    return Spec(spec.fields, vocab, tally.depths, types)
+    marks = {name: "".join(sorted(seen)) for name, seen in tally.marks.items()}
+    return Spec(spec.fields, vocab, tally.depths, types, marks)

@@ -1,10 +1,7 @@
 """Fields declared once, for the same preprocessing at training, test and serving time."""
 
-import copy
-import functools
 import types
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, final
 
@@ -12,23 +9,17 @@ import attrs
 
 from text2array_jax._src.batching.arrays import Arrays
 from text2array_jax._src.batching.batch import pad_columns
-from text2array_jax._src.core.chunks import Chunk, check_source, chunks
+from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.chunks import Chunk, check_source
 from text2array_jax._src.core.files import PathLike, load_document, save_document
-from text2array_jax._src.core.progress import progress
-from text2array_jax._src.core.samples import is_indexable, iterate
+from text2array_jax._src.core.samples import iterate
 from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.data.shards import write_shard
-from text2array_jax._src.data.storage import Target
-from text2array_jax._src.schema import saving, work
+from text2array_jax._src.schema import jobs, saving
 from text2array_jax._src.schema.decoding import decode
-from text2array_jax._src.schema.encoding import Encoded, Notes, encode_chunk, with_tokens
+from text2array_jax._src.schema.encoding import encode_chunk
 from text2array_jax._src.schema.fields import Field
-from text2array_jax._src.schema.fitting import Tally, count, fitted
 from text2array_jax._src.schema.spec import Spec
-from text2array_jax._src.schema.writing import schema_key, write_part
 from text2array_jax._src.tokens.vocab import Vocab
-
-Tick = Callable[[int], object]
 
 
 @final
@@ -82,21 +73,7 @@ class Schema:
 
         With an ``executor``, its workers count parts of the samples; the result is the same.
         """
-        spec, tally = Spec.declare(self._spec.fields), Tally()
-        if spec.unfitted():
-            with progress("Fitting", samples) as bar:
-                if executor is None:
-                    tally = count(spec, chunks(samples, names), bar.update)
-                else:
-                    job = functools.partial(_count_part, spec)
-                    for part in work.run(
-                        job, work.parts(samples, names), executor, bar, lambda t: t.samples
-                    ):
-                        tally.add(part)
-            if not tally.samples:
-                _refuse_used_up(samples)
-                raise ValueError("there are no samples to fit on: check the file or the list")
-        return self._of(fitted(spec, tally))
+        return self._of(jobs.fit(Spec.declare(self._spec.fields), samples, names, executor))
 
     def encode(
         self,
@@ -118,50 +95,9 @@ class Schema:
             names: The field names of tuple samples.
         """
         self._spec.require_fit()
-        spec = self._spec if executor is None else _without_counts(self._spec)
-        with progress("Encoding", samples) as bar:
-            if path is not None:
-                return self._write(spec, samples, work.parts(samples, names), path, executor, bar)
-            if executor is None:
-                pieces = _encode_chunks(spec, chunks(samples, names), bar.update)
-            else:
-                job = functools.partial(_encode_part, spec)
-                results = work.run(
-                    job,
-                    work.parts(samples, names),
-                    executor,
-                    bar,
-                    lambda r: sum(e.notes.read for e in r),
-                )
-                pieces = [piece for result in results for piece in result]
-        whole = Encoded.concat(pieces or [_nothing(spec, samples)])
-        _warn(whole.notes)
-        return Dataset(whole.columns, with_tokens(spec, whole.notes.traits), whole.notes.skipped)
-
-    def _write(
-        self,
-        spec: Spec,
-        samples: Any,
-        parts: Iterable[work.Part],
-        path: PathLike,
-        executor: Executor | None,
-        bar: Any,
-    ) -> Dataset:
-        target = Target.at(path)
-        job = functools.partial(write_part, spec, schema_key(_without_counts(spec)), target)
-        results = work.run(job, parts, executor, bar, lambda shards: sum(n.read for _, n in shards))
-        shards = [shard for result in results for shard in result]
-        if not shards:
-            nothing = _nothing(spec, samples)
-            shards = [(write_shard(target.shard(), nothing.columns), nothing.notes)]
-        notes = shards[0][1]
-        for _, more in shards[1:]:
-            notes.add(more)
-        target.finish(
-            [entry for entry, _ in shards], with_tokens(spec, notes.traits), notes.skipped
-        )
-        _warn(notes)
-        return Dataset.load(path)
+        if path is None:
+            return jobs.encode(self._spec, samples, names, executor)
+        return jobs.write(self._spec, samples, names, executor, path)
 
     def __call__(
         self, samples: Iterable[Any], *, names: Sequence[str] | None = None, **options: Any
@@ -175,12 +111,11 @@ class Schema:
         encoded, kept = encode_chunk(
             self._spec, Chunk(list(iterate(samples)), names=names), serving=True
         )
-        _warn(encoded.notes)
+        encoded.notes.warn()
         if encoded.notes.skipped:
-            warnings.warn(
+            warn(
                 f"{encoded.notes.skipped} samples are over max_len and were skipped: the batch's "
-                "index says which are left",
-                stacklevel=2,
+                "index says which are left"
             )
         return pad_columns(encoded.columns, encoded.notes.traits, kept, **options)
 
@@ -216,7 +151,8 @@ class Schema:
     def load(cls, path: PathLike, *, tokenizers: saving.Tokenizers | None = None) -> "Schema":
         """Read what :meth:`save` wrote.
 
-        ``tokenizers`` passes your own callables back, each under its name or its field's.
+        ``tokenizers`` passes your own callables back, each under its name or its field's. If
+        that would not tell them apart, the error names the key to use.
         """
         content = load_document(path, "schema", saving.FORMAT)
         return cls._of(saving.from_content(content, tokenizers or {}))
@@ -230,51 +166,3 @@ def _brief(field: Field) -> str:
         if (value := getattr(field, own.name)) != own.default
     ]
     return f"{type(field).__name__}({', '.join(shown)})"
-
-
-def _without_counts(spec: Spec) -> Spec:
-    """``spec`` without the counts, which encoding does not need and which can be large."""
-    vocab = Vocab({name: copy.copy(store) for name, store in spec.vocab.items()})
-    for store in vocab.values():
-        store.counts.clear()
-    return attrs.evolve(spec, vocab=vocab)
-
-
-def _count_part(spec: Spec, part: work.Part, tick: Tick) -> Tally:
-    return count(spec, work.chunks_of(part), tick)
-
-
-def _encode_chunks(spec: Spec, stream: Iterable[Chunk], tick: Tick) -> list[Encoded]:
-    pieces = []
-    for chunk in stream:
-        pieces.append(encode_chunk(spec, chunk)[0])
-        tick(len(chunk))
-    return pieces
-
-
-def _encode_part(spec: Spec, part: work.Part, tick: Tick) -> list[Encoded]:
-    pieces = _encode_chunks(spec, work.chunks_of(part), tick)
-    return pieces and [Encoded.concat(pieces)]
-
-
-def _refuse_used_up(samples: Any) -> None:
-    if isinstance(samples, Iterator) and not is_indexable(samples):
-        raise ValueError(
-            "the samples come from a generator that is used up, as after fit: pass a list or "
-            "read(), or make the generator anew"
-        )
-
-
-def _nothing(spec: Spec, samples: Any) -> Encoded:
-    """The columns of no samples."""
-    _refuse_used_up(samples)
-    return encode_chunk(spec, Chunk([]))[0]
-
-
-def _warn(notes: Notes) -> None:
-    for name, (number, places) in notes.unanswered.items():
-        warnings.warn(
-            f"field '{name}': truncation cut the whole answer from {number:,} samples, first "
-            f'{"; ".join(places)}: raise max_len, or set overflow="truncate_left" or "skip"',
-            stacklevel=3,
-        )

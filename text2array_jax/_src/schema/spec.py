@@ -6,11 +6,12 @@ from typing import Any, final
 
 import attrs
 
-from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.checks import DefaultStr, suggest
+from text2array_jax._src.core.pad import RIGHT
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.schema.fields import AnswerMask, Field, Label, Number, Text
+from text2array_jax._src.schema.labels import class_name, label_type
 from text2array_jax._src.schema.text import TextCodec, store_options
-from text2array_jax._src.schema.values import class_name, label_type
 from text2array_jax._src.tokens.counting import StoreOptions
 from text2array_jax._src.tokens.splitters import BYTE_TOKENS
 from text2array_jax._src.tokens.store import StringStore
@@ -28,6 +29,8 @@ class Spec:
     #: Each fitted field's number of ragged axes, and the Python type of each Label's classes.
     depths: dict[str, int] = attrs.Factory(dict)
     label_types: dict[str, str] = attrs.Factory(dict)
+    #: The decimal marks that each fitted Number's values needed.
+    marks: dict[str, str] = attrs.Factory(dict)
 
     @classmethod
     def declare(cls, fields: Mapping[str, Any]) -> "Spec":
@@ -79,9 +82,9 @@ class Spec:
             ):
                 raise ValueError(
                     f"field '{name}' cannot be aligned with '{field.aligned_with}', as a prompt "
-                    "and "
-                    "its answer have no words to follow: use AnswerMask"
+                    "and its answer have no words to follow: use AnswerMask"
                 )
+            self.side(name)
         if isinstance(field, Text) and field.share is not None:
             owner = self.fields[self.root(name, "share")]
             if (
@@ -94,6 +97,12 @@ class Spec:
                     f"field '{name}' cannot share the vocabulary of '{field.share}': both must be "
                     "Text fields, and Hashed or Subwords are shared by passing them to each"
                 )
+            for role in ("pad", "unk"):
+                if getattr(field, role) not in (f"<{role}>", getattr(owner, role)):
+                    raise ValueError(
+                        f"field '{name}' shares a vocabulary, whose {role} token is that of its "
+                        f"owner: set {role}= on '{self.root(name, 'share')}'"
+                    )
 
     def _other(self, name: str, option: str, other: str) -> Field:
         if other not in self.fields:
@@ -118,6 +127,19 @@ class Spec:
     def sharers(self, owner: str) -> list[str]:
         """The fields that use the vocabulary of ``owner``, itself included."""
         return [name for name in self.fields if self.root(name, "share") == owner]
+
+    def aligned(self, name: str) -> list[str]:
+        """The fields that have one entry for each word of ``name``, itself included."""
+        root = self.root(name, "aligned_with")
+        return [other for other in self.fields if self.root(other, "aligned_with") == root]
+
+    def side(self, name: str) -> str:
+        """The side that ``name`` and the fields aligned with it are padded on."""
+        sides = [getattr(self.fields[other], "side", RIGHT) for other in self.aligned(name)]
+        chosen = {side for side in sides if not isinstance(side, DefaultStr)}
+        if len(chosen) > 1:
+            raise ValueError(f"the aligned fields {self.aligned(name)} need one side: set it once")
+        return chosen.pop() if chosen else "right"
 
     def store_options(self, owner: str) -> StoreOptions:
         """The options of a Text's vocabulary, with the special tokens of all that share it."""
@@ -148,6 +170,10 @@ class Spec:
             and not getattr(field, "_encoder", None)
         ]
 
+    def unmarked(self) -> list[str]:
+        """The Numbers whose decimal mark is left to their values."""
+        return [n for n, own in self.fields.items() if isinstance(own, Number) and not own.decimal]
+
     def require_fit(self, *names: str) -> None:
         """Refuse to go on if one of ``names`` (by default, any field) is unfitted or unknown."""
         for name in names:
@@ -163,8 +189,9 @@ class Spec:
     @functools.cached_property
     def codecs(self) -> dict[str, TextCodec]:
         """The Text fields that are ready for work."""
-        return {
-            name: TextCodec.of(name, field, self.vocab.get(name))
-            for name, field in self.fields.items()
-            if isinstance(field, Text) and name not in self.unfitted()
-        }
+        texts = {name: field for name, field in self.fields.items() if isinstance(field, Text)}
+        codecs = {}
+        for name in texts.keys() - self.unfitted():
+            sharers = [texts[other] for other in self.sharers(self.root(name, "share"))]
+            codecs[name] = TextCodec.of(name, texts[name], self.vocab.get(name), sharers)
+        return codecs

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any, final
 
@@ -11,13 +12,15 @@ import numpy as np
 from text2array_jax._src.core.nested import flatten, strings
 from text2array_jax._src.core.ragged import Ragged, offsets_of, row_of
 from text2array_jax._src.core.samples import Array, Where
-from text2array_jax._src.data.traits import special_ids
 from text2array_jax._src.schema.fields import Text
 from text2array_jax._src.tokens.counting import StoreOptions, lookup
 from text2array_jax._src.tokens.hashed import Hashed
 from text2array_jax._src.tokens.splitters import Splitter, Words, join_tokens, split_all
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.subwords import Subwords
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_DEFAULT_ROLES = {("pad", "<pad>"), ("unk", "<unk>")}
 
 
 def store_options(field: Text) -> StoreOptions:
@@ -27,9 +30,20 @@ def store_options(field: Text) -> StoreOptions:
     return StoreOptions(specials=specials, **{name: getattr(field, name) for name in names})
 
 
+def _reserved(field: Text) -> dict[str, int]:
+    """The tokens that take the first ids of a hashed field."""
+    tokens = attrs.evolve(store_options(field), unk=None).roles().values()
+    return dict(zip(dict.fromkeys(tokens), itertools.count()))
+
+
 def splitters(field: Text) -> list[Splitter]:
     """The tokenizers that give strings."""
     return [step for step in field._steps if not isinstance(step, Hashed | Subwords)]
+
+
+def callables(field: Text) -> list[Splitter]:
+    """The tokenizers that are the user's own code."""
+    return [step for step in splitters(field) if not isinstance(step, str | Words)]
 
 
 def tokenize(
@@ -67,43 +81,40 @@ class TextCodec:
     between: list[int]
 
     @classmethod
-    def of(cls, name: str, field: Text, store: StringStore | None) -> "TextCodec":
-        """Settle the ids of ``field``, whose vocabulary is ``store`` unless it brings its own."""
+    def of(
+        cls, name: str, field: Text, store: StringStore | None, sharers: Sequence[Text]
+    ) -> "TextCodec":
+        """Settle the ids of ``field``: its own, or those of the ``store`` of ``sharers``."""
         encoder, roles = field._encoder, store_options(field).roles()
         wrapping: tuple[list[int], list[int]] = ([], [])
+        between: list[int] = []
+        # A separator is often an ordinary token too, so it is special only if listed.
+        plain = {own.sep for own in sharers} - {token for own in sharers for token in own.specials}
+        roles = {role: token for role, token in roles.items() if role not in plain}
         if isinstance(encoder, Subwords):
-            own = {
-                role: t
-                for role, t in roles.items()
-                if t not in ("<pad>", "<unk>") and role != field.sep
-            }
-            known, wrapping = encoder._model.ids, encoder._wrapping()
-            for role, token in own.items():
-                if token not in known:
-                    raise ValueError(
-                        f"field '{name}' has {role}={token!r}, which {encoder!r} lacks: leave it "
-                        f"out, or choose from the model's own, {list(encoder._model.added)[:8]}"
-                    )
-            ids = encoder._special_ids() | {role: known[token] for role, token in own.items()}
-        elif store is None:
+            known, wrapping, ids = encoder._model.ids, encoder._wrapping(), encoder._special_ids()
+            roles = {role: t for role, t in roles.items() if (role, t) not in _DEFAULT_ROLES}
+            for role in (role for role, token in roles.items() if token not in known):
+                raise ValueError(
+                    f"field '{name}' has {role}={roles[role]!r}, which {encoder!r} lacks: leave "
+                    f"it out, or choose from the model's own, {list(encoder._model.added)[:8]}"
+                )
+            between = encoder._model.encode([field.sep or ""]).values.tolist()
+        elif isinstance(encoder, Hashed):
+            known, ids = _reserved(field), {}
             roles.pop("unk", None)
-            known = dict(zip(dict.fromkeys(roles.values()), itertools.count()))
-            ids = {role: known[token] for role, token in roles.items()}
-            if encoder and encoder.size <= len(known):
+            if encoder.size <= len(known):
                 raise ValueError(
                     f"field '{name}' needs a Hashed size above its {len(known)} special tokens"
                 )
         else:
+            assert store is not None
             known = store.map
-            ids = (special_ids(store) if store.specials else {}) | {
-                role: known[token] for role, token in roles.items() if role not in ("pad", "unk")
-            }
-        between: list[int] = []
-        if field.sep is not None:
-            subwords = isinstance(encoder, Subwords) and encoder._model
-            between = (
-                subwords.encode([field.sep]).values.tolist() if subwords else [known[field.sep]]
-            )
+            ids = {role: known[t] for role, t in store.specials.items() if role not in plain}
+            roles = {role: token for role, token in roles.items() if role not in ("pad", "unk")}
+        ids |= {role: known[token] for role, token in roles.items()}
+        if field.sep is not None and not isinstance(encoder, Subwords):
+            between = [known[field.sep]]
         return cls(
             name=name,
             field=field,
@@ -146,13 +157,19 @@ class TextCodec:
         tokens, offsets, listed = tokenize(self.field, values, self.name, where)
         encoder = self.field._encoder
         if isinstance(encoder, Subwords):
+            if _SURROGATE.search("".join(tokens)):
+                at = next(i for i, token in enumerate(tokens) if _SURROGATE.search(token))
+                raise ValueError(
+                    f"field '{self.name}' of {_place(offsets, where, at)} holds half of a "
+                    "surrogate pair, which no subword model can read: mend or drop that sample"
+                )
             if not offsets:
                 return encoder._model.encode(tokens), False, False
             level = offsets[-1]
             pieces = encoder._model.encode_words(tokens, level[:-1][level[:-1] < level[1:]])
             return Ragged(pieces.values, (*offsets, *pieces.offsets)), True, True
         if encoder is not None:
-            ids = encoder._ids(tokens, len(set(self.special_ids.values())))
+            ids = encoder._ids(tokens, len(_reserved(self.field)))
         else:
             assert self.store is not None
             ids = lookup(self.store, tokens, offsets, self.name, where)

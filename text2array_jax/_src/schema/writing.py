@@ -23,13 +23,13 @@ from text2array_jax._src.data.shards import (
 )
 from text2array_jax._src.data.storage import Target, shard_columns
 from text2array_jax._src.schema import saving
-from text2array_jax._src.schema.encoding import Encoded, Notes, encode_chunk
+from text2array_jax._src.schema.encoding import encode_chunk
 from text2array_jax._src.schema.fields import AnswerMask, Text
+from text2array_jax._src.schema.notes import Encoded, Notes
 from text2array_jax._src.schema.sources import fetch
 from text2array_jax._src.schema.spec import Spec
-from text2array_jax._src.schema.text import splitters
+from text2array_jax._src.schema.text import callables
 from text2array_jax._src.schema.work import Part, chunks_of
-from text2array_jax._src.tokens.splitters import Words
 
 _WRAPPERS = staticmethod, classmethod, type(functools.cache(len))
 
@@ -113,7 +113,7 @@ def schema_key(spec: Spec) -> str:
     If one of them cannot be looked into, the key is new each time, so no shard is kept.
     """
     texts = [field for field in spec.fields.values() if isinstance(field, Text)]
-    own = [step for text in texts for step in splitters(text) if not isinstance(step, str | Words)]
+    own = [step for text in texts for step in callables(text)]
     try:
         code = value_key(own, _CodePickler)
     except Exception:

@@ -34,6 +34,11 @@ class StoreOptions:
 
     def updated(self, name: str, options: Mapping[str, Any]) -> "StoreOptions":
         """These options, with those that a user gave for the field ``name``."""
+        if not isinstance(options, Mapping):
+            raise TypeError(
+                "options must map each field to its own options, as in {'ws': {'min_count': 2}} "
+                f"(got {name!r}: {options!r})"
+            )
         known = attrs.fields_dict(StoreOptions)
         for option in options:
             if option not in known:
@@ -46,7 +51,12 @@ class StoreOptions:
         """The special tokens by role, in the order of their ids."""
         roles = {"pad": self.pad, "unk": self.unk, "bos": self.bos, "eos": self.eos}
         given = {role: token for role, token in roles.items() if token is not None}
-        return given | {t: t for t in self.specials if t not in given.values()}
+        others = {token: token for token in self.specials if token not in given.values()}
+        for token in others.keys() & roles.keys():
+            raise ValueError(
+                f"the special token {token!r} has the name of a role: call it '<{token}>'"
+            )
+        return given | others
 
     def store(self, counts: Counter[str]) -> StringStore:
         """Special tokens, then the others by count, ties in the order of ``counts``."""

@@ -2,14 +2,13 @@
 
 import contextlib
 import itertools
-import warnings
 from collections import Counter, UserDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import attrs
 
-from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.checks import suggest, warn
 from text2array_jax._src.core.files import PathLike, load_document, save_document
 from text2array_jax._src.core.nested import check_depth, entries, flatten, is_nested, strings
 from text2array_jax._src.core.progress import progress
@@ -80,9 +79,7 @@ class Vocab(UserDict[FieldName, StringStore]):
             counts, nested = _count(samples, bar)
         for name in chosen.keys() - counts.keys():
             hint = suggest(name, counts)
-            warnings.warn(
-                f"options name '{name}', but no such field holds strings: {hint}", stacklevel=2
-            )
+            warn(f"options name '{name}', but no such field holds strings: {hint}")
         stores = {}
         for name, counter in counts.items():
             own = chosen.get(name, defaults)
