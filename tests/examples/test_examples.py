@@ -1,0 +1,101 @@
+"""Each example runs briefly, on synthetic data and on a real corpus."""
+
+import math
+import shutil
+from statistics import fmean
+
+import numpy as np
+import pytest
+
+import text2array_jax as t2a
+
+
+def run(script, *arguments, steps):
+    return script.main([*map(str, arguments), f"--steps={steps}"])
+
+
+def falls(losses):
+    third = len(losses) // 3
+    return fmean(losses[-third:]) < 0.9 * fmean(losses[:third])
+
+
+def test_sentiment_learns_synthetic_reviews(example):
+    result = run(example("sentiment"), steps=60)
+    assert falls(result.losses)
+    assert min(result.accuracy, result.f1) > 0.95
+
+
+def test_sentiment_on_a_file_for_each_class(example, corpora):
+    files = sorted(corpora.glob("mr_polarity/rt-polarity.*"))
+    with pytest.warns(UserWarning, match="Windows-1252"):
+        result = run(example("sentiment"), *files, steps=2)
+    assert result.losses == pytest.approx([math.log(2)] * 2, abs=0.3)
+
+
+def test_sentiment_on_a_table(example, corpora):
+    schema, loader, test = example("sentiment").pipeline([corpora / "imdb/imdb_small.csv"], 0)
+    assert schema.decode("label", [0, 1]) == ["Negative", "Positive"]
+    assert [sum(int(x.valid.sum()) for x in part) for part in (loader, test)] == [2700, 300]
+    assert max(shape["text"][1] for shape in loader.shapes) == 400
+
+
+def test_sentiment_scores(example):
+    accuracy, f1 = example("sentiment").scores(np.array([1, 1, 1, 0]), np.array([1, 1, 0, 0]))
+    assert (accuracy, f1) == pytest.approx((3 / 4, (4 / 5 + 2 / 3) / 2))
+
+
+def test_tagger_compiles_once_for_each_shape(example):
+    result = run(example("tagger"), "--max-shapes=2", steps=30)
+    assert result.compilations == 2
+    assert falls(result.losses)
+
+
+def test_tagger_writes_predictions_in_file_order(example, corpora, tmp_path):
+    dev, test = (corpora / f"ud_english_ewt/en_ewt-ud-{part}.conllu" for part in ("dev", "test"))
+    output = tmp_path / "tags.conll"
+    with pytest.warns(UserWarning, match="shapes do not hold"):
+        result = run(example("tagger"), dev, test, "--max-shapes=1", "--output", output, steps=20)
+    written, gold = list(t2a.read(output)), list(t2a.read(test))
+    assert [s["tokens"] for s in written] == [s["form"] for s in gold]
+    right = np.concatenate([s["tags"] for s in written]) == np.concatenate(
+        [s["upos"] for s in gold]
+    )
+    assert right.mean() == pytest.approx(result.accuracy)
+    assert result.accuracy > 0.35
+    assert result.compilations == 1
+
+
+def test_language_model_resumes_exactly(example, tmp_path):
+    script = example("language_model")
+    arguments = "--checkpoints", tmp_path, "--save-every=40"
+    unbroken = run(script, *arguments, steps=60)
+    assert unbroken.held_out < unbroken.unigram
+
+    shutil.rmtree(tmp_path / "60")
+    resumed = run(script, *arguments, steps=60)
+    assert resumed.losses == unbroken.losses[40:]
+    assert resumed.held_out == unbroken.held_out
+
+
+def test_language_model_on_a_novel(example, corpora):
+    result = run(example("language_model"), corpora / "anna_karenina/anna.txt", steps=9)
+    assert falls(result.losses)
+
+
+def test_music_learns_scales(example):
+    result = run(example("music"), steps=30)
+    assert result.held_out < result.unigram
+
+
+def test_music_on_performances(example, corpora):
+    assert falls(run(example("music"), *sorted(corpora.glob("midi/*.mid")), steps=30).losses)
+
+
+def test_translation_learns_synthetic_pairs(example):
+    result = run(example("translation"), steps=9)
+    assert result.held_out < 0.9 * result.untrained
+
+
+def test_translation_on_english_and_french(example, corpora):
+    result = run(example("translation"), *sorted(corpora.glob("tatoeba/tatoeba.*")), steps=9)
+    assert result.held_out < 0.9 * result.untrained
