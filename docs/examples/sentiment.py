@@ -1,5 +1,6 @@
 """Classify reviews with the convolutional network of Kim (2014), trained from scratch."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -29,21 +30,16 @@ def reviews(paths: Sequence[Path]) -> list[t2a.Sample]:
     return [{**line, "label": path.name} for path in paths for line in t2a.read(path, "lines")]
 
 
-def pipeline(paths: Sequence[Path], seed: int) -> tuple[t2a.Schema, t2a.DataLoader, t2a.DataLoader]:
+def pipeline(
+    paths: Sequence[Path], max_shapes: int, seed: int
+) -> tuple[t2a.Schema, t2a.DataLoader, t2a.DataLoader]:
     test, rest = t2a.Dataset.from_samples(reviews(paths)).split(0.1)
     schema = t2a.Schema(text=t2a.Text(lower=True, min_count=2, max_len=400), label=t2a.Label()).fit(
         rest
     )
-    loader = t2a.DataLoader(
-        schema.encode(rest),
-        50,
-        shuffle=True,
-        seed=seed,
-        bucket_by="text",
-        max_shapes=4,
-        pad_last=True,
-    )
-    return schema, loader, t2a.DataLoader(schema.encode(test), 50, max_shapes=1, pad_last=True)
+    batches = functools.partial(t2a.DataLoader, batch_size=50, bucket_by="text", pad_last=True)
+    loader = batches(schema.encode(rest), shuffle=True, seed=seed, max_shapes=max_shapes)
+    return schema, loader, batches(schema.encode(test), max_shapes=1)
 
 
 class Classifier(nnx.Module):
@@ -84,8 +80,8 @@ def scores(predicted: np.ndarray, gold: np.ndarray) -> tuple[float, float]:
 
 def main(argv: Sequence[str] | None = None) -> Result:
     data = "a table with the columns text and label, or one file of lines for each class"
-    args = command_line(__doc__, data, steps=1000).parse_args(argv)
-    schema, loader, test = pipeline(args.paths, args.seed)
+    args = command_line(__doc__, data, steps=1000, max_shapes=4).parse_args(argv)
+    schema, loader, test = pipeline(args.paths, args.max_shapes, args.seed)
     model = Classifier(schema.size("text"), schema.size("label"), nnx.Rngs(args.seed))
     losses = train(loss_fn, model, adamw(model, 1e-3, args.steps), loader, args.steps)
 

@@ -92,8 +92,8 @@ def compile_times(function: str) -> Iterator[list[float]]:
 
 
 def main(argv: Sequence[str] | None = None) -> Result:
-    parser = command_line(__doc__, "a CoNLL-U file to train on, and one to tag", steps=1000)
-    parser.add_argument("--max-shapes", type=int, default=4, help="the most batch shapes")
+    data = "a CoNLL-U file to train on, and one to tag"
+    parser = command_line(__doc__, data, steps=1000, max_shapes=4)
     parser.add_argument("--output", type=Path, help="a file for each word and its predicted tag")
     args = parser.parse_args(argv)
     if len(args.paths) not in (0, 2):

@@ -19,7 +19,9 @@ import text2array_jax as t2a
 LossFn = Callable[[Any, t2a.Arrays], tuple[jax.Array, jax.Array]]
 
 
-def command_line(description: str | None, data: str, *, steps: int) -> argparse.ArgumentParser:
+def command_line(
+    description: str | None, data: str, *, steps: int, max_shapes: int | None = None
+) -> argparse.ArgumentParser:
     """The options of every example. ``data`` says what its paths are."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("paths", nargs="*", type=Path, help=f"{data} (default: synthetic data)")
@@ -27,6 +29,10 @@ def command_line(description: str | None, data: str, *, steps: int) -> argparse.
         "--steps", type=int, default=steps, help=f"give fewer to run briefly (default: {steps})"
     )
     parser.add_argument("--seed", type=int, default=0, help="for the weights and the batch order")
+    if max_shapes:
+        parser.add_argument(
+            "--max-shapes", type=int, default=max_shapes, help="more pad less, fewer compile less"
+        )
     return parser
 
 
@@ -69,8 +75,13 @@ def train(
     return losses
 
 
+@nnx.jit(static_argnums=0)
+def eval_step(loss_fn: LossFn, model: nnx.Module, batch: t2a.Arrays) -> tuple[jax.Array, jax.Array]:
+    return loss_fn(model, batch)
+
+
 def held_out_loss(loss_fn: LossFn, model: nnx.Module, test: t2a.DataLoader) -> float:
     """The mean loss over all the tokens of ``test``."""
-    rows = test.collect(functools.partial(nnx.jit(loss_fn), model))
+    rows = test.collect(functools.partial(eval_step, loss_fn, model))
     losses, weights = map(np.concatenate, zip(*rows, strict=True))
     return float(t2a.masked_mean(losses, weights))

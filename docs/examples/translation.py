@@ -28,7 +28,7 @@ def sentence_pairs(paths: Sequence[Path]) -> Iterable[t2a.Sample]:
 
 
 def pipeline(
-    paths: Sequence[Path], tokenizer: str, max_tokens: int, seed: int
+    paths: Sequence[Path], tokenizer: str, max_tokens: int, max_shapes: int, seed: int
 ) -> tuple[t2a.Schema, t2a.DataLoader, t2a.DataLoader]:
     text = t2a.Text(tokenizer=t2a.Subwords(tokenizer), max_len=64, overflow="skip")
     schema = t2a.Schema(source=text, target=text)
@@ -36,7 +36,7 @@ def pipeline(
     batches = functools.partial(
         t2a.DataLoader, max_tokens=max_tokens, bucket_by=["target", "source"], pad_last=True
     )
-    loader = batches(rest, shuffle=True, seed=seed, max_shapes=3)
+    loader = batches(rest, shuffle=True, seed=seed, max_shapes=max_shapes)
     return schema, loader, batches(test, max_shapes=1)
 
 
@@ -65,13 +65,16 @@ def token_losses(model: Translator, batch: t2a.Arrays) -> tuple[jax.Array, jax.A
 
 
 def main(argv: Sequence[str] | None = None) -> Result:
-    parser = command_line(__doc__, "a file of sentences, and one of their translations", steps=300)
+    data = "a file of sentences, and one of their translations"
+    parser = command_line(__doc__, data, steps=300, max_shapes=3)
     parser.add_argument("--tokenizer", default="google-t5/t5-small", help="a name or a file")
     parser.add_argument("--max-tokens", type=int, default=256, help="target cells in a batch")
     args = parser.parse_args(argv)
     if len(args.paths) not in (0, 2):
         parser.error("give two line-aligned files, or none")
-    schema, loader, test = pipeline(args.paths, args.tokenizer, args.max_tokens, args.seed)
+    schema, loader, test = pipeline(
+        args.paths, args.tokenizer, args.max_tokens, args.max_shapes, args.seed
+    )
     print(loader.report())
     model = Translator(schema, nnx.Rngs(args.seed))
     untrained = held_out_loss(token_losses, model, test)

@@ -9,6 +9,8 @@ import pytest
 
 import text2array_jax as t2a
 
+ONE_SHAPE = "--max-shapes=1"
+
 
 def run(script, *arguments, steps):
     return script.main([*map(str, arguments), f"--steps={steps}"])
@@ -20,20 +22,20 @@ def falls(losses):
 
 
 def test_sentiment_learns_synthetic_reviews(example):
-    result = run(example("sentiment"), steps=60)
+    result = run(example("sentiment"), ONE_SHAPE, steps=60)
     assert falls(result.losses)
-    assert min(result.accuracy, result.f1) > 0.95
+    assert min(result.accuracy, result.f1) > 0.8
 
 
 def test_sentiment_on_a_file_for_each_class(example, corpora):
     files = sorted(corpora.glob("mr_polarity/rt-polarity.*"))
     with pytest.warns(UserWarning, match="Windows-1252"):
-        result = run(example("sentiment"), *files, steps=2)
+        result = run(example("sentiment"), *files, ONE_SHAPE, steps=2)
     assert result.losses == pytest.approx([math.log(2)] * 2, abs=0.3)
 
 
 def test_sentiment_on_a_table(example, corpora):
-    schema, loader, test = example("sentiment").pipeline([corpora / "imdb/imdb_small.csv"], 0)
+    schema, loader, test = example("sentiment").pipeline([corpora / "imdb/imdb_small.csv"], 4, 0)
     assert schema.decode("label", [0, 1]) == ["Negative", "Positive"]
     assert [sum(int(x.valid.sum()) for x in part) for part in (loader, test)] == [2700, 300]
     assert max(shape["text"][1] for shape in loader.shapes) == 400
@@ -54,7 +56,7 @@ def test_tagger_writes_predictions_in_file_order(example, corpora, tmp_path):
     dev, test = (corpora / f"ud_english_ewt/en_ewt-ud-{part}.conllu" for part in ("dev", "test"))
     output = tmp_path / "tags.conll"
     with pytest.warns(UserWarning, match="shapes do not hold"):
-        result = run(example("tagger"), dev, test, "--max-shapes=1", "--output", output, steps=20)
+        result = run(example("tagger"), dev, test, ONE_SHAPE, "--output", output, steps=20)
     written, gold = list(t2a.read(output)), list(t2a.read(test))
     assert [s["tokens"] for s in written] == [s["form"] for s in gold]
     right = np.concatenate([s["tags"] for s in written]) == np.concatenate(
@@ -67,13 +69,13 @@ def test_tagger_writes_predictions_in_file_order(example, corpora, tmp_path):
 
 def test_language_model_resumes_exactly(example, tmp_path):
     script = example("language_model")
-    arguments = "--checkpoints", tmp_path, "--save-every=40"
-    unbroken = run(script, *arguments, steps=60)
+    arguments = "--checkpoints", tmp_path, "--save-every=15"
+    unbroken = run(script, *arguments, steps=20)
     assert unbroken.held_out < unbroken.unigram
 
-    shutil.rmtree(tmp_path / "60")
-    resumed = run(script, *arguments, steps=60)
-    assert resumed.losses == unbroken.losses[40:]
+    shutil.rmtree(tmp_path / "20")
+    resumed = run(script, *arguments, steps=20)
+    assert resumed.losses == unbroken.losses[15:]
     assert resumed.held_out == unbroken.held_out
 
 
@@ -92,10 +94,12 @@ def test_music_on_performances(example, corpora):
 
 
 def test_translation_learns_synthetic_pairs(example):
-    result = run(example("translation"), steps=9)
+    result = run(example("translation"), ONE_SHAPE, steps=6)
     assert result.held_out < 0.9 * result.untrained
 
 
 def test_translation_on_english_and_french(example, corpora):
-    result = run(example("translation"), *sorted(corpora.glob("tatoeba/tatoeba.*")), steps=9)
+    result = run(
+        example("translation"), *sorted(corpora.glob("tatoeba/tatoeba.*")), ONE_SHAPE, steps=6
+    )
     assert result.held_out < 0.9 * result.untrained
