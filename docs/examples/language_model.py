@@ -21,7 +21,7 @@ class Result(NamedTuple):
 
 
 def pipeline(paths: Sequence[Path], seed: int) -> tuple[t2a.Schema, t2a.DataLoader, t2a.DataLoader]:
-    book = list(t2a.read(paths, "paragraphs")) if paths else t2a.synthetic("phrases", 5000)
+    book = list(t2a.read(paths, "paragraphs")) if paths else t2a.synthetic("phrases", 2000)
     cut = len(book) * 9 // 10
     schema = t2a.Schema(ids=t2a.Text("text", lower=True, max_size=4000, bos="<s>", eos="</s>")).fit(
         book[:cut]
