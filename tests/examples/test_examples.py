@@ -60,9 +60,8 @@ def test_tagger_compiles_once_for_each_shape(example):
 
 
 def test_tagger_writes_predictions_in_file_order(example, corpora, tmp_path):
-    dev, test = (
-        opening(path, tmp_path) for path in sorted(corpora.glob("ud_english_ewt/*.conllu"))
-    )
+    dev = corpora / "ud_english_ewt/en_ewt-ud-dev.conllu"
+    test = opening(corpora / "ud_english_ewt/en_ewt-ud-test.conllu", tmp_path)
     output = tmp_path / "tags.conll"
     with pytest.warns(UserWarning, match="shapes do not hold"):
         result = run(example("tagger"), dev, test, ONE_SHAPE, "--output", output, steps=3)
