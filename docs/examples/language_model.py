@@ -23,9 +23,8 @@ class Result(NamedTuple):
 def pipeline(paths: Sequence[Path], seed: int) -> tuple[t2a.Schema, t2a.DataLoader, t2a.DataLoader]:
     book = list(t2a.read(paths, "paragraphs")) if paths else t2a.synthetic("phrases", 2000)
     cut = len(book) * 9 // 10
-    schema = t2a.Schema(ids=t2a.Text("text", lower=True, max_size=4000, bos="<s>", eos="</s>")).fit(
-        book[:cut]
-    )
+    text = t2a.Text("text", lower=True, max_size=4000, bos="<s>", eos="</s>")
+    schema = t2a.Schema(ids=text).fit(book[:cut])
     rows, test = (t2a.pack(schema.encode(part), 128) for part in (book[:cut], book[cut:]))
     loader = t2a.DataLoader(rows, 8, shuffle=True, seed=seed, drop_last=True)
     return schema, loader, t2a.DataLoader(test, 8, pad_last=True)

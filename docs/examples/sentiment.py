@@ -34,9 +34,8 @@ def pipeline(
     paths: Sequence[Path], max_shapes: int, seed: int
 ) -> tuple[t2a.Schema, t2a.DataLoader, t2a.DataLoader]:
     test, rest = t2a.Dataset.from_samples(reviews(paths)).split(0.1)
-    schema = t2a.Schema(text=t2a.Text(lower=True, min_count=2, max_len=400), label=t2a.Label()).fit(
-        rest
-    )
+    text = t2a.Text(lower=True, min_count=2, max_len=400)
+    schema = t2a.Schema(text=text, label=t2a.Label()).fit(rest)
     batches = functools.partial(t2a.DataLoader, batch_size=50, bucket_by="text", pad_last=True)
     loader = batches(schema.encode(rest), shuffle=True, seed=seed, max_shapes=max_shapes)
     return schema, loader, batches(schema.encode(test), max_shapes=1)
