@@ -15,12 +15,12 @@ DOCUMENTS = [[1, 0, 3, 7, 2], [4, 4, 9], [8, 1, 5, 6, 0, 2, 3], [9, 2]]  # as ma
 
 @functools.partial(jax.jit, static_argnums=1)
 def token_losses(batch, kind):
-    keys = iter(jax.random.split(jax.random.key(0), 9))
-    table = jax.random.normal(next(keys), (10, DIM))
+    rng = np.random.default_rng(0)
+    table = jnp.asarray(rng.normal(size=(10, DIM)))
     positions = batch.positions("ids")
     x = table[batch["ids"]] + (t2a.sinusoidal(positions, DIM) if kind == "sinusoidal" else 0)
     for _ in range(2):
-        weights = [jax.random.normal(next(keys), (DIM, DIM)) / 4 for _ in range(4)]
+        weights = rng.normal(size=(4, DIM, DIM)) / 4
         q, k, v = ((x @ w).reshape(*x.shape[:2], HEADS, -1) for w in weights[:3])
         if kind == "rotary":
             q, k = (t2a.rope(part, positions, seq_axis=1) for part in (q, k))

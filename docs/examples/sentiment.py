@@ -27,7 +27,7 @@ def reviews(paths: Sequence[Path]) -> list[t2a.Sample]:
         return list(t2a.synthetic("sentences", 2000))
     if len(paths) == 1:
         return list(t2a.read(paths, columns=["text", "label"]))
-    return [{**line, "label": path.name} for path in paths for line in t2a.read(path, "lines")]
+    return list(t2a.read(paths, "lines", file_field="label"))
 
 
 def pipeline(

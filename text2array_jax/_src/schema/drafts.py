@@ -102,9 +102,11 @@ def _text(spec: Spec, codec: TextCodec, chunk: Chunk, serving: bool) -> Draft:
         out.column = _as_fitted(spec, name, out.column, chunk)
     *outer_caps, inner = per_axis(field.max_len, out.flat().depth, "max_len", name)
     specials = len(codec.before) + len(codec.after)
-    if inner is not None and inner <= specials:
+    least = specials + out.pieces  # a word that is kept needs room for a piece
+    if inner is not None and inner < least:
         raise ValueError(
-            f"field '{name}' needs a max_len above {specials}, for its special tokens (got {inner})"
+            f"field '{name}' needs a max_len of at least {least}, given its special tokens (got "
+            f"{inner})"
         )
     out.caps = (*outer_caps, None if inner is None else inner - len(codec.before) - len(out.after))
     out.overflow, out.before = field.overflow, codec.before
