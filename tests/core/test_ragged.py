@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests import reference, strategies
 from text2array_jax._src.core import seeds
 from text2array_jax._src.core.nested import to_ragged
-from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.ragged import Ragged, ranges
 
 
 @st.composite
@@ -39,6 +39,14 @@ def test_measures(column):
     assert ragged.sizes().tolist() == [len(reference.leaves(v)) for v in values]
     owners = [row for row, v in enumerate(values) for _ in reference.leaves(v)]
     assert [ragged.row_of(at) for at in range(len(owners))] == owners
+
+
+@pytest.mark.parametrize("least", [0, 1])
+@pytest.mark.parametrize("count", [0, 5, 70_000])
+def test_ranges(count, least):
+    starts, lengths = np.random.default_rng(0).integers(least, 6, (2, count))
+    wanted = [i for start, n in zip(starts, lengths, strict=True) for i in range(start, start + n)]
+    assert ranges(starts, lengths).tolist() == wanted
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 255, 256, 70_000])

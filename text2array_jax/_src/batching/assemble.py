@@ -51,8 +51,8 @@ def assemble(
             place = job.extra(rule.traits.starts, starts)
             layouts[name] = layouts[name]._replace(starts=(place, words.lengths[0], words.side))
 
-    items = map(zip, itertools.repeat(fields), zip(*fields.values(), strict=True))
-    batches = list(map(Arrays, items))
+    by_batch = zip(*fields.values(), strict=True)
+    batches = list(map(Arrays, map(zip, itertools.repeat(fields), by_batch)))
     for batch, extras in zip(batches, zip(*job.extras, strict=True), strict=True):
         batch._layouts, batch._extras = layouts, extras
     return batches
@@ -96,10 +96,10 @@ class _Job:
         first, group = rule.axes[0], rule.traits.group
         given = self.frame.widths and tuple(self.frame.widths[name][0])
         same = column.offsets[0].tobytes(), first, rule.side, given
-        if same not in self._first_axes:
-            self._first_axes[same] = self._descend(self.top, name, column, rule, 0)
+        if (known := self._first_axes.get(same)) is None:
+            known = self._first_axes[same] = self._descend(self.top, name, column, rule, 0)
         key = (group, first, rule.side) if group else (name, 0)
-        levels = [_Level(*self._first_axes[same], key)]
+        levels = [_Level(*known, key)]
         for axis in range(1, column.depth):
             below = self._descend(levels[-1].slots, name, column, rule, axis)
             levels.append(_Level(*below, (name, axis)))

@@ -36,7 +36,9 @@ class Batch(UserList[Sample]):
     _lazy: tuple[Dataset, Array] | None = None
 
     def __init__(self, samples: Iterable[Sample] | None = None) -> None:
-        if isinstance(samples, Dataset):
+        if type(samples) is list:
+            self.data = samples[:]
+        elif isinstance(samples, Dataset):
             self._lazy = samples, np.arange(len(samples))
         else:
             self.data = [] if samples is None else list(iterate(samples))
@@ -72,7 +74,7 @@ class Batch(UserList[Sample]):
         if self._lazy and len(self._lazy[1]) == len(self.data):  # a replacement takes its place
             pairs = zip(self.data, self._lazy[1], strict=True)
             return np.array([row.index if isinstance(row, Row) else at for row, at in pairs])
-        if all(isinstance(row, Row) for row in self.data):
+        if isinstance(self.data[0], Row) and all(isinstance(row, Row) for row in self.data):
             return np.array([row.index for row in self.data])  # type: ignore[attr-defined]
         return np.arange(len(self.data))
 
@@ -105,8 +107,9 @@ class Batch(UserList[Sample]):
         else:
             columns, traits = columns_of(Chunk(self.data), max_bytes)
             index = self._index()
-        options = {"pad": pad, "rows": rows, "device": device, "max_bytes": max_bytes}
-        return pad_columns(columns, traits, index, pad_with, **options)
+        return pad_columns(
+            columns, traits, index, pad_with, pad=pad, rows=rows, device=device, max_bytes=max_bytes
+        )
 
 
 def pad_columns(

@@ -90,7 +90,7 @@ class Feed:
         """The batches of ``frame``, with one row of ``widths`` each."""
         geometry, by_axis = self.geometry, widths.T.tolist()
         sizes = {name: [by_axis[axis] for axis in axes] for name, axes in geometry.axes_of.items()}
-        columns = geometry.data._take(frame.samples)
+        columns = geometry.take(frame.samples)
         return assemble(
             columns, geometry.rules, frame._replace(widths=sizes), self.options.max_bytes
         )

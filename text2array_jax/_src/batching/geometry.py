@@ -10,6 +10,7 @@ from text2array_jax._src.batching.limits import is_too_large, refuse_overflow, t
 from text2array_jax._src.batching.options import Options
 from text2array_jax._src.batching.rules import Rule, settle
 from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.ragged import Ragged, Runs
 from text2array_jax._src.core.samples import Array, numbered, sample_number
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.groups import equal_lengths
@@ -85,6 +86,19 @@ class Geometry:
                     "added: nothing is cut, and a jitted function compiles once more"
                 )
         return plan
+
+    def take(self, rows: Array) -> dict[str, Ragged]:
+        """The ``rows`` of every column. Those of one group are looked up once."""
+        runs: dict[str, Runs] = {}
+        out = {}
+        for name, column in self.data._columns.items():
+            group = self.rules[name].traits.group if name in self.rules else None
+            if group and isinstance(column, Ragged) and column.depth:
+                runs[group] = runs.get(group) or column.runs(rows)
+                out[name] = column.gather(runs[group])
+            else:
+                out[name] = column.take(rows)
+        return out
 
     def widths(self, box: Array) -> dict[str, tuple[int, ...]]:
         """Each field's size on its ragged axes."""

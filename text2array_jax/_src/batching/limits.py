@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from text2array_jax._src.batching.rules import Rule
-from text2array_jax._src.core.nested import lengths_of
 from text2array_jax._src.core.ragged import Ragged, run_sum
 from text2array_jax._src.core.samples import Array, Where
 
@@ -65,7 +64,7 @@ def is_too_large(shape: Sequence[int], itemsize: int, max_bytes: int) -> bool:
 def check_strings(name: str, array: Array, column: Ragged, max_bytes: int, where: Where) -> None:
     """Refuse an ``array`` of objects that is too large with every cell as wide as its longest."""
     if is_too_large(array.shape, 4 * max(map(len, array.flat), default=1), max_bytes):
-        row = column.row_of(int(lengths_of(column.values.tolist()).argmax()))
+        row = column.row_of(int(np.argmax(list(map(len, column.values)))))
         raise ValueError(
             f"field '{name}' would be a {array.shape} array of strings as long as the one in "
             f"{where(row)}, more than max_bytes={max_bytes:,}: encode it, cap it with "

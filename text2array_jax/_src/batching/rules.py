@@ -1,5 +1,6 @@
 """Settling how each column is padded, from the options and from what the column remembers."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,7 +10,7 @@ from text2array_jax._src.core.checks import DefaultStr, suggest, warn
 from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.pad import Pad, per_axis
 from text2array_jax._src.core.ragged import Ragged
-from text2array_jax._src.data.traits import Traits
+from text2array_jax._src.data.traits import PLAIN, Traits
 
 _SIZES = ("max_len", "length", "multiple_of")
 _NO_PAD = Pad()
@@ -94,6 +95,9 @@ def settle(
     for name in names:
         column, own, options = columns[name], traits[name], pad.get(name, _NO_PAD)
         depth = len(column.offsets)
+        if own is PLAIN and options is _NO_PAD and pad_with is None:
+            rules[name] = _plain(depth, column.values.dtype)
+            continue
         dtype = column.values.dtype if options.dtype is None else options.dtype
         if options.dtype is not None and column.values.dtype == object:
             raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
@@ -116,6 +120,11 @@ def settle(
             own, axes, own.side if isinstance(side, DefaultStr) else side, fill, dtype
         )
     return rules
+
+
+@functools.cache
+def _plain(depth: int, dtype: np.dtype[Any]) -> Rule:
+    return Rule(PLAIN, (_FREE,) * depth, "right", None, dtype)
 
 
 def _axes(options: Pad, depth: int, name: str) -> tuple[Axis, ...]:

@@ -28,9 +28,7 @@ class Source:
     @property
     def dataset(self) -> Dataset | None:
         """The Dataset whose rows the handles are, if there is one."""
-        return (
-            self.items if isinstance(self.items, Dataset) else getattr(self.items, "_dataset", None)
-        )
+        return self.items if type(self.items) is Dataset else getattr(self.items, "_dataset", None)
 
     @property
     def reshuffles(self) -> bool:

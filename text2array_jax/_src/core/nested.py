@@ -4,7 +4,7 @@ import functools
 import numbers
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from text2array_jax._src.core.samples import Array, Where
 
 MAX_DEPTH = 63  # NumPy allows 64 axes, and the batch takes one
 _PLAIN = frozenset((list, tuple))
+_INTS: dict[str, np.dtype[Any]] = {"q": np.dtype(np.int64), "i": np.dtype(np.int32)}
 _SCALARS = (str, int, float, np.generic)
 
 
@@ -35,9 +36,17 @@ def joined(lists: Sequence[Any]) -> list[Any]:
     return functools.reduce(operator.iadd, lists, [])
 
 
-def lengths_of(items: Sequence[Any]) -> Array:
-    """The ``len`` of each item."""
-    return np.fromiter(map(len, items), np.int64, len(items))
+def int_array(ints: Iterable[int], count: int, code: str = "q") -> Array:
+    """``count`` Python ints as a read-only array of int64, or of the ``struct`` type ``code``.
+
+    This is by far the quickest way, and it checks their type and range.
+    """
+    return np.frombuffer(struct.Struct(f"{count}{code}").pack(*ints), _INTS[code])
+
+
+def offsets_for(items: Sequence[Any]) -> Array:
+    """The offsets of ``items`` laid end to end."""
+    return offsets_of(np.fromiter(map(len, items), np.int64, len(items)))
 
 
 def check_depth(value: Any, name: str, place: str) -> None:
@@ -76,8 +85,8 @@ def flatten(
             if stacked := _from_arrays(items):
                 return stacked.values, (*offsets, *stacked.offsets)
             items = [item if type(item) is list else list(item) for item in items]
-        level = offsets_of(lengths_of(items))
-        shared = level[-1] > 1 << 20 and len(set(map(id, items))) < len(items)
+        level = offsets_for(items)
+        shared = level.item(-1) > 1 << 20 and len(set(map(id, items))) < len(items)
         if shared or len(offsets) == 8:  # a cycle would otherwise grow without bound
             for row, value in enumerate(values):
                 check_depth(value, name, where(row))
@@ -139,9 +148,8 @@ def to_ragged(values: Any, name: str, where: Where, max_bytes: int | None = None
             raise refuse(leaves, 0, offsets, name, where, "a number or a string")  # type: ignore[arg-type]
         return Ragged(leaves.astype(object) if leaves.dtype.kind in "UT" else leaves, offsets)
     if not leaves or type(leaves[0]) is int:
-        try:  # by far the quickest way from Python ints, and it checks their type and range
-            packed = struct.Struct(f"{len(leaves)}q").pack(*leaves)
-            return Ragged(np.frombuffer(packed, np.int64), offsets)
+        try:
+            return Ragged(int_array(leaves, len(leaves)), offsets)
         except (struct.error, TypeError):
             pass
     if isinstance(leaves[0], str):
@@ -152,9 +160,11 @@ def to_ragged(values: Any, name: str, where: Where, max_bytes: int | None = None
 def strings(leaves: Any, offsets: Sequence[Array], name: str, where: Where) -> list[str]:
     """``leaves`` as a list, all of which must be strings."""
     items: list[Any] = leaves if isinstance(leaves, list) else leaves.tolist()
-    if not all(issubclass(kind, str) for kind in set(map(type, items))):
+    try:
+        "".join(items)  # the quickest test of their types
+    except TypeError:
         at = next(i for i, item in enumerate(items) if not isinstance(item, str))
-        raise refuse(items, at, offsets, name, where, "a string")
+        raise refuse(items, at, offsets, name, where, "a string") from None
     return items
 
 

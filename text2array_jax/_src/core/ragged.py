@@ -3,7 +3,7 @@
 import abc
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, final
+from typing import Any, NamedTuple, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -46,6 +46,26 @@ def run_max(values: Array, offsets: Array) -> Array:
 def run_sum(values: Array, offsets: Array) -> Array:
     """The sum of each run of integer ``values``."""
     return np.diff(offsets_of(values)[offsets])
+
+
+class Runs(NamedTuple):
+    """One run of entries per row: its start and count, their offsets, and all their positions."""
+
+    starts: Array
+    counts: Array
+    bounds: Array
+    entries: Array
+
+    @classmethod
+    def of(cls, starts: Array, counts: Array) -> "Runs":
+        """The runs of ``counts`` entries from ``starts``."""
+        bounds = offsets_of(counts)
+        return cls(starts, counts, bounds, ranges(starts, counts, bounds))
+
+    def read(self, array: Array) -> Array:
+        """The entries of ``array``."""
+        array.take(self.entries[::16])  # fetches the cache lines side by side, not one by one
+        return array.take(self.entries)
 
 
 class Column(abc.ABC):
@@ -131,28 +151,29 @@ class Ragged(Column):
         return function(self)
 
     def take(self, rows: Array, span: Span | None = None) -> "Ragged":
-        if not self.offsets:
-            return Ragged(self.values.take(rows))
+        return self.gather(self.runs(rows, span)) if self.offsets else Ragged(self.values[rows])
+
+    def runs(self, rows: Array, span: Span | None = None) -> Runs:
+        """Where ``rows`` are on the first level, here and in any column of the same lengths."""
         first = self.offsets[0]
         starts = first.take(rows)
         if span is None:
-            counts = first[1:].take(rows) - starts
-        else:
-            starts, counts = starts + span[0], span[1]
-        bounds = offsets_of(counts)
-        offsets = [bounds]
-        # A row is one contiguous run on every level, so only runs of rows are expanded.
+            return Runs.of(starts, first[1:].take(rows) - starts)
+        return Runs.of(starts + span[0], span[1])
+
+    def gather(self, runs: Runs) -> "Ragged":
+        """A copy of ``runs``. A row is one contiguous run on every level below, too."""
+        offsets = [runs.bounds]
         for level in self.offsets[1:]:
-            below = level.take(starts)
-            sizes = level.take(starts + counts) - below
-            inner = offsets_of(sizes)
-            moved = np.empty(bounds[-1] + 1, np.int64)
-            shift = (inner[:-1] - below).repeat(counts)
-            np.add(level.take(ranges(starts, counts, bounds)), shift, out=moved[:-1])
-            moved[-1] = inner[-1]
+            starts = level.take(runs.starts)
+            below = Runs.of(starts, level.take(runs.starts + runs.counts) - starts)
+            moved = np.empty(len(runs.entries) + 1, np.int64)
+            shift = (below.bounds[:-1] - starts).repeat(runs.counts)
+            np.add(runs.read(level), shift, out=moved[:-1])
+            moved[-1] = below.bounds[-1]
             offsets.append(moved)
-            starts, counts, bounds = below, sizes, inner
-        return Ragged(self.values.take(ranges(starts, counts, bounds)), tuple(offsets))
+            runs = below
+        return Ragged(runs.read(self.values), tuple(offsets))
 
     def cut(self, caps: Caps, left: bool = False) -> "Ragged":
         """Keep at most ``caps`` entries on each axis, dropping those on the right or ``left``."""

@@ -8,7 +8,7 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.dtypes import as_objects
-from text2array_jax._src.core.nested import lengths_of
+from text2array_jax._src.core.nested import offsets_for
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column, Ragged, Span, offsets_of, ranges, run_sum
 from text2array_jax._src.core.samples import Array
@@ -76,7 +76,7 @@ class Concat(Column):
     bounds: Array = attrs.field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        object.__setattr__(self, "bounds", offsets_of(lengths_of(self.parts)))
+        object.__setattr__(self, "bounds", offsets_for(self.parts))
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
@@ -119,7 +119,7 @@ class Utf8(Column):
         """The column that gives back ``strings``."""
         encoded = [text.encode("utf-8", "surrogatepass") for text in strings.values.tolist()]
         values = np.frombuffer(b"".join(encoded), np.uint8)
-        return cls(Ragged(values, (*strings.offsets, offsets_of(lengths_of(encoded)))))
+        return cls(Ragged(values, (*strings.offsets, offsets_for(encoded))))
 
     def __len__(self) -> int:
         return len(self.data)

@@ -10,7 +10,7 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.nested import flatten, strings
-from text2array_jax._src.core.ragged import Ragged, offsets_of, row_of
+from text2array_jax._src.core.ragged import Ragged, row_of
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.schema.fields import Text
 from text2array_jax._src.tokens.counting import StoreOptions, lookup
@@ -57,8 +57,8 @@ def tokenize(
     if not steps and not listed and not isinstance(field._encoder, Subwords):
         steps = [Words()]
     for step in steps:
-        tokens, lengths = split_all(step, tokens, name, functools.partial(_place, offsets, where))
-        offsets = (*offsets, offsets_of(lengths))
+        tokens, level = split_all(step, tokens, name, functools.partial(_place, offsets, where))
+        offsets = (*offsets, level)
     return tokens, offsets, listed
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, final
 
 import attrs
-import numpy as np
 
 from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.nested import int_array
 from text2array_jax._src.core.ragged import row_of
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.store import StringStore
@@ -86,7 +86,7 @@ def lookup(
     """The int32 ids of ``tokens``, the leaves below ``offsets``."""
     unknown = -1 if store.default is None else store.map.get(store.default, -1)
     found = map(store.map.get, tokens, itertools.repeat(unknown))
-    ids = np.fromiter(found, np.int32, len(tokens))
+    ids = int_array(found, len(tokens), "i")
     if unknown < 0 and ids.min(initial=0) < 0:
         at = int(ids.argmin())
         raise unknown_token(name, tokens[at], where(row_of(offsets, at)), fix)

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias, final
 
 import attrs
 
-from text2array_jax._src.core.nested import joined, lengths_of
+from text2array_jax._src.core.nested import joined, offsets_for
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.samples import Array, Where
 
@@ -84,18 +84,18 @@ def _pattern(punctuation: str, separators: str, marks: str) -> re.Pattern[str]:
 def split_all(
     splitter: Splitter, texts: list[str], name: str, where: Where
 ) -> tuple[list[str], Array]:
-    """The tokens of all ``texts`` in one list, and how many each has. ``where`` names a text."""
+    """The tokens of all ``texts`` in one list, and their offsets. ``where`` names a text."""
     if splitter == "bytes":
         texts = [text.encode("utf-8", "surrogatepass").decode("latin-1") for text in texts]
     if splitter in ("chars", "bytes"):
-        return list("".join(texts)), lengths_of(texts)
+        return list("".join(texts)), offsets_for(texts)
     if isinstance(splitter, Words):
         lists = list(map(splitter._for(texts), texts))
     elif isinstance(splitter, str):
         lists = list(map(str.split, texts))
     else:
         lists = [_called(splitter, text, name, where, at) for at, text in enumerate(texts)]
-    return joined(lists), lengths_of(lists)
+    return joined(lists), offsets_for(lists)
 
 
 def _called(

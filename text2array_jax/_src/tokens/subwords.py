@@ -12,8 +12,8 @@ from typing import Any, final
 import numpy as np
 
 from text2array_jax._src.core.extras import require
-from text2array_jax._src.core.nested import joined, lengths_of
-from text2array_jax._src.core.ragged import Ragged, offsets_of
+from text2array_jax._src.core.nested import joined, offsets_for
+from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Array
 
 #: What models call their special tokens, for a tokenizer that comes with no configuration.
@@ -198,7 +198,7 @@ class Model:
 
 
 def _ragged(lists: list[list[int]]) -> Ragged:
-    return Ragged(np.array(joined(lists), np.int32), (offsets_of(lengths_of(lists)),))
+    return Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
 
 
 _compiled = functools.lru_cache(8)(Model)
