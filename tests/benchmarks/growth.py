@@ -1,5 +1,6 @@
 """How time and memory grow with the samples, and what importing costs."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -54,9 +55,10 @@ def growth(samples, rounds):
 def importing(rounds):
     program = "import jax; from time import perf_counter as now; t = now()\n"
     program += "import text2array_jax; print(now() - t)"
-    seconds = statistics.median(
-        float(subprocess.check_output([sys.executable, "-c", program])) for _ in range(rounds)
-    )
+    cached = {name: v for name, v in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    command = [sys.executable, "-c", program]
+    _, *runs = [float(subprocess.check_output(command, env=cached)) for _ in range(1 + rounds)]
+    seconds = statistics.median(runs)  # with bytecode, as after an installation
     print(
         f"\nimport: adds {seconds:.3f} s to JAX's (target 0.15 s: "
         f"{'met' if seconds < 0.15 else 'MISSED'})"

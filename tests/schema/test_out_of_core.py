@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import signal
+import sys
 import threading
 import tracemalloc
 from pathlib import Path
@@ -252,3 +253,16 @@ def test_an_error_names_the_sample(kind, tmp_path):
     place = "in.jsonl, line 2501" if kind == "file" else "sample 2500"
     with pytest.raises(TypeError, match=f"{place} holds None"):
         encode(kind, tmp_path, None, [*SAMPLES[:2500], {"text": None}])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts bytes through /proc")
+def test_encoding_reads_a_file_about_once(tmp_path):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    path = tmp_path / "corpus.jsonl"
+    path.write_text(f'{{"text": "a", "score": "1.234", "unused": "{"x" * 4000}"}}\n' * 2000)
+    schema = t2a.Schema(text=t2a.Text(), score=t2a.Number()).fit(t2a.read(path))
+    before = bytes_read()
+    schema.encode(t2a.read(path), tmp_path / "out")
+    assert bytes_read() - before < 2 * path.stat().st_size

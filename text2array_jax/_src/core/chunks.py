@@ -28,9 +28,16 @@ class Chunk:
     def __len__(self) -> int:
         return len(self.data if isinstance(self.data, list) else next(iter(self.data.values())))
 
+    def place(self, position: int) -> object:
+        """Something whose ``str`` is the file and line of a sample, or else its number.
+
+        Finding the line may take a pass over the file, so leave that to an error.
+        """
+        return self.places[position] if self.places else f"sample {self.first + position}"
+
     def where(self, position: int) -> str:
-        """The file and line of a sample, or else its number."""
-        return str(self.places[position]) if self.places else f"sample {self.first + position}"
+        """The :meth:`place` of a sample, in words."""
+        return str(self.place(position))
 
     def keys(self) -> list[str]:
         """The field names of the first sample."""

@@ -122,8 +122,8 @@ def common_blank(parts: Sequence[Column], name: str, where: Where) -> Ragged:
     return Ragged(np.empty(0, dtype), blanks[deepest].offsets)
 
 
-def concatenated(parts: Sequence[Ragged], name: str, where: Where) -> Ragged:
-    """``parts`` as one compact column."""
-    like = common_blank(parts, name, where)
+def concatenated(parts: Sequence[Ragged], name: str, places: Sequence[object]) -> Ragged:
+    """``parts``, which begin at ``places``, as one compact column."""
+    like = common_blank(parts, name, lambda at: f"the samples from {places[at]}")
     whole = Ragged.concat([part.deepened(like.depth) for part in parts])
     return Ragged(whole.values.astype(like.values.dtype, copy=False), whole.offsets).compact()

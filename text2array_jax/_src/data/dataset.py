@@ -78,7 +78,7 @@ class Dataset(Sequence[Sample]):
         stores = Vocab(vocab or {})
         parts: dict[str, list[Ragged]] = {}
         traits: dict[str, Traits] = {}
-        places: list[str] = []
+        places: list[object] = []
         for chunk in chunks(samples, names):
             columns, found = columns_of(chunk)
             for name in columns.keys() ^ parts.keys() if places else ():
@@ -88,10 +88,8 @@ class Dataset(Sequence[Sample]):
                 if name in stores:
                     column = _encoded(column, stores[name], name, chunk.where)
                 parts.setdefault(name, []).append(column)
-            places.append(f"the samples from {chunk.where(0)}")
-        joined = {
-            name: concatenated(part, name, places.__getitem__) for name, part in parts.items()
-        }
+            places.append(chunk.place(0))
+        joined = {name: concatenated(part, name, places) for name, part in parts.items()}
         for name in stores.keys() & joined.keys():
             traits[name] = id_traits(special_ids(stores[name]), stores[name])
         return cls(joined, verified(joined, traits))

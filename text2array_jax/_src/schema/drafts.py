@@ -66,7 +66,8 @@ def draft(spec: Spec, name: str, chunk: Chunk, serving: bool) -> Draft:
     leaves, offsets = flatten(fetch(chunk, spec.source(name), name), name, where)
     marks: Marks = {}
     if isinstance(field, Number):
-        values, marks = parse_numbers(leaves, offsets, field, spec.marks.get(name, ""), name, where)
+        fitted = spec.marks.get(name, "")
+        values, marks = parse_numbers(leaves, offsets, field, fitted, name, chunk.place)
     else:
         fix = "fit on samples that have this class, or list it in Label(classes=...)"
         labels = class_names(leaves, offsets, name, where)

@@ -40,7 +40,7 @@ def encode_chunk(spec: Spec, chunk: Chunk, serving: bool = False) -> tuple[Encod
             own.column = own.column.take(kept)
             own.answers = None if own.answers is None else own.answers[kept]
 
-    notes = Notes({}, chunk.where(0) if len(chunk) else "", len(chunk), len(chunk) - len(kept))
+    notes = Notes({}, chunk.place(0), len(chunk), len(chunk) - len(kept))
     notes.marks = {name: own.marks for name, own in drafts.items() if own.marks}
     out = Encoded({}, notes)
     for root, group in groups.items():
@@ -53,7 +53,7 @@ def encode_chunk(spec: Spec, chunk: Chunk, serving: bool = False) -> tuple[Encod
             ):
                 _add_hidden(out, name, "cut", Ragged(lost.astype(np.int32)), PLAIN)
             if own.answers is not None and len(gone := _mark_answers(spec, name, own, lost, out)):
-                notes.unanswered[name] = len(gone), [chunk.where(at) for at in kept[gone[:5]]]
+                notes.unanswered[name] = len(gone), [chunk.place(at) for at in kept[gone[:5]]]
     out.columns = {
         name: out.columns[name] for name in spec.fields if name in out.columns
     } | out.columns

@@ -1,7 +1,7 @@
 """What encoding gives: columns, and notes on them that add up over chunks and workers."""
 
 from collections.abc import Sequence
-from typing import final
+from typing import Any, final
 
 import attrs
 
@@ -19,11 +19,11 @@ class Notes:
 
     traits: dict[str, Traits]
     #: Where the first sample is, for errors.
-    place: str
+    place: object
     read: int = 0
     skipped: int = 0
     #: For each field, how many samples lost their whole answer, and where the first few are.
-    unanswered: dict[str, tuple[int, list[str]]] = attrs.Factory(dict)
+    unanswered: dict[str, tuple[int, list[object]]] = attrs.Factory(dict)
     #: For each Number, what its values show of their decimal mark.
     marks: dict[str, Marks] = attrs.Factory(dict)
 
@@ -47,12 +47,25 @@ class Notes:
                 check_marks(out.marks[name])
         return out
 
+    def recorded(self) -> dict[str, Any]:
+        """The counts and marks as JSON, for a later run that keeps these samples' shard."""
+        kept = "a sample in a shard of an earlier run"
+        return {
+            "read": self.read,
+            "skipped": self.skipped,
+            "unanswered": {name: (n, [kept]) for name, (n, _) in self.unanswered.items()},
+            "marks": {
+                name: {mark: doubt and (doubt[0], kept, doubt[2]) for mark, doubt in own.items()}
+                for name, own in self.marks.items()
+            },
+        }
+
     def warn(self) -> None:
         """Tell of the answers that were truncated away."""
         for name, (count, places) in self.unanswered.items():
             warn(
                 f"field '{name}': max_len leaves no room for the answer in {count:,} samples, "
-                f'first {"; ".join(places)}: raise it, or set overflow="skip"'
+                f'first {"; ".join(map(str, places))}: raise it, or set overflow="skip"'
             )
 
 
@@ -68,9 +81,9 @@ class Encoded:
     def concat(cls, parts: Sequence["Encoded"]) -> "Encoded":
         """The samples of ``parts`` in turn."""
         notes = Notes.total([part.notes for part in parts])
-        places = [f"the samples from {part.notes.place}" for part in parts]
+        places = [part.notes.place for part in parts]
         columns = {
-            name: concatenated([part.columns.pop(name) for part in parts], name, places.__getitem__)
+            name: concatenated([part.columns.pop(name) for part in parts], name, places)
             for name in list(parts[0].columns)
         }
         return cls(columns, notes)

@@ -3,7 +3,7 @@
 import decimal
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,13 +11,13 @@ import numpy as np
 from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.nested import to_ragged
 from text2array_jax._src.core.ragged import row_of
-from text2array_jax._src.core.samples import Array, Where
+from text2array_jax._src.core.samples import Array
 from text2array_jax._src.schema.fields import Number
 
 #: What some values show of their decimal mark. The key ``"."`` or ``","`` says that one of them
 #: can be read only with that mark. ``"?."`` or ``"?,"`` says that one, such as ``1.234``, was read
-#: with it though the other would do, and holds the error to raise if the other turns up.
-Marks: TypeAlias = dict[str, str]
+#: with it though the other would do, and holds the parts of the error to raise if that turns up.
+Marks: TypeAlias = dict[str, tuple[object, ...]]
 
 _SPACES = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
 _GROUPED = {
@@ -72,32 +72,38 @@ def check_marks(marks: Marks) -> None:
     """Refuse a guess at a decimal mark that another value speaks against."""
     for mark, other in _OTHER.items():
         if f"?{mark}" in marks and other in marks:
-            raise ValueError(marks[f"?{mark}"])
+            raise ValueError(" ".join(map(str, marks[f"?{mark}"])))
 
 
 def parse_numbers(
-    leaves: Any, offsets: Sequence[Array], field: Number, fitted: str, name: str, where: Where
+    leaves: Any,
+    offsets: Sequence[Array],
+    field: Number,
+    fitted: str,
+    name: str,
+    where: Callable[[int], object],
 ) -> tuple[Array, Marks]:
     """``leaves`` as an array of the field's dtype. ``fitted`` has the marks that ``fit`` saw."""
 
-    def place(position: int) -> str:
+    def place(position: int) -> Any:
         return where(row_of(offsets, position))
 
     texts, dtype = _texts(leaves), np.dtype(field.dtype)
     readings = {text: _readings(text, field.decimal) for text in texts}
     proven = _proven(readings.values()) | set(fitted)
-    marks, known = dict.fromkeys(sorted(proven), ""), {}
+    marks: Marks = dict.fromkeys(sorted(proven), ())
+    known = {}
     for text, own in readings.items():
         if len(own) == 1:
             [known[text]] = own.values()
             continue
-        holds = f"field '{name}' of {place(texts[text])} holds {text!r:.40}"
-        if not own:
-            raise ValueError(f"{holds}, which is not a number: mend or drop that sample")
-        doubt = f"{holds}, which may be {own['.']} or {own[',']}: set Number(decimal='.') or ','"
+        fix = "is not a number: mend or drop that sample"
+        if own:
+            fix = f"may be {own['.']} or {own[',']}: set Number(decimal='.') or ','"
+        doubt = f"field '{name}' of", place(texts[text]), f"holds {text!r:.40}, which {fix}"
         usual = "." in text and dtype.kind not in "biu"
-        if not proven and not usual:
-            raise ValueError(doubt)
+        if not own or not (proven or usual):
+            raise ValueError(" ".join(map(str, doubt)))
         mark = "." if usual else min(proven)
         known[text] = own[mark]
         marks.setdefault(f"?{mark}", doubt)

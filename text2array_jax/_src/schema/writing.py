@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import attrs
 import numpy as np
 
 from text2array_jax._src.core.files import digest
@@ -50,7 +49,7 @@ def write_part(
         folder = target.shard(spec_key, key, number)
         entry = finished_shard(folder)
         if entry is not None and _begins_with(folder, entry, pieces[0]):
-            notes = Notes(pieces[0].notes.traits, **entry["notes"])
+            notes = Notes(pieces[0].notes.traits, chunk.place(0), **entry["notes"])
             shards.append((entry, notes))
             tick(notes.read)
             if entry["last"]:
@@ -65,7 +64,7 @@ def write_part(
             size += _values(pieces[-1])
             tick(len(more))
         whole = Encoded.concat(pieces)
-        noted = attrs.asdict(whole.notes, filter=lambda field, _: field.name != "traits")
+        noted = whole.notes.recorded()
         entry = write_shard(
             folder, whole.columns, chunks=len(pieces), last=size < SHARD_VALUES, notes=noted
         )
