@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.files import digest
 from text2array_jax._src.data.shards import (
     SHARD_VALUES,
@@ -57,19 +58,29 @@ def write_part(
             for _ in itertools.islice(stream, entry["chunks"] - 1):
                 pass
             continue
-        tick(len(chunk))
-        size, more = _values(pieces[0]), None
-        while size < SHARD_VALUES and (more := next(stream, None)) is not None:
-            pieces.append(encode_chunk(spec, more)[0])
-            size += _values(pieces[-1])
-            tick(len(more))
-        whole = Encoded.concat(pieces)
-        noted = whole.notes.recorded()
-        entry = write_shard(
-            folder, whole.columns, chunks=len(pieces), last=size < SHARD_VALUES, notes=noted
-        )
-        shards.append((entry, whole.notes))
+        shards.append(_write_shard(spec, folder, pieces, stream, tick))
     return shards
+
+
+def _write_shard(
+    spec: Spec,
+    folder: Path,
+    pieces: list[Encoded],
+    stream: Iterator[Chunk],
+    tick: Callable[[int], object],
+) -> tuple[Entry, Notes]:
+    """Add chunks to the first of ``pieces`` until they fill a shard. No values outlive the call."""
+    tick(pieces[0].notes.read)
+    size = _values(pieces[0])
+    while size < SHARD_VALUES and (chunk := next(stream, None)) is not None:
+        pieces.append(encode_chunk(spec, chunk)[0])
+        size += _values(pieces[-1])
+        tick(len(chunk))
+    whole, last = Encoded.concat(pieces), size < SHARD_VALUES
+    noted = whole.notes.recorded()
+    return write_shard(
+        folder, whole.columns, chunks=len(pieces), last=last, notes=noted
+    ), whole.notes
 
 
 def _values(piece: Encoded) -> int:
