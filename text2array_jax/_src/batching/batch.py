@@ -32,7 +32,7 @@ class Batch(UserList[Sample]):
         [[[1, -1], [2, 3]], [[4, -1], [-1, -1]]]
     """
 
-    #: The Dataset and its rows, for as long as ``data`` is not made.
+    #: The Dataset and the rows that the batch was made of. ``data`` is made on first use.
     _lazy: tuple[Dataset, Array] | None = None
 
     def __init__(self, samples: Iterable[Sample] | None = None) -> None:

@@ -104,8 +104,9 @@ def flatten(
 
 def _from_arrays(items: list[Any]) -> Ragged | None:
     """``items`` joined with no work per value, if all are plain arrays of one rank and kind."""
-    if first := next(([item] for item in items if isinstance(item, np.ndarray)), None):
-        empty = np.empty((0,) * first[0].ndim, first[0].dtype)
+    first = next((item for item in items if isinstance(item, np.ndarray)), None)
+    if first is not None:  # an empty list beside arrays is one more such array
+        empty = np.empty((0,) * first.ndim, first.dtype)
         items = [item if len(item) or isinstance(item, np.ndarray) else empty for item in items]
     if not all(isinstance(item, np.ndarray) and item.dtype != object for item in items):
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.ragged import Ragged, ranges
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.data.traits import PLAIN, Traits, id_traits
+from text2array_jax._src.data.traits import PLAIN, Traits
 from text2array_jax._src.schema.drafts import Draft, draft
 from text2array_jax._src.schema.fields import AnswerMask, Label
 from text2array_jax._src.schema.notes import Encoded, Notes
@@ -128,7 +128,7 @@ def _finish(spec: Spec, name: str, root: str, own: Draft, sizes: Array, out: Enc
     lost = sizes - column.sizes()
     side, aligned = spec.side(name), len(spec.aligned(name)) > 1
     codec, words = spec.codecs.get(name), f"{root}#words"
-    traits = id_traits(codec.all_special_ids, None) if codec else PLAIN
+    traits = codec.traits if codec else PLAIN
     one_per_word = not codec or column.depth > 1 or not (own.before or own.after or codec.subwords)
     if own.before or own.after:
         *outer, inner = column.offsets

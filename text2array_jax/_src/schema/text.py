@@ -12,6 +12,7 @@ import numpy as np
 from text2array_jax._src.core.nested import flatten, strings
 from text2array_jax._src.core.ragged import Ragged, row_of
 from text2array_jax._src.core.samples import Array, Where
+from text2array_jax._src.data.traits import Traits, id_traits
 from text2array_jax._src.schema.fields import Text
 from text2array_jax._src.tokens.counting import StoreOptions, lookup
 from text2array_jax._src.tokens.hashed import Hashed
@@ -142,13 +143,13 @@ class TextCodec:
         encoder = self.field._encoder
         return encoder.size if isinstance(encoder, Hashed) else len(self.tokens or ())
 
-    @property
-    def all_special_ids(self) -> dict[str, int]:
-        """The special ids by role, and those of a model that have none."""
+    @functools.cached_property
+    def traits(self) -> Traits:
+        """The pad id, and the special ids: those with a role, and a model's that have none."""
         encoder = self.field._encoder
         added = encoder._model.added if isinstance(encoder, Subwords) else {}
         roleless = {token: i for token, i in added.items() if i not in self.special_ids.values()}
-        return roleless | self.special_ids
+        return id_traits(roleless | self.special_ids, None)
 
     def encode(self, values: Any, where: Where) -> tuple[Ragged, bool, bool]:
         """The ids, not yet wrapped or cut; whether their last level is the pieces of words; and
@@ -182,7 +183,7 @@ class TextCodec:
         ids = list(itertools.dropwhile(leading.__contains__, ids))
         if roles.get("eos") in ids:
             ids = ids[: ids.index(roles["eos"])]
-        hidden = {i for role, i in self.all_special_ids.items() if role != "unk"}
+        hidden = set(self.traits.specials)
         return [i for i in ids if i not in hidden]
 
     def joined(self, ids: list[int], tokens: list[str]) -> str:
