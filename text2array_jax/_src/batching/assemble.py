@@ -115,6 +115,8 @@ class _Job:
         else:
             longest = lengths.item(lengths.argmax()) if len(lengths) else 0
             widths = [int(rule.axes[axis].width(longest))]
+        if rule.traits.empty_shape:
+            widths = [rule.shown(axis, width) for width in widths]
         self._check_size(slots, min(4, rule.dtype.itemsize), name, column, rule)
         below = descend(slots, offsets, lengths, widths, rule.side == "left")
         return below, scatter(slots, lengths, None, np.int32)

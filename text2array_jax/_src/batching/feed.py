@@ -12,6 +12,7 @@ from text2array_jax._src.batching.assemble import Frame, assemble
 from text2array_jax._src.batching.device import Placement
 from text2array_jax._src.batching.geometry import Geometry
 from text2array_jax._src.batching.options import Options
+from text2array_jax._src.core.ragged import offsets_of, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import blocks
 from text2array_jax._src.plans.epochs import Plan, Steps
@@ -58,7 +59,10 @@ class Feed:
         for first in range(0, len(steps.starts), _BATCHES):
             window = steps.at(slice(first, first + _BATCHES))
             widths, rows = self.plan.widths(window), self.global_rows(window.counts, window.rows)
-            for part in blocks(rows * self.plan.cost.cells(widths), _CELLS):
+            cells = rows * self.plan.cost.cells(widths)
+            if (unseen := self.geometry.unseen_weights) is not None:
+                cells += run_sum(unseen[window.samples()], offsets_of(window.counts))
+            for part in blocks(cells, _CELLS):
                 try:
                     made = self._gather(window.at(part), widths[part], rows[part])
                 except Exception:  # go through them singly, to raise at the batch at fault

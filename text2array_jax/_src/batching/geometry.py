@@ -1,5 +1,6 @@
 """A Dataset's fields as the axes that a plan works on, and a plan's boxes as shapes."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, final
 
@@ -12,6 +13,7 @@ from text2array_jax._src.batching.rules import Rule, settle
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.ragged import Ragged, Runs
 from text2array_jax._src.core.samples import Array, numbered, sample_number
+from text2array_jax._src.data.columns import weights
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.groups import equal_lengths
 from text2array_jax._src.plans.epochs import Plan, bucketed_plan, plain_plan
@@ -19,7 +21,7 @@ from text2array_jax._src.plans.shapes import Cost, holds
 
 
 @final
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, slots=False)
 class Geometry:
     """The rule of each column, and which axis of the plan each of its ragged axes is."""
 
@@ -52,7 +54,7 @@ class Geometry:
         for name, rule in rules.items():
             own = []
             for at, longest in enumerate(_extents(data, name, rule, lengths.get(name)).T):
-                needs = np.ascontiguousarray(rule.axes[at].width(longest), np.int32)
+                needs = _needs(name, rule, at, longest)
                 kind = given(name if at else leaders[name], at)
                 same = (
                     i for i, a in enumerate(axes) if kinds[i] == kind and np.array_equal(needs, a)
@@ -87,13 +89,34 @@ class Geometry:
                 )
         return plan
 
+    @functools.cached_property
+    def _cut_early(self) -> dict[str, Rule]:
+        """The columns that are cut before they are gathered, each with the rule to cut by."""
+        if any(rule.traits.starts for rule in self.rules.values()):
+            return {}
+        capped = {name: rule for name, rule in self.rules.items() if rule.axes and rule.axes[0].cap}
+        segments = {rule.traits.segments for rule in self.rules.values()} - {None}
+        return {} if segments else capped
+
+    @functools.cached_property
+    def unseen_weights(self) -> Array | None:
+        """For each sample, the memory that it takes beyond what its padded shape shows."""
+        unseen = [
+            weights(self.data._columns[name])
+            for name, rule in self.rules.items()
+            if rule.dtype.kind == "O" or any(axis.cap for axis in rule.axes[1:])
+        ]
+        return sum(unseen[1:], unseen[0]) if unseen else None
+
     def take(self, rows: Array) -> dict[str, Ragged]:
         """The ``rows`` of every column. Those of one group are looked up once."""
         runs: dict[str, Runs] = {}
         out = {}
         for name, column in self.data._columns.items():
             group = self.rules[name].traits.group if name in self.rules else None
-            if group and isinstance(column, Ragged) and column.depth:
+            if name in self._cut_early:
+                out[name] = column.take(rows, self._cut_early[name].span(column, rows))
+            elif group and isinstance(column, Ragged) and column.depth:
                 runs[group] = runs.get(group) or column.runs(rows)
                 out[name] = column.gather(runs[group])
             else:
@@ -102,7 +125,13 @@ class Geometry:
 
     def widths(self, box: Array) -> dict[str, tuple[int, ...]]:
         """Each field's size on its ragged axes."""
-        return {name: tuple(box[list(self.axes_of[name])].tolist()) for name in self.data.fields}
+        return {
+            name: tuple(
+                self.rules[name].shown(*own)
+                for own in enumerate(box[list(self.axes_of[name])].tolist())
+            )
+            for name in self.data.fields
+        }
 
     def check_size(self, rows: int, box: Array, max_bytes: int) -> None:
         """Refuse a shape that is too large, naming the longest samples that it holds."""
@@ -143,6 +172,20 @@ class Geometry:
                     np.maximum.at(box, list(self.axes_of[name]), given[1:])
         longest = [sizes.max(initial=0) for sizes in self.axes]
         return np.where(boxes < 0, np.array(longest, np.int64), boxes)
+
+
+def _needs(name: str, rule: Rule, axis: int, longest: Array) -> Array:
+    """The padded size that each sample needs on an axis."""
+    widest = rule.axes[axis].width(np.int64(longest.max(initial=0)))
+    if widest >= 2**31:
+        raise ValueError(
+            f"field '{name}' would be padded to {widest:,} on axis {axis + 1}, and an axis must "
+            "be under 2**31: cap it with a smaller max_len or length, or take windows"
+        )
+    huge = any(size and size >= 2**31 for size in rule.axes[axis][:3])
+    return np.ascontiguousarray(
+        rule.axes[axis].width(longest.astype(np.int64) if huge else longest), np.int32
+    )
 
 
 def _extents(data: Dataset, name: str, rule: Rule, lengths: Array | None) -> Array:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import itertools
 import json
+import weakref
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, final
 
@@ -19,6 +20,7 @@ from text2array_jax._src.batching.device import Placement
 from text2array_jax._src.batching.feed import Feed
 from text2array_jax._src.batching.geometry import Geometry
 from text2array_jax._src.batching.options import Options
+from text2array_jax._src.batching.position import Loop, Place, Position
 from text2array_jax._src.batching.prefetch import prefetched
 from text2array_jax._src.batching.report import Report, report
 from text2array_jax._src.batching.results import per_sample
@@ -104,10 +106,7 @@ class DataLoader:
         if len(geometry.data) >= 2**31:
             raise ValueError("a DataLoader takes under 2**31 samples: give it a slice of the data")
         self._feed = Feed(geometry, geometry.plan(options), options, placement)
-        self._epoch = self._step = 0
-        self._restored = False
-        #: Stands for the latest iterator, the only one that moves the state.
-        self._turn = object()
+        self._position = Position()
         if self._feed.plan.boxes is not None:
             for rows, box in self._sizes(short=False):
                 geometry.check_size(rows, box, max_bytes)
@@ -123,40 +122,34 @@ class DataLoader:
     @property
     def epoch(self) -> int:
         """The epoch that the next loop runs."""
-        return self._epoch
+        return self._position.place.epoch
 
     def __iter__(self) -> Iterator[Arrays]:
-        return self.iter_epoch(self._epoch)
+        return self.iter_epoch(self.epoch)
 
     def iter_epoch(self, epoch: int) -> Iterator[Arrays]:
         """The batches of ``epoch``, from step 0 or from the step that was restored for it."""
-        epoch = whole("epoch", epoch, 0)
-        self._restored = self._restored and epoch == self._epoch
-        self._epoch, self._step = epoch, self._step if self._restored else 0
-        self._turn = object()
-        steps = self._steps(epoch).at(slice(self._step, None))
+        loop = self._position.start(whole("epoch", epoch, 0))
+        steps = self._steps(loop.epoch).at(slice(loop.place.step, None))
         batches = self._feed.batches(steps)
         if self._options.device is False:
             ready = prefetched((batch for batch, _ in batches), 0)
         else:
             moved = itertools.starmap(self._feed.placement.mover(), batches)
             ready = prefetched(moved, self._options.prefetch)
-        return self._hand_out(ready, epoch, self._step, self._turn)
+        iterator = self._hand_out(ready, loop)
+        weakref.finalize(iterator, self._position.abandon, loop)
+        return iterator
 
-    def _hand_out(
-        self, batches: Generator[Arrays, None, None], epoch: int, first: int, turn: object
-    ) -> Iterator[Arrays]:
+    def _hand_out(self, batches: Generator[Arrays, None, None], loop: Loop) -> Iterator[Arrays]:
         length = len(self)
         with contextlib.closing(batches):
-            for step, batch in enumerate(batches, first + 1):
-                if self._turn is turn:
-                    self._epoch, self._step = epoch + step // length, step % length
-                    self._restored = False
-                if step == length:
+            for batch in batches:
+                self._position.advance(loop, length)
+                if loop.place.epoch > loop.epoch:
                     batches.close()
                 yield batch
-        if not length and self._turn is turn:
-            self._epoch = epoch + 1
+        self._position.finish(loop)
 
     def _steps(self, epoch: int) -> Steps:
         options = self._options
@@ -168,8 +161,8 @@ class DataLoader:
         """The first batch that the next loop will give, as for initialising a model."""
         if not len(self):
             raise ValueError("the loader has no batches: give it more samples, or no drop_last")
-        step = self._step if self._restored else 0
-        steps = self._steps(self._epoch).at(slice(step, step + 1))
+        step = self._position.first_step(self.epoch)
+        steps = self._steps(self.epoch).at(slice(step, step + 1))
         return self._feed.placement.put(*next(self._feed.batches(steps)))
 
     def collect(self, fn: Callable[[Arrays], Any], *, like: str | None = None) -> list[Any]:
@@ -199,7 +192,7 @@ class DataLoader:
         """The rows and widths of full batches and, with ``short``, of the short ones too."""
         feed, plan = self._feed, self._feed.plan
         if plan.boxes is None:
-            steps = self._steps(self._epoch)
+            steps = self._steps(self.epoch)
             boxes, counts, full = plan.widths(steps), steps.counts, steps.rows
         else:
             boxes = plan.boxes
@@ -241,7 +234,7 @@ class DataLoader:
 
     def report(self) -> Report:
         """The shapes, the share of real cells and what is cut or dropped in the current epoch."""
-        return report(self._feed, self._steps(self._epoch))
+        return report(self._feed, self._steps(self.epoch))
 
     @functools.cached_property
     def _identity(self) -> dict[str, Any]:
@@ -249,12 +242,12 @@ class DataLoader:
 
     def state_dict(self) -> dict[str, Any]:
         """A small JSON-able record of the batches handed out so far, the same on every host."""
-        return {"epoch": self._epoch, "step": self._step, **json.loads(json.dumps(self._identity))}
+        epoch, step = self._position.place
+        return {"epoch": epoch, "step": step, **json.loads(json.dumps(self._identity))}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop continue from ``state``. One of other data or settings is refused."""
-        self._epoch, self._step = states.position(state, self._identity, len(self))
-        self._restored, self._turn = True, object()
+        self._position.restore(Place(*states.position(state, self._identity, len(self))))
 
     async def save(self, directory: Any) -> Awaitable[None]:
         """For Orbax, whose ``save_checkpointables`` calls it."""

@@ -1,6 +1,7 @@
 """Working ahead in a thread that ends with its iterator."""
 
 import collections
+import sys
 import threading
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,8 @@ def prefetched(items: Iterator[T], ahead: int) -> Generator[T, None, None]:
     workers: list[int] = []
     pool = ThreadPoolExecutor(1, "text2array_jax", lambda: workers.append(threading.get_ident()))
 
+    is_finalizing = sys.is_finalizing  # at exit, modules may be emptied before this ends
+
     def step() -> T | None:
         return next(items, None)
 
@@ -26,4 +29,5 @@ def prefetched(items: Iterator[T], ahead: int) -> Generator[T, None, None]:
             waiting.append(pool.submit(step))
             yield item
     finally:  # the garbage collector may run this in the worker, which cannot wait for itself
-        pool.shutdown(wait=threading.get_ident() not in workers, cancel_futures=True)
+        if not is_finalizing():
+            pool.shutdown(wait=threading.get_ident() not in workers, cancel_futures=True)

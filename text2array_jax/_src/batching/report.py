@@ -76,7 +76,7 @@ def report(feed: Feed, steps: Steps) -> Report:
     real, truncated = {}, {}
     for name in data.fields:
         column, rule = data._columns[name], geometry.rules[name]
-        kept = column.measure(lambda part: rule.cut(part).sizes())  # noqa: B023
+        kept = column.measure(rule.kept_sizes)
         cut = kept < column.measure(Ragged.sizes)
         if rule.traits.cut:
             earlier = scan(data._columns[rule.traits.cut])
@@ -91,5 +91,5 @@ def report(feed: Feed, steps: Steps) -> Report:
         real=real,
         truncated=truncated,
         dropped=len(data) - len(samples),
-        skipped=data._skipped,
+        skipped=sum(data._skipped.values()),
     )

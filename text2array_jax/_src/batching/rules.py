@@ -9,11 +9,14 @@ import numpy as np
 from text2array_jax._src.core.checks import DefaultStr, suggest, warn
 from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.pad import Pad, per_axis
-from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.ragged import Column, Ragged, Span
+from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.traits import PLAIN, Traits
 
 _SIZES = ("max_len", "length", "multiple_of")
 _NO_PAD = Pad()
+#: More than any list can hold, and small enough for int64.
+_HUGE = 2**60
 
 
 class Axis(NamedTuple):
@@ -53,6 +56,25 @@ class Rule(NamedTuple):
             if axis.cap and axis.overflow != "error":
                 column = column.cut((*[None] * at, axis.cap), axis.overflow == "truncate_left")
         return column
+
+    def shown(self, axis: int, width: int) -> int:
+        """``width``, or for an axis with no entries, its size in the samples' empty arrays."""
+        empty = self.traits.empty_shape
+        return width or (int(self.axes[axis].width(empty[axis])) if axis < len(empty) else 0)
+
+    def kept_sizes(self, column: Ragged) -> Array:
+        """How many values of each row :meth:`cut` keeps."""
+        if column.depth == 1 and self.axes[0].cap:
+            return np.minimum(column.lengths(), self.axes[0].cap, dtype=np.int64)
+        return self.cut(column).sizes()
+
+    def span(self, column: Column, rows: Array) -> Span | None:
+        """What the first axis keeps of ``rows``, so that no more of them is read."""
+        if not self.axes or not self.axes[0].cap or self.axes[0].overflow == "error":
+            return None
+        lengths = column.lengths(rows).astype(np.int64)
+        kept = np.minimum(lengths, self.axes[0].cap)
+        return (lengths - kept) * (self.axes[0].overflow == "truncate_left"), kept
 
 
 def checked(pad: Any) -> Mapping[str, Pad]:
@@ -134,6 +156,7 @@ def _axes(options: Pad, depth: int, name: str) -> tuple[Axis, ...]:
     axes = []
     for most, length, multiple in zip(*given, strict=True):
         cap = min(filter(None, (most, length)), default=None)
+        cap, length, multiple = (size and min(size, _HUGE) for size in (cap, length, multiple))
         axes.append(Axis(cap, length, multiple, str(options.overflow) if cap else None))
     return tuple(axes)
 

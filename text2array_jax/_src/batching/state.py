@@ -4,18 +4,12 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from text2array_jax._src.batching.geometry import Geometry
 from text2array_jax._src.batching.options import Options
-from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.files import digest
-from text2array_jax._src.core.ragged import Column
-from text2array_jax._src.core.samples import Array
-from text2array_jax._src.data.columns import Utf8
+from text2array_jax._src.data.columns import probe_checksum
 from text2array_jax._src.plans.epochs import VERSION
 
-_PROBED_ROWS, _PROBED_LENGTH = 1024, 64
 _SETTINGS = ("batch_size", "max_tokens", "shuffle", "seed", "max_shapes", "drop_last")
 
 
@@ -28,12 +22,7 @@ def identity(geometry: Geometry, options: Options) -> dict[str, Any]:
     data, checksum = geometry.data, hashlib.sha256()
     for sizes in geometry.axes:
         checksum.update(sizes.astype("<i4", copy=False).data)
-    probed = min(len(data), _PROBED_ROWS)
-    rows = np.arange(probed) * len(data) // max(probed, 1)
-    for name in sorted(data.fields):
-        checksum.update(name.encode("utf-8", "surrogatepass"))
-        for array in _probe(data._columns[name], rows):
-            checksum.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
+    fields = {name: data._columns[name] for name in data.fields}
     padding = {
         name: [rule.axes, rule.side, None if rule.fill is None else str(rule.fill)]
         for name, rule in sorted(geometry.rules.items())
@@ -45,21 +34,12 @@ def identity(geometry: Geometry, options: Options) -> dict[str, Any]:
     return {
         "version": VERSION,
         "samples": len(data),
-        "data": checksum.hexdigest()[:16],
+        "data": probe_checksum(fields, checksum),
         **{name: getattr(options, name) for name in _SETTINGS},
         "bucket_by": list(options.bucket_by),
         "pad": digest(padding)[:16],
         "shapes": digest(given)[:16] if given else None,
     }
-
-
-def _probe(column: Column, rows: Array) -> list[Array]:
-    span = None
-    if column.blank().depth:
-        span = np.zeros_like(rows), np.minimum(column.lengths()[rows], _PROBED_LENGTH)
-    part = column.take(rows, span)
-    part = Utf8.encode(part).data if is_text(part.values) else part
-    return [part.values, *part.offsets]
 
 
 def position(state: Any, expected: Mapping[str, Any], length: int) -> tuple[int, int]:

@@ -1,6 +1,5 @@
 """``text2array-jax prepare``."""
 
-from concurrent.futures import Executor
 from pathlib import Path
 
 from text2array_jax._src.cli.columns import Column
@@ -9,19 +8,18 @@ from text2array_jax._src.cli.executors import executor_for
 from text2array_jax._src.cli.options import FieldOptions, PrepareOptions
 from text2array_jax._src.cli.wording import counted
 from text2array_jax._src.core.display import printable
-from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.data.storage import Target
-from text2array_jax._src.readers.records import Records
+from text2array_jax._src.data.storage import SCHEMA_FILE, check_folder
+from text2array_jax._src.schema import jobs
 from text2array_jax._src.schema.fields import Field, Label, Text
 from text2array_jax._src.schema.schema import Schema
 from text2array_jax._src.tokens.subwords import Subwords
 
-_SCHEMA, _FIRST_SAMPLES = "schema.json", 100
+_FIRST_SAMPLES = 100
 
 
 def prepare(options: PrepareOptions) -> str:
     """Store the Dataset and its Schema, and give what to print."""
-    records, target = options.source.read(), _target(options.out)
+    records, folder = options.source.read(), _folder(options.out)
     first = Corpus.of(records, _FIRST_SAMPLES)
     if options.schema is None:
         schema = _declared(options.fields, first)
@@ -30,20 +28,19 @@ def prepare(options: PrepareOptions) -> str:
     with executor_for(options.workers, options.scheduler) as executor:
         if schema._spec.unfitted():
             schema = schema.fit(records, executor=executor)
-        data = _store(schema, records, target, executor)
-    stored = f"Stored {counted(len(data), 'sample')} and {_SCHEMA} in {printable(options.out)}"
+        data = jobs.write(schema._spec, records, None, executor, folder, with_schema=True)
+    stored = f"Stored {counted(len(data), 'sample')} and {SCHEMA_FILE} in {printable(options.out)}"
     return f"{stored}\n\n{data.stats()!r}"
 
 
-def _target(out: str) -> Target:
+def _folder(out: str) -> Path:
     """Refuses a folder in which something other than an earlier result would be replaced."""
     if not out:
         raise ValueError("--out must name a folder (got '')")
-    target = Target.at(out)
-    path = target.root / _SCHEMA
+    path = check_folder(out) / SCHEMA_FILE
     if path.exists() and b"text2array_jax.schema" not in path.read_bytes():
         raise FileExistsError(f"{path} is not a saved Schema: choose another folder for --out")
-    return target
+    return path.parent
 
 
 def _declared(options: FieldOptions, first: Corpus) -> Schema:
@@ -64,16 +61,3 @@ def _declared(options: FieldOptions, first: Corpus) -> Schema:
         leaders = (words for words in options.text if columns[name].follows(columns[words]))
         fields[name] = Label(aligned_with=next(leaders, None))
     return Schema(fields)
-
-
-def _store(schema: Schema, records: Records, target: Target, executor: Executor | None) -> Dataset:
-    """Encode into ``target``. Its Schema is replaced if, and only if, its Dataset is."""
-    staged = Path(target.root, f".{_SCHEMA}.next")
-    schema.save(staged)
-    try:
-        return schema.encode(records, target.root, executor=executor)
-    finally:
-        if Target.at(target.root) == target:
-            staged.unlink()
-        else:
-            staged.replace(target.root / _SCHEMA)

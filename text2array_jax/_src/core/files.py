@@ -1,6 +1,7 @@
-"""Atomic writes, and the versioned JSON documents that every stored form uses."""
+"""Atomic writes, locks, and the versioned JSON documents that every stored form uses."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -10,6 +11,9 @@ from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+_OPEN_FOLDERS: set[int] = set()
+_UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 
 
 @contextlib.contextmanager
@@ -26,6 +30,59 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+    sync_folder(target.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in ``folder`` outlast a power cut."""
+    if os.name == "posix":
+        with _opened(folder) as descriptor, _if_supported():
+            os.fsync(descriptor)
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Wait for other writers of ``folder``, then keep them out. The lock dies with its process."""
+    if os.name != "posix":
+        yield
+        return
+    import fcntl
+
+    with _opened(folder) as descriptor:
+        with _if_supported():
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
+@contextlib.contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    _OPEN_FOLDERS.add(descriptor)
+    try:
+        yield descriptor
+    finally:
+        _OPEN_FOLDERS.discard(descriptor)
+        os.close(descriptor)
+
+
+def _close_inherited() -> None:
+    """A forked worker would otherwise hold its parent's locks for as long as it lives."""
+    while _OPEN_FOLDERS:
+        os.close(_OPEN_FOLDERS.pop())
+
+
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_close_inherited)
+
+
+@contextlib.contextmanager
+def _if_supported() -> Iterator[None]:
+    """Some network file systems can neither sync nor lock a folder."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
 
 
 def digest(content: Any) -> str:
@@ -33,16 +90,26 @@ def digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
 
 
-def save_document(path: PathLike, kind: str, version: int, content: Mapping[str, Any]) -> None:
-    """Write ``content`` as JSON with its kind, format version and checksum."""
+def document_bytes(kind: str, version: int, content: Mapping[str, Any]) -> bytes:
+    """``content`` as JSON, with its kind, format version and checksum."""
     document = {
         "format": f"text2array_jax.{kind}",
         "version": version,
         "sha256": digest(content),
         "content": content,
     }
+    return json.dumps(document).encode() + b"\n"
+
+
+def save_bytes(path: PathLike, content: bytes) -> None:
+    """Write a file, atomically."""
     with atomic_write(path) as file:
-        file.write(json.dumps(document).encode() + b"\n")
+        file.write(content)
+
+
+def save_document(path: PathLike, kind: str, version: int, content: Mapping[str, Any]) -> None:
+    """Write :func:`document_bytes` to a file, atomically."""
+    save_bytes(path, document_bytes(kind, version, content))
 
 
 def load_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:

@@ -88,9 +88,9 @@ class Column(abc.ABC):
     def measure(self, function: Callable[["Ragged"], Array]) -> Array:
         """One result per row from a ``function`` of offsets, which must not rely on values."""
 
-    def lengths(self) -> Array:
-        """Each row's length on the first ragged axis."""
-        return self.measure(lambda part: np.diff(part.offsets[0]))
+    @abc.abstractmethod
+    def lengths(self, rows: Array | None = None) -> Array:
+        """The length of ``rows``, or of all rows, on the first ragged axis."""
 
 
 @stored("ragged")
@@ -150,6 +150,10 @@ class Ragged(Column):
     def measure(self, function: Callable[["Ragged"], Array]) -> Array:
         return function(self)
 
+    def lengths(self, rows: Array | None = None) -> Array:
+        first = self.offsets[0]
+        return first[1:] - first[:-1] if rows is None else first[rows + 1] - first[rows]
+
     def take(self, rows: Array, span: Span | None = None) -> "Ragged":
         return self.gather(self.runs(rows, span)) if self.offsets else Ragged(self.values[rows])
 
@@ -205,7 +209,8 @@ class Ragged(Column):
 
     def extents(self) -> Array:
         """``[rows, depth]``: the longest list that each row has on each axis."""
-        out = np.empty((len(self), self.depth), np.int32)
+        small = all(level[-1] < 2**31 for level in self.offsets)
+        out = np.empty((len(self), self.depth), np.int32 if small else np.int64)
         for axis, offsets in enumerate(self.offsets):
             lengths = np.diff(offsets)
             out[:, axis] = run_max(lengths, self.bounds(axis)) if axis else lengths

@@ -12,12 +12,13 @@ from text2array_jax._src.core.extras import require
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of, row_of
 from text2array_jax._src.core.samples import Array, is_instance
 from text2array_jax._src.data.columns import Concat, Utf8, scan
-from text2array_jax._src.data.traits import Traits, verified
+from text2array_jax._src.data.traits import Skipped, Traits, check_names, verified
 
 _TRAITS = b"text2array_jax.traits.1"
+_SKIPPED = b"text2array_jax.skipped.1"
 
 
-def from_table(table: Any) -> tuple[dict[str, Column], dict[str, Traits]]:
+def from_table(table: Any) -> tuple[dict[str, Column], dict[str, Traits], Skipped]:
     """The columns of ``table``, and the traits that :func:`to_table` left in its metadata."""
     pa = require("pyarrow", "arrow")
     table = _as_table(pa, table)
@@ -32,8 +33,10 @@ def from_table(table: Any) -> tuple[dict[str, Column], dict[str, Traits]]:
             if leaf in columns:
                 raise ValueError(f"two columns give the field '{leaf}': rename one of them")
             columns[leaf] = parts[0] if len(parts) == 1 else Concat(parts, parts[0].blank())
-    noted = json.loads((table.schema.metadata or {}).get(_TRAITS, "{}"))
-    return columns, verified(columns, {name: Traits(**own) for name, own in noted.items()})
+    metadata = table.schema.metadata or {}
+    noted = json.loads(metadata.get(_TRAITS, "{}"))
+    traits = verified(columns, {name: Traits(**own) for name, own in noted.items()})
+    return columns, traits, json.loads(metadata.get(_SKIPPED, "{}"))
 
 
 def _as_table(pa: Any, table: Any) -> Any:
@@ -103,9 +106,10 @@ def _strings(pa: Any, array: Any, offsets: tuple[Array, ...]) -> Column:
     return Utf8(Ragged(values, (*offsets, _from_zero(level))))
 
 
-def to_table(columns: Mapping[str, Column], traits: Mapping[str, Traits]) -> Any:
+def to_table(columns: Mapping[str, Column], traits: Mapping[str, Traits], skipped: Skipped) -> Any:
     """A table of ``columns``, hidden ones included, with their traits as metadata."""
     pa = require("pyarrow", "arrow")
+    check_names(columns)
     for name, column in columns.items():
         if (dtype := column.blank().values.dtype).kind not in "biufO":
             raise TypeError(f"field '{name}' holds {dtype}, which Arrow lacks: use float32")
@@ -114,7 +118,7 @@ def to_table(columns: Mapping[str, Column], traits: Mapping[str, Traits]) -> Any
         for name, c in columns.items()
     }
     noted = json.dumps({name: attrs.asdict(own) for name, own in traits.items()})
-    return pa.table(arrays, metadata={_TRAITS: noted})
+    return pa.table(arrays, metadata={_TRAITS: noted, _SKIPPED: json.dumps(skipped)})
 
 
 def _array(pa: Any, column: Ragged) -> Any:

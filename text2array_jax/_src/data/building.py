@@ -12,6 +12,7 @@ from text2array_jax._src.core.nested import to_ragged
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Where
+from text2array_jax._src.data.columns import scan
 from text2array_jax._src.data.traits import PLAIN, Traits, verified
 
 #: For each column of a Dataset: its traits, and no rows of its depth and dtype.
@@ -56,19 +57,27 @@ def columns_of(
     chunk: Chunk, max_bytes: int | None = None
 ) -> tuple[dict[str, Ragged], dict[str, Traits]]:
     """The columns of some samples, and the traits that they bring from a Dataset, if any."""
-    where = chunk.where
-    columns = {
-        name: to_ragged(values, name, where, max_bytes) for name, values in chunk.columns().items()
-    }
+    where, given = chunk.where, chunk.columns()
+    columns = {name: to_ragged(values, name, where, max_bytes) for name, values in given.items()}
     origin = _shared_origin(chunk)
     if not origin:
-        return columns, dict.fromkeys(columns, PLAIN)
+        return columns, {name: plain_traits(given[name], columns[name]) for name in columns}
     for name, (traits, like) in origin.items():
         if traits.hidden:
             columns[name] = to_ragged([row.hidden[name] for row in chunk.data], name, where)  # type: ignore[union-attr]
         if name in columns:
             columns[name] = _restored(columns[name], like)
     return columns, verified(columns, {name: traits for name, (traits, _) in origin.items()})
+
+
+def plain_traits(values: Any, column: Ragged) -> Traits:
+    """The traits of ``values`` that come from no Dataset. Offsets lose an empty array's shape."""
+    if column.depth < 2 or not len(column) or not hasattr(next(iter(values)), "shape"):
+        return PLAIN
+    arrays = values[:1] if getattr(values, "ndim", 0) > 1 else values
+    shapes = [own.shape for own in arrays if getattr(own, "ndim", 0) == column.depth]
+    empty = [shape for shape in shapes if 0 in shape]
+    return Traits(empty_shape=max(empty)) if empty else PLAIN
 
 
 def _shared_origin(chunk: Chunk) -> Origin:
@@ -119,7 +128,20 @@ def common_blank(parts: Sequence[Column], name: str, where: Where) -> Ragged:
                 f"{where(i)}: use one or the other"
             )
     dtype = np.result_type(*(kinds[i][1] for i in filled or [deepest]))
+    for i in filled:
+        if dtype.kind in "fc" and kinds[i][1].kind in "iu":
+            _refuse_rounding(parts[i], dtype, name, where(i))
     return Ragged(np.empty(0, dtype), blanks[deepest].offsets)
+
+
+def _refuse_rounding(integers: Column, dtype: np.dtype[Any], name: str, place: str) -> None:
+    for part in scan(integers):
+        for value in part.values[np.abs(part.values.astype(dtype)) >= 2**53].tolist():
+            if float(value) != value:
+                raise OverflowError(
+                    f"field '{name}' holds {value} in {place}, which does not fit the {dtype} "
+                    "that its other values need: give all of them one dtype, or store strings"
+                )
 
 
 def concatenated(parts: Sequence[Ragged], name: str, places: Sequence[object]) -> Ragged:

@@ -1,19 +1,21 @@
 """Columns that are made of other columns and copy none of their values."""
 
 import itertools
-from collections.abc import Callable, Iterator
-from typing import final
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, final
 
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.dtypes import as_objects
+from text2array_jax._src.core.dtypes import as_objects, is_text
 from text2array_jax._src.core.nested import offsets_for
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.ragged import Column, Ragged, Span, offsets_of, ranges, run_sum
+from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, offsets_of, ranges, run_sum
 from text2array_jax._src.core.samples import Array
 
 Measure = Callable[[Ragged], Array]
+
+_PROBED_ROWS, _PROBED_LENGTH = 1024, 64
 
 
 def blocks(sizes: Array, most: int) -> Iterator[Array]:
@@ -27,6 +29,39 @@ def blocks(sizes: Array, most: int) -> Iterator[Array]:
 def scan(column: Column) -> Iterator[Ragged]:
     """All rows of ``column``, in parts of bounded size."""
     return map(column.take, blocks(column.measure(Ragged.sizes), 1 << 20))
+
+
+def weights(column: Column) -> Array:
+    """Roughly how many values each row holds. A string counts as the mean length of a few."""
+    sizes = column.measure(Ragged.sizes).astype(np.int64)
+    if is_text(column.blank().values):
+        strings = _probe(column, np.arange(0, len(column), len(column) // 64 + 1)).values
+        sizes *= 1 + sum(map(len, strings)) // max(len(strings), 1)
+    return sizes
+
+
+def probe_checksum(columns: Mapping[str, Column], checksum: Any) -> str:
+    """Add the first values of evenly spaced rows to ``checksum``, without reading the others.
+
+    Loader states hold the result, so it may never change.
+    """
+    for name in sorted(columns, key=str):
+        size = len(columns[name])
+        probed = min(size, _PROBED_ROWS)
+        part = _probe(columns[name], np.arange(probed) * size // max(probed, 1))
+        part = Utf8.encode(part).data if is_text(part.values) else part
+        checksum.update(str(name).encode("utf-8", "surrogatepass"))
+        for array in (part.values, *part.offsets):
+            checksum.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
+    return str(checksum.hexdigest()[:16])
+
+
+def _probe(column: Column, rows: Array) -> Ragged:
+    if not column.blank().depth:
+        return column.take(rows)
+    return column.take(
+        rows, (np.zeros_like(rows), np.minimum(column.lengths(rows), _PROBED_LENGTH))
+    )
 
 
 def _valueless(offsets: tuple[Array, ...], size: int) -> Ragged:
@@ -54,8 +89,10 @@ class Select(Column):
     def measure(self, function: Measure) -> Array:
         return self.base.measure(function)[self.rows]
 
-    def lengths(self) -> Array:
-        return self.base.lengths()[self.rows]
+    def lengths(self, rows: Array | None = None) -> Array:
+        return (
+            self.base.lengths()[self.rows] if rows is None else self.base.lengths(self.rows[rows])
+        )
 
 
 def select(column: Column, rows: Array) -> Select:
@@ -105,6 +142,18 @@ class Concat(Column):
 
         return np.concatenate([part.measure(whole) for part in self.parts or (self.like,)])
 
+    def lengths(self, rows: Array | None = None) -> Array:
+        if rows is None:
+            return np.concatenate(
+                [self.like.lengths(), *(p.lengths() for p in self.parts if len(p))]
+            )
+        owners = np.searchsorted(self.bounds, rows, side="right") - 1
+        lengths = np.empty(len(rows), np.int64)
+        for owner in np.unique(owners).tolist():
+            own = owners == owner
+            lengths[own] = self.parts[owner].lengths(rows[own] - self.bounds[owner])
+        return lengths
+
 
 @stored("utf8")
 @final
@@ -137,6 +186,9 @@ class Utf8(Column):
     def measure(self, function: Measure) -> Array:
         return function(_valueless(self.data.offsets[:-1], len(self.data.offsets[-1]) - 1))
 
+    def lengths(self, rows: Array | None = None) -> Array:
+        return self.data.lengths(rows)
+
 
 @stored("spans")
 @final
@@ -164,19 +216,27 @@ class Spans(Column):
             return Ragged(np.empty(0, np.int32)).deepened(1)
         return self.base.blank().deepened(1)
 
-    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+    def _segments(self, rows: Array) -> Runs:
         firsts = self.bounds[rows]
-        counts = self.bounds[rows + 1] - firsts
-        segments = ranges(firsts, counts)
-        sizes = self.sizes[segments]
+        return Runs.of(firsts, self.bounds[rows + 1] - firsts)
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        _, counts, bounds, segments = self._segments(rows)
+        starts, sizes = self.starts[segments], self.sizes[segments]
+        if span is not None:  # keep of each segment what lies inside its row's span
+            before = offsets_of(sizes)
+            first = (span[0] + before[bounds[:-1]]).repeat(counts) - before[:-1]
+            low, high = np.clip([first, first + span[1].repeat(counts)], 0, sizes)
+            starts, sizes = starts + low, high - low
         if self.base is None:
             part = Ragged(ranges(1, counts).astype(np.int32).repeat(sizes))
+        elif self.base.blank().depth:
+            part = self.base.take(self.rows[segments], (starts, sizes))
         else:
-            part = self.base.take(self.rows[segments], (self.starts[segments], sizes))
+            part = self.base.take(self.rows[segments[sizes > 0]])
         if self.shift is not None:
             part.values += self.shift[segments].repeat(sizes)
-        out = Ragged(part.values, (offsets_of(sizes)[offsets_of(counts)], *part.offsets[1:]))
-        return out if span is None else out.take(np.arange(len(rows)), span)
+        return Ragged(part.values, (offsets_of(sizes)[bounds], *part.offsets[1:]))
 
     def measure(self, function: Measure) -> Array:
         offsets = offsets_of(self.sizes)[self.bounds]
@@ -184,5 +244,8 @@ class Spans(Column):
             return function(_valueless((offsets,), offsets[-1]))
         return np.concatenate([function(self.take(r)) for r in blocks(np.diff(offsets), 1 << 17)])
 
-    def lengths(self) -> Array:
-        return run_sum(self.sizes, self.bounds)
+    def lengths(self, rows: Array | None = None) -> Array:
+        if rows is None:
+            return run_sum(self.sizes, self.bounds)
+        segments = self._segments(rows)
+        return run_sum(self.sizes[segments.entries], segments.bounds)

@@ -17,10 +17,25 @@ from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Sample, Where, sample_number
 from text2array_jax._src.data import arrow, storage
-from text2array_jax._src.data.building import Origin, Row, columns_of, concatenated, origin_of
+from text2array_jax._src.data.building import (
+    Origin,
+    Row,
+    columns_of,
+    concatenated,
+    origin_of,
+    plain_traits,
+)
 from text2array_jax._src.data.columns import select
 from text2array_jax._src.data.stats import Stats, describe
-from text2array_jax._src.data.traits import PLAIN, Traits, id_traits, special_ids, verified
+from text2array_jax._src.data.traits import (
+    PLAIN,
+    Skipped,
+    Traits,
+    id_traits,
+    skipped_by,
+    special_ids,
+    verified,
+)
 from text2array_jax._src.tokens.counting import lookup
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocab import Vocab
@@ -47,7 +62,7 @@ class Dataset(Sequence[Sample]):
         self,
         _columns: Mapping[str, Column],
         _traits: Mapping[str, Traits] | None = None,
-        _skipped: int = 0,
+        _skipped: Skipped | int = 0,
     ) -> None:
         if not isinstance(_columns, dict) or not all(
             isinstance(column, Column) for column in _columns.values()
@@ -55,7 +70,7 @@ class Dataset(Sequence[Sample]):
             raise TypeError("make a Dataset with Dataset.from_samples() or Dataset.from_arrays()")
         self._columns: dict[str, Column] = _columns
         self._traits = {name: (_traits or {}).get(name, PLAIN) for name in _columns}
-        self._skipped = _skipped
+        self._skipped = skipped_by(_columns, _skipped) if isinstance(_skipped, int) else _skipped
 
     def _arguments(self) -> dict[str, Any]:
         return {"_columns": self._columns, "_traits": self._traits, "_skipped": self._skipped}
@@ -83,7 +98,7 @@ class Dataset(Sequence[Sample]):
             columns, found = columns_of(chunk)
             for name in columns.keys() ^ parts.keys() if places else ():
                 raise chunk.missing(name, 0 if name in parts else -chunk.first)
-            traits = traits or found
+            traits = found | {name: own for name, own in traits.items() if own is not PLAIN}
             for name, column in columns.items():
                 if name in stores:
                     column = _encoded(column, stores[name], name, chunk.where)
@@ -101,6 +116,7 @@ class Dataset(Sequence[Sample]):
         An array is copied unless it is read-only or memory-mapped.
         """
         columns: dict[str, Column] = {}
+        traits = {}
         for name, values in {**(arrays or {}), **named}.items():
             if hasattr(values, "__array__"):
                 shared = isinstance(values, np.memmap) or not np.asarray(values).flags.writeable
@@ -109,11 +125,13 @@ class Dataset(Sequence[Sample]):
                 raise TypeError(
                     f"field '{name}' must have one value per sample (got {values!r:.40})"
                 )
-            columns[name] = to_ragged(values, name, sample_number).compact()
+            values = values if isinstance(values, np.ndarray) else list(values)
+            columns[name] = column = to_ragged(values, name, sample_number).compact()
+            traits[name] = plain_traits(values, column)
         sizes = {name: len(column) for name, column in columns.items()}
         if len(set(sizes.values())) > 1:
             raise ValueError(f"every field must have the same number of samples (got {sizes})")
-        return cls(columns)
+        return cls(columns, traits)
 
     @classmethod
     def from_arrow(cls, table: Any) -> "Dataset":
@@ -125,7 +143,7 @@ class Dataset(Sequence[Sample]):
 
     def to_arrow(self) -> Any:
         """An Arrow table from which :meth:`from_arrow` gives this Dataset back."""
-        return arrow.to_table(self._columns, self._traits)
+        return arrow.to_table(self._columns, self._traits, self._skipped)
 
     def save(self, path: PathLike) -> None:
         """Write the Dataset to a folder. One already there stays whole until this one is."""
@@ -174,12 +192,13 @@ class Dataset(Sequence[Sample]):
         return self[np.sort(order[:cut])], self[np.sort(order[cut:])]
 
     def lengths(self, name: str) -> Array:
-        """Each sample's length on the first axis of the field ``name``, as int32."""
-        return self._sequence(name).lengths().astype(np.int32, copy=False)
+        """Each sample's length on the first axis of the field ``name``: int32, if all fit."""
+        lengths = self._sequence(name).lengths()
+        return lengths.astype(np.int32, copy=False) if lengths.max(initial=0) < 2**31 else lengths
 
     def stats(self) -> Stats:
         """Lengths, token counts, unknown rates and what was truncated, for each field."""
-        return describe(self._columns, self._traits, len(self), self._skipped)
+        return describe(self._columns, self._traits, len(self), sum(self._skipped.values()))
 
     def _sequence(self, name: str) -> Column:
         """The column of a field that has a length."""

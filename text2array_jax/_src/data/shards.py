@@ -3,13 +3,17 @@
 import hashlib
 import io
 import mmap
+import os
 import pickle
+import re
+import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias, final
 
 import attrs
 import numpy as np
+from numpy.lib import format as npy
 
 from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.files import atomic_write, load_document, save_document
@@ -23,6 +27,8 @@ Entry: TypeAlias = dict[str, Any]
 
 FORMAT = 1
 SHARD_VALUES = 1 << 22
+#: The maps that are open now, each of which holds a file descriptor.
+_MAPS: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
 _FIX = "restore it from a copy, or write the Dataset again"
 
 
@@ -65,13 +71,17 @@ def check_shard(folder: Path, entry: Entry, verify: bool) -> None:
     for column in entry["columns"].values():
         for file in column["files"]:
             path = _checked(folder, file)
+            _check_header(path)
             if verify and _checksum(path) != file["sha256"]:
                 raise ValueError(f"shard file {path} fails its checksum: {_FIX}")
 
 
 def _write(path: Path, array: Array) -> dict[str, Any]:
-    with atomic_write(path) as file:
-        np.save(file, array, allow_pickle=False)
+    array = np.ascontiguousarray(array)
+    with atomic_write(path) as file:  # not with np.save, which can miss a short write
+        npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
+        file.write(array.view(np.uint8).data)
+    _check_header(path)
     return {
         "name": path.name,
         "dtype": array.dtype.name if array.dtype.kind == "V" else array.dtype.str,
@@ -81,13 +91,22 @@ def _write(path: Path, array: Array) -> dict[str, Any]:
     }
 
 
+def _check_header(path: Path) -> None:
+    """Refuse an ``.npy`` file whose size is not the one that its header promises."""
+    with path.open("rb") as file:
+        header, size = file.readline(1024), path.stat().st_size
+    found = re.search(rb"'descr': '\W\w(\d+)'.*'shape': \((\d+),\)", header)
+    if not found or len(header) + int(found[1]) * int(found[2]) != size:
+        raise ValueError(f"shard file {path} does not hold what its header promises: {_FIX}")
+
+
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _checked(folder: Path, file: Mapping[str, Any]) -> Path:
-    path = folder / Path(file["name"]).name
+    path = folder / str(file["name"])
     try:
         size = path.stat().st_size
     except FileNotFoundError:
@@ -106,6 +125,7 @@ def _checked(folder: Path, file: Mapping[str, Any]) -> Path:
 def _map(folder: Path, file: Mapping[str, Any]) -> Array:
     with _checked(folder, file).open("rb", buffering=0) as opened:
         memory = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
+    _MAPS.add(memory)
     dtype = np.dtype(file["dtype"])
     return np.frombuffer(memory, dtype, file["count"], len(memory) - file["count"] * dtype.itemsize)
 
@@ -116,7 +136,8 @@ def _map(folder: Path, file: Mapping[str, Any]) -> Array:
 class ShardColumn(Column):
     """One column of one shard, mapped into memory when it is read.
 
-    A map holds a file descriptor, so only a Dataset of few files should ``keep`` its maps.
+    A map holds a file descriptor, so only a Dataset of few files should ``keep`` its maps, and
+    all Datasets together keep at most half of the descriptors that the process may have.
     """
 
     folder: str
@@ -133,7 +154,7 @@ class ShardColumn(Column):
         values, *offsets = [_map(Path(self.folder), file) for file in self.files]
         flat = Ragged(values, tuple(offsets))
         column = Utf8(flat) if self.text else flat
-        if self.keep:
+        if self.keep and (os.name != "posix" or 2 * len(_MAPS) <= os.sysconf("SC_OPEN_MAX")):
             self._kept = column
         return column
 
@@ -149,3 +170,6 @@ class ShardColumn(Column):
 
     def measure(self, function: Callable[[Ragged], Array]) -> Array:
         return self.open().measure(function)
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        return self.open().lengths(rows)

@@ -4,20 +4,28 @@ New shards never take the name of one that the manifest lists, so the Dataset at
 at every moment: the old one until the manifest is replaced, the new one after.
 """
 
+import contextlib
+import hashlib
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.dtypes import is_text
-from text2array_jax._src.core.files import PathLike, digest, load_document, save_document
-from text2array_jax._src.core.ragged import Column, Ragged
-from text2array_jax._src.core.samples import Array
+from text2array_jax._src.core.files import (
+    PathLike,
+    digest,
+    document_bytes,
+    load_document,
+    locked,
+    save_bytes,
+    sync_folder,
+)
+from text2array_jax._src.core.ragged import Column
 from text2array_jax._src.data.building import common_blank
-from text2array_jax._src.data.columns import Concat, blocks
+from text2array_jax._src.data.columns import Concat, blocks, weights
 from text2array_jax._src.data.shards import (
     FORMAT,
     SHARD_VALUES,
@@ -27,10 +35,43 @@ from text2array_jax._src.data.shards import (
     value_key,
     write_shard,
 )
-from text2array_jax._src.data.traits import Traits
+from text2array_jax._src.data.traits import Skipped, Traits, check_names
 
+#: The file in which ``prepare`` keeps a Dataset's Schema.
+SCHEMA_FILE = "schema.json"
 _MANIFEST = "dataset.json"
+_SHARD_NAME, _FILE_NAME = re.compile("[0-9a-f]{24}"), re.compile(r"\d+\.\w+\.npy")
 _KEPT_FILES = 96
+
+
+def check_folder(path: PathLike) -> Path:
+    """``path`` in full, if writing a Dataset there would replace nothing but an earlier one."""
+    root = Path(path).expanduser().resolve()
+    if root.is_file():
+        raise FileExistsError(f"{root} is a file, and a Dataset is a folder: choose another path")
+    manifest = root / _MANIFEST
+    for own in (manifest, root / "shards"):
+        if own.is_symlink():
+            raise FileExistsError(
+                f"{own} is a link, so writing here could replace another Dataset: remove the "
+                "link, or link the whole folder instead"
+            )
+    foreign = manifest.exists() and b"text2array_jax.dataset" not in manifest.read_bytes()
+    if foreign and not any(root.glob("shards/*/shard.json")):
+        raise FileExistsError(f"{manifest} is not part of a Dataset: choose another folder")
+    return root
+
+
+@contextlib.contextmanager
+def writing(path: PathLike) -> Iterator["Target"]:
+    """The folder ``path``, for one writer at a time."""
+    root = check_folder(path)
+    root.mkdir(parents=True, exist_ok=True)
+    with locked(root):
+        if (schema := current_schema(root / SCHEMA_FILE)).name != SCHEMA_FILE:
+            schema.replace(root / SCHEMA_FILE)
+        manifest = _content(root / _MANIFEST).decode("latin-1")
+        yield Target(root, manifest and digest(manifest))
 
 
 @attrs.frozen
@@ -41,69 +82,89 @@ class Target:
     #: Stands for the Dataset that is there now.
     generation: str
 
-    @classmethod
-    def at(cls, path: PathLike) -> "Target":
-        """Start writing at ``path``."""
-        root = Path(path).expanduser().resolve()
-        if root.is_file():
-            raise FileExistsError(
-                f"{root} is a file, and a Dataset is a folder: choose another path"
-            )
-        manifest = root / _MANIFEST
-        if not manifest.exists():
-            return cls(root, "")
-        text = manifest.read_bytes().decode("latin-1")
-        if "text2array_jax.dataset" not in text and not any(root.glob("shards/*/shard.json")):
-            raise FileExistsError(f"{manifest} is not part of a Dataset: choose another folder")
-        return cls(root, digest(text))
-
     def shard(self, *key: object) -> Path:
         """The folder of the shard with this JSON-able ``key``."""
         return self.root / "shards" / digest([self.generation, *key])[:24]
 
-    def finish(self, entries: Sequence[Entry], traits: Mapping[str, Traits], skipped: int) -> None:
-        """Make these shards the Dataset, and remove all others."""
-        names = list(_columns(self.root, entries))  # refuses shards that do not fit together
+    def finish(
+        self,
+        entries: Sequence[Entry],
+        traits: Mapping[str, Traits],
+        skipped: Skipped,
+        schema: bytes | None = None,
+    ) -> None:
+        """Make these shards the Dataset, with ``schema`` beside it, and remove all others."""
+        root = self.root
+        names = list(_columns(root, entries))  # refuses shards that do not fit together
         content = {
             "traits": {name: attrs.asdict(traits[name]) for name in names},
-            "skipped": skipped,
+            "skipped": sum(skipped.values()),
+            "skipped_by": skipped,
             "shards": entries,
         }
-        save_document(self.root / _MANIFEST, "dataset", FORMAT, content)
-        used = {entry["name"] for entry in entries}
-        for folder in (self.root / "shards").glob("*"):
-            if folder.name not in used and re.fullmatch("[0-9a-f]{24}", folder.name):
-                shutil.rmtree(folder, ignore_errors=True)
-        for pattern in (f".{_MANIFEST}.*.partial", "shards/*/.*.partial"):  # of a killed writer
-            for partial in self.root.glob(pattern):
-                partial.unlink(missing_ok=True)
+        manifest = document_bytes("dataset", FORMAT, content)
+        for folder in (root / "shards", root):
+            sync_folder(folder)
+        if schema is not None:
+            save_bytes(_next_schema(root, manifest), schema)
+        save_bytes(root / _MANIFEST, manifest)  # the moment at which the Dataset changes
+        if schema is not None:
+            _next_schema(root, manifest).replace(root / SCHEMA_FILE)
+            sync_folder(root)
+        self._remove_all_but({entry["name"] for entry in entries})
+
+    def _remove_all_but(self, shards: set[str]) -> None:
+        """Remove other shards, and what killed writers left."""
+        leftovers = [f".{_MANIFEST}.*.partial", f".{SCHEMA_FILE}.*.next", f"..{SCHEMA_FILE}.*"]
+        for folder in (self.root / "shards").iterdir():
+            if folder.name in shards:
+                leftovers.append(f"shards/{folder.name}/.*.partial")
+            elif _SHARD_NAME.fullmatch(folder.name):
+                shutil.rmtree(folder, ignore_errors=True)  # which follows no link
+        for pattern in leftovers:
+            for file in self.root.glob(pattern):
+                file.unlink(missing_ok=True)
+
+
+def _content(path: Path) -> bytes:
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _next_schema(root: Path, manifest: bytes) -> Path:
+    """Where the Schema of the Dataset with this ``manifest`` waits to replace the present one."""
+    key = hashlib.sha256(manifest + _content(root / SCHEMA_FILE)).hexdigest()[:24]
+    return root / f".{SCHEMA_FILE}.{key}.next"
+
+
+def current_schema(path: Path) -> Path:
+    """``path``, or the file that a killed writer was about to put there.
+
+    Two files cannot be replaced at once. So a new Schema is written first, under a name that
+    only the new manifest leads to, and counts from the moment that this manifest does.
+    """
+    if path.name != SCHEMA_FILE or not any(path.parent.glob(f".{SCHEMA_FILE}.*.next")):
+        return path
+    waiting = _next_schema(path.parent, _content(path.with_name(_MANIFEST)))
+    return waiting if waiting.exists() else path
 
 
 def save(
-    path: PathLike, columns: Mapping[str, Column], traits: Mapping[str, Traits], skipped: int
+    path: PathLike, columns: Mapping[str, Column], traits: Mapping[str, Traits], skipped: Skipped
 ) -> None:
     """Write ``columns`` a shard at a time."""
-    target = Target.at(path)
-    sizes = sum(map(_sizes, columns.values()), np.zeros((), np.int64))
-    entries = []
-    for number, rows in enumerate(blocks(np.atleast_1d(sizes), SHARD_VALUES)):
-        part = {name: column.take(rows) for name, column in columns.items()}
-        # Named by its values, so that a pickle of an earlier Dataset never finds others there.
-        entries.append(write_shard(target.shard(number, value_key(part)), part))
-    target.finish(entries, traits, skipped)
+    check_names(columns)
+    sizes = sum(map(weights, columns.values()), np.zeros((), np.int64))
+    with writing(path) as target:
+        entries = []
+        for number, rows in enumerate(blocks(np.atleast_1d(sizes), SHARD_VALUES)):
+            part = {name: column.take(rows) for name, column in columns.items()}
+            # Named by its values, so that a pickle of an earlier Dataset never finds others there.
+            entries.append(write_shard(target.shard(number, value_key(part)), part))
+        target.finish(entries, traits, skipped)
 
 
-def _sizes(column: Column) -> Array:
-    """Roughly how many values each row stores. A string counts as the mean of a few."""
-    sizes = column.measure(Ragged.sizes).astype(np.int64)
-    if is_text(column.blank().values):
-        probe = column.take(np.arange(0, len(column), len(column) // 64 + 1)).values
-        sizes *= 1 + sum(map(len, probe)) // max(len(probe), 1)
-    return sizes
-
-
-def load(path: PathLike, verify: bool) -> tuple[dict[str, Column], dict[str, Traits], int]:
-    """The columns, traits and skipped count of the Dataset at ``path``."""
+def load(path: PathLike, verify: bool) -> tuple[dict[str, Column], dict[str, Traits], Skipped]:
+    """The columns, traits and skipped samples of the Dataset at ``path``."""
     root = Path(path).expanduser().resolve()
     if not (root / _MANIFEST).is_file():
         interrupted = (root / "shards").is_dir()
@@ -111,9 +172,16 @@ def load(path: PathLike, verify: bool) -> tuple[dict[str, Column], dict[str, Tra
         raise FileNotFoundError(f"no complete Dataset at {root} (it has no {_MANIFEST}): {fix}")
     content = load_document(root / _MANIFEST, "dataset", FORMAT)
     for entry in content["shards"]:
+        files = [file["name"] for own in entry["columns"].values() for file in own["files"]]
+        if not _SHARD_NAME.fullmatch(entry["name"]) or not all(map(_FILE_NAME.fullmatch, files)):
+            raise ValueError(
+                f"{root / _MANIFEST} names a file outside its shards (in {entry['name']!r}): "
+                "write the Dataset again"
+            )
         check_shard(root / "shards" / entry["name"], entry, verify)
     traits = {name: Traits(**own) for name, own in content["traits"].items()}
-    return _columns(root, content["shards"]), traits, content["skipped"]
+    skipped = content.get("skipped_by") or {digest(content["shards"]): content["skipped"]}
+    return _columns(root, content["shards"]), traits, skipped
 
 
 def shard_columns(folder: Path, entry: Entry, keep: bool = False) -> dict[str, ShardColumn]:

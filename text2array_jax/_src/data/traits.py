@@ -1,13 +1,15 @@
 """What a column remembers besides its values."""
 
-from collections.abc import Mapping
-from typing import Any, final
+import hashlib
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias, final
 
 import attrs
 import numpy as np
 
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column
+from text2array_jax._src.data.columns import probe_checksum
 from text2array_jax._src.tokens.store import StringStore
 
 
@@ -32,6 +34,9 @@ class Traits:
     #: Columns of one group have the same first-axis length in every sample.
     group: str | None = None
 
+    #: The width of each axis that has no entries, if the samples' empty arrays have one.
+    empty_shape: tuple[int, ...] = attrs.field(default=(), converter=_ids)
+
     #: The ids that ``mask(specials=False)`` hides, the unknown id, and the token of each id.
     specials: tuple[int, ...] = attrs.field(default=(), converter=_ids)
     unk: int | None = None
@@ -49,6 +54,23 @@ class Traits:
     starts: str | None = None
     cut: str | None = None
     unanswered: str | None = None
+
+
+#: How many samples each step left out, under a key that stands for the step's result. Parts of one
+#: Dataset have the same keys, so joining them again counts nothing twice.
+Skipped: TypeAlias = dict[str, int]
+
+
+def skipped_by(columns: Mapping[str, Column], count: int) -> Skipped:
+    """The record of a step that gave ``columns`` and left ``count`` samples out."""
+    return {f"{count}:{probe_checksum(columns, hashlib.sha256())}": count} if count else {}
+
+
+def check_names(names: Iterable[object]) -> None:
+    """Refuse a field name that a file would give back as another."""
+    for name in names:
+        if not isinstance(name, str):
+            raise TypeError(f"a stored field needs a string as its name (got {name!r}): rename it")
 
 
 PLAIN = Traits()

@@ -6,14 +6,14 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core import seeds
-from text2array_jax._src.core.checks import choice, optional_whole, whole
+from text2array_jax._src.core.checks import choice, optional_whole, warn, whole
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.building import common_blank
 from text2array_jax._src.data.columns import Concat, Select, Spans
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.groups import Groups, as_dataset
-from text2array_jax._src.data.traits import Traits
+from text2array_jax._src.data.traits import Traits, skipped_by
 from text2array_jax._src.plans import packing
 
 
@@ -58,6 +58,8 @@ def pack(
     max_segments = optional_whole("max_segments", max_segments)
     data = as_dataset(data)
     groups = Groups.of(data, length, "pack")
+    if max(groups.limits) >= 2**31:
+        raise ValueError(f"length must be under 2**31, to fit an array's axis (got {length!r})")
     pieces = groups.whole()
     if seed is not None:
         pieces = pieces.take(seeds.permutation(len(data), whole("seed", seed, None), "pack"))
@@ -114,18 +116,30 @@ def windows(
     columns, traits = groups.columns(pieces, np.arange(len(pieces.samples) + 1))
     columns |= {name: Select(data._columns[name], pieces.samples) for name in groups.scalars}
     columns |= {name: Ragged(n) for name, n in groups.counts(pieces, traits, False).items()}
-    for name, values in (("window_source", pieces.samples), ("window_start", pieces.starts[:, 0])):
+    starts = _fit_for_device(pieces.starts[:, 0])
+    for name, values in (("window_source", pieces.samples), ("window_start", starts)):
         if name in columns:
             raise ValueError(f"the data already has a field '{name}': take windows only once")
         columns[name] = Ragged(values.copy())
     return _in_order(data, columns, traits, 0)
 
 
+def _fit_for_device(starts: Array) -> Array:
+    """``starts`` in a dtype that JAX keeps, since it narrows int64 to int32 by default."""
+    last = starts.max(initial=0)
+    if last >= 2**32:
+        warn(
+            f"window_start reaches {last:,}, which needs 64 bits: enable jax_enable_x64 before "
+            "putting these windows on a device, or cut the sample into shorter ones first"
+        )
+    return starts.astype(np.uint32) if 2**31 <= last < 2**32 else starts
+
+
 def _in_order(
     source: Dataset, columns: dict[str, Column], traits: dict[str, Traits], skipped: int
 ) -> Dataset:
     ordered = {name: columns[name] for name in source.fields} | columns
-    return Dataset(ordered, traits, source._skipped + skipped)
+    return Dataset(ordered, traits, source._skipped | skipped_by(ordered, skipped))
 
 
 def mix(
@@ -168,7 +182,8 @@ def mix(
     for name in parts[0]._columns:
         own = tuple(part._columns[name] for part in parts)
         columns[name] = Select(Concat(own, common_blank(own, name, "dataset {}".format)), rows)
-    skipped = sum(part._skipped for part in parts) + sum(sizes) - len(np.unique(rows))
+    skipped = {key: count for part in parts for key, count in part._skipped.items()}
+    skipped |= skipped_by(columns, sum(sizes) - len(np.unique(rows)))
     return Dataset(columns, {name: _mixed_traits(parts, name) for name in columns}, skipped)
 
 
@@ -191,7 +206,10 @@ def _mixed_traits(parts: Sequence[Dataset], name: str) -> Traits:
     all_traits = [part._traits[name] for part in parts]
     first = all_traits[0]
     for number, own in enumerate(all_traits):
-        if attrs.evolve(own, length=first.length, group=first.group) != first:
+        if (
+            attrs.evolve(own, length=first.length, group=first.group, empty_shape=first.empty_shape)
+            != first
+        ):
             raise ValueError(
                 f"field '{name}' has another vocabulary or padding in dataset {number} than in "
                 "dataset 0: encode all of them with one fitted Schema"

@@ -71,11 +71,13 @@ def histogram(axes: Sequence[Array], size: int, exact: Collection[int]) -> Histo
     inverse: Array = np.zeros(size, np.int32)
     counts = np.array([size] * len(points), np.int64)
     for axis, sizes in enumerate(axes if size else ()):
-        levels = np.flatnonzero(np.bincount(sizes))
+        small = sizes.max() <= max(size, 1 << 16)  # then tables are quicker than sorting
+        levels = np.flatnonzero(np.bincount(sizes)) if small else np.unique(sizes).astype(np.int64)
         if axis not in exact and size > _EXACT_SAMPLES:
             shift = np.maximum(np.frexp(levels)[1] - 5, 0)
             levels = levels[np.diff(levels >> shift << shift, append=-1) != 0]
-        keys = np.searchsorted(levels, np.arange(levels[-1] + 1))[sizes]
+        keys = np.searchsorted(levels, np.arange(levels[-1] + 1) if small else sizes)
+        keys = keys[sizes] if small else keys
         if axis:
             keys += inverse * np.int64(len(levels))
         if len(points) * len(levels) <= max(size, 1 << 16):

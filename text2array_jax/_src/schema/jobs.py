@@ -9,17 +9,18 @@ from typing import Any
 import attrs
 
 from text2array_jax._src.core.chunks import Chunk, chunks
-from text2array_jax._src.core.files import PathLike
+from text2array_jax._src.core.files import PathLike, digest, document_bytes
 from text2array_jax._src.core.progress import progress
 from text2array_jax._src.core.samples import is_indexable
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.shards import write_shard
-from text2array_jax._src.data.storage import Target
+from text2array_jax._src.data.storage import writing
 from text2array_jax._src.data.traits import Traits
 from text2array_jax._src.schema import work
 from text2array_jax._src.schema.encoding import encode_chunk
 from text2array_jax._src.schema.fitting import Tally, count, fitted
 from text2array_jax._src.schema.notes import Encoded, Notes
+from text2array_jax._src.schema.saving import FORMAT, to_content
 from text2array_jax._src.schema.spec import Spec
 from text2array_jax._src.schema.writing import schema_key, write_part
 from text2array_jax._src.tokens.vocab import Vocab
@@ -62,24 +63,29 @@ def encode(spec: Spec, samples: Any, names: Names, executor: Executor | None) ->
 
 
 def write(
-    spec: Spec, samples: Any, names: Names, executor: Executor | None, path: PathLike
+    spec: Spec,
+    samples: Any,
+    names: Names,
+    executor: Executor | None,
+    path: PathLike,
+    with_schema: bool = False,
 ) -> Dataset:
     """``samples`` as a Dataset in the folder ``path``."""
-    target, light = Target.at(path), _without_counts(spec)
-    job, parts = (
-        functools.partial(write_part, light, schema_key(light), target),
-        work.parts(samples, names),
-    )
-    with progress("Encoding", samples) as bar:
-        results = work.run(job, parts, executor, bar, lambda own: sum(n.read for _, n in own))
-        shards = [shard for result in results for shard in result]
-    if not shards:
-        nothing = _nothing(spec, samples)
-        shards = [(write_shard(target.shard(), nothing.columns), nothing.notes)]
-    notes = Notes.total([own for _, own in shards])
-    target.finish([entry for entry, _ in shards], _with_tokens(spec, notes), notes.skipped)
-    notes.warn()
-    return Dataset.load(path)
+    light, parts = _without_counts(spec), work.parts(samples, names)
+    with writing(path) as target:
+        job = functools.partial(write_part, light, schema_key(light), target)
+        with progress("Encoding", samples) as bar:
+            results = work.run(job, parts, executor, bar, lambda own: sum(n.read for _, n in own))
+            shards = [shard for result in results for shard in result]
+        if not shards:
+            nothing = _nothing(spec, samples)
+            shards = [(write_shard(target.shard(), nothing.columns), nothing.notes)]
+        entries, notes = [entry for entry, _ in shards], Notes.total([own for _, own in shards])
+        skipped = {digest([entry["columns"] for entry in entries])[:16]: notes.skipped}
+        schema = document_bytes("schema", FORMAT, to_content(spec)) if with_schema else None
+        target.finish(entries, _with_tokens(spec, notes), skipped, schema)
+        notes.warn()
+        return Dataset.load(path)
 
 
 def _without_counts(spec: Spec) -> Spec:

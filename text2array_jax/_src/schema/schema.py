@@ -3,6 +3,7 @@
 import types
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any, final
 
 import attrs
@@ -14,6 +15,7 @@ from text2array_jax._src.core.chunks import Chunk, check_source
 from text2array_jax._src.core.files import PathLike, load_document, save_document
 from text2array_jax._src.core.samples import iterate
 from text2array_jax._src.data.dataset import Dataset
+from text2array_jax._src.data.storage import current_schema
 from text2array_jax._src.schema import jobs, saving
 from text2array_jax._src.schema.decoding import decode
 from text2array_jax._src.schema.encoding import encode_chunk
@@ -154,7 +156,7 @@ class Schema:
         ``tokenizers`` passes your own callables back, each under its name or its field's. If
         that would not tell them apart, the error names the key to use.
         """
-        content = load_document(path, "schema", saving.FORMAT)
+        content = load_document(current_schema(Path(path).expanduser()), "schema", saving.FORMAT)
         return cls._of(saving.from_content(content, tokenizers or {}))
 
 
