@@ -1,6 +1,9 @@
 """Pickled readers of each release must open for ever. Their paths are relative to `v1`."""
 
+import io
 import pickle
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,3 +50,76 @@ def test_released_pickles_give_their_samples():
     assert old.keys() == new.keys()
     for name in new:
         assert contents(name, old[name]) == contents(name, new[name]) != [], name
+
+
+def test_released_pickles_load_before_the_package_is_imported():
+    program = "import pickle, sys; print(len(pickle.load(sys.stdin.buffer)))"
+    done = subprocess.run(
+        [sys.executable, "-c", program],
+        input=(V1 / "readers.pickle").read_bytes(),
+        cwd=Path(t2a.__file__).parents[1],
+        capture_output=True,
+    )
+    assert done.stdout.strip() == b"%d" % len(readers()), done.stderr
+
+
+class OnlyThePackage(pickle.Unpickler):
+    def find_class(self, module, name):
+        assert module in ("text2array_jax", "builtins")
+        return super().find_class(module, name)
+
+
+def test_new_pickles_name_only_the_package():
+    for name, reader in readers().items():
+        copy = OnlyThePackage(io.BytesIO(pickle.dumps(reader))).load()
+        assert contents(name, copy) == contents(name, reader) != [], name
+
+
+class AsWritten(pickle.Unpickler):
+    """Gives each object as its kind and its arguments."""
+
+    def find_class(self, module, name):
+        assert (module, name) == ("text2array_jax", "_restore")
+        return lambda kind, arguments: (kind, arguments)
+
+
+def test_new_pickles_hold_only_paths_options_and_ranges():
+    """Users' files hold these kinds and keys, so they may only be added to."""
+    csv, en, fr = (str(Path("files", name).absolute()) for name in ("a.csv", "en.txt", "fr.txt"))
+    given = {"columns": ("y",), "names": ("x", "y"), "skip_rows": 1, "encoding": "utf-8"}
+    guessed = {"format": "csv", "delimiter": ";", "quoting": True}
+    records = t2a.read(csv, file_field="file", **given)
+    part = records.parts(1)[1]
+    _, place = next(part.located())
+    pair = t2a.read_parallel(en=en, fr=fr).parts(1)[0]
+
+    def options(**values):
+        return "read options", values | {"max_record_bytes": 2**28}
+
+    written = AsWritten(io.BytesIO(pickle.dumps([records, part, place, pair]))).load()
+    assert dict(written) == {
+        "files": {"files": (csv,), "options": options(**given), "file_field": "file"},
+        "file part": {
+            "path": csv,
+            "options": options(**given, **guessed),
+            "file_field": "file",
+            "start": 29,
+            "stop": 37,
+        },
+        "place": {"path": csv, "number": 1, "start": 29, "unit": "line"},
+        "parallel files": {
+            "fields": ("en", "fr"),
+            "files": (en, fr),
+            "options": options(),
+            "ranges": ((0, 7), (0, 9)),
+        },
+    }
+
+
+def test_a_part_is_unpickled_without_its_file(tmp_path):
+    (tmp_path / "a.csv").write_text("text\na\nb\n")
+    data = pickle.dumps(t2a.read(tmp_path / "a.csv").parts(1)[1])
+    (tmp_path / "a.csv").unlink()
+    part = pickle.loads(data)
+    with pytest.raises(FileNotFoundError):
+        list(part)

@@ -3,10 +3,11 @@
 import itertools
 import os
 from collections.abc import Iterator
-from typing import final
+from typing import Any, final
 
 import attrs
 
+from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.readers.binary import MidiRecords, ParquetRecords
 from text2array_jax._src.readers.conll import Conll, Conllu
 from text2array_jax._src.readers.formats import binary_format, text_format
@@ -14,7 +15,7 @@ from text2array_jax._src.readers.jsons import Json, JsonLines
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.plain import Lines, Paragraphs, WholeText
 from text2array_jax._src.readers.records import Record, Records
-from text2array_jax._src.readers.tables import open_table
+from text2array_jax._src.readers.tables import Table, open_table
 from text2array_jax._src.readers.textfile import TextFile
 from text2array_jax._src.readers.textrecords import Parser, TextRecords
 
@@ -56,6 +57,68 @@ class Tagged(Records):
 
 
 @final
+@stored("file part")
+@attrs.frozen(repr=False)
+class FilePart(Records):
+    """The records of one file from ``start`` to ``stop``: bytes, or Parquet's row groups."""
+
+    path: str
+    options: ReadOptions
+    file_field: str | None = None
+    start: int = 0
+    stop: int | None = None
+    opened: Records | None = attrs.field(default=None, eq=False)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "path": self.path,
+            "options": self.options,
+            "file_field": self.file_field,
+            "start": self.start,
+            "stop": self.stop,
+        }
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return (self.path,)
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return (str(self.options.format),)
+
+    def located(self) -> Iterator[tuple[Record, object]]:
+        records = self._contents()
+        return (records if self.file_field is None else Tagged(records, self.file_field)).located()
+
+    def _split(self, size: int) -> list[Records]:
+        parts: list[Records] = []
+        for part in self._contents().parts(size):
+            options, start, stop = self.options, 0, None
+            if isinstance(part, ParquetRecords) and part.groups is not None:
+                start, stop = part.groups.start, part.groups.stop
+            if isinstance(part, TextRecords):
+                start, stop = part.text.start, part.text.stop
+                if isinstance(part.parser, Table):
+                    dialect = part.parser.dialect
+                    options = attrs.evolve(
+                        options, delimiter=dialect.delimiter, quoting=dialect.quoting
+                    )
+            parts.append(FilePart(self.path, options, self.file_field, start, stop, part))
+        return parts
+
+    def _contents(self) -> Records:
+        if self.opened:
+            return self.opened
+        records = FileRecords((self.path,), self.options)._contents(self.path)
+        if isinstance(records, TextRecords):
+            return attrs.evolve(records, text=records.text.between(self.start, self.stop))
+        if isinstance(records, ParquetRecords) and self.stop is not None:
+            return attrs.evolve(records, groups=range(self.start, self.stop))
+        return records
+
+
+@final
+@stored("files")
 @attrs.frozen(repr=False)
 class FileRecords(Records):
     """Nothing detected is kept, so a pass after a file has changed reads it as it now is."""
@@ -63,6 +126,9 @@ class FileRecords(Records):
     files: tuple[str, ...]
     options: ReadOptions
     file_field: str | None = None
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"files": self.files, "options": self.options, "file_field": self.file_field}
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -83,8 +149,9 @@ class FileRecords(Records):
         return known or text_format(*TextFile.open(path, self.options), self.options)
 
     def _open(self, path: str) -> Records:
-        records = self._contents(path)
-        return records if self.file_field is None else Tagged(records, self.file_field)
+        return FilePart(
+            path, attrs.evolve(self.options, format=self._format(path)), self.file_field
+        )
 
     def _contents(self, path: str) -> Records:
         format, options = self._format(path), self.options

@@ -2,10 +2,12 @@
 
 import codecs
 from collections.abc import Iterable, Sequence
+from typing import Any, final
 
 import attrs
 
 from text2array_jax._src.core.checks import whole
+from text2array_jax._src.core.pickling import stored
 
 MAX_RECORD_BYTES = 2**28
 
@@ -45,6 +47,8 @@ def _as_codec(value: str | None) -> str | None:
     return codecs.lookup(value).name
 
 
+@final
+@stored("read options")
 @attrs.frozen(kw_only=True)
 class ReadOptions:
     """The arguments of ``read``. None stands for "detect it"."""
@@ -80,6 +84,19 @@ class ReadOptions:
         if self.skip_rows is not None:
             whole("skip_rows", self.skip_rows, 0)
         whole("max_record_bytes", self.max_record_bytes, 1)
+
+    def _arguments(self) -> dict[str, Any]:
+        given = {
+            "format": self.format,
+            "columns": self.columns,
+            "names": self.names,
+            "delimiter": self.delimiter,
+            "quoting": self.quoting,
+            "skip_rows": self.skip_rows,
+            "encoding": self.encoding,
+            "max_record_bytes": self.max_record_bytes,
+        }
+        return {name: value for name, value in given.items() if value is not None}
 
     def check_use(self, path: str, format: str) -> None:
         """Refuse an option that reading ``path`` as ``format`` would ignore."""

@@ -3,10 +3,11 @@
 import itertools
 import os
 from collections.abc import Iterator
-from typing import final
+from typing import Any, final
 
 import attrs
 
+from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.readers.cuts import find_cuts, line_numbers, line_offsets, to_line
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Record, Records
@@ -14,12 +15,27 @@ from text2array_jax._src.readers.textfile import TextFile
 
 
 @final
+@stored("parallel files")
 @attrs.frozen(repr=False)
 class ParallelRecords(Records):
     fields: tuple[str, ...]
     files: tuple[str, ...]
     options: ReadOptions
-    ranges: tuple[TextFile, ...] = ()  # of a part
+    ranges: tuple[tuple[int, int | None], ...] = ()  # of a part: its bytes in each file
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "fields": self.fields,
+            "files": self.files,
+            "options": self.options,
+            "ranges": self.ranges,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Load a pickle of release 0.1."""
+        state["ranges"] = tuple((text.start, text.stop) for text in state["ranges"])
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -54,8 +70,13 @@ class ParallelRecords(Records):
         counts = line_numbers(self.files[0], find_cuts(texts[0], share, to_line))
         offsets = [list(line_offsets(path, counts)) for path in self.files]
         common = min(map(len, offsets))
-        ranges = [text.cut(cuts[:common]) for text, cuts in zip(texts, offsets, strict=True)]
-        return [attrs.evolve(self, ranges=part) for part in zip(*ranges, strict=True)]
+        ranges = [itertools.pairwise([0, *cuts[:common], None]) for cuts in offsets]
+        return [
+            attrs.evolve(self, ranges=tuple((a or 0, b) for a, b in part))
+            for part in zip(*ranges, strict=True)
+        ]
 
     def _texts(self) -> tuple[TextFile, ...]:
-        return self.ranges or tuple(TextFile.open(path, self.options)[0] for path in self.files)
+        texts = (TextFile.open(path, self.options)[0] for path in self.files)
+        ranges = self.ranges or [(0, None)] * len(self.files)
+        return tuple(text.between(*pair) for text, pair in zip(texts, ranges, strict=True))

@@ -1,10 +1,13 @@
 """Where in a file a sample, or a fault, lies."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from text2array_jax._src.core.pickling import stored
 
 BLOCK_BYTES = 2**18
 
 
+@stored("place")
 class Place(NamedTuple):
     """A line or row of a file, counted from 1 at byte ``start``."""
 
@@ -15,6 +18,9 @@ class Place(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.path}, {self.unit} {self.number + self._lines_before()}"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"path": self.path, "number": self.number, "start": self.start, "unit": self.unit}
 
     def _lines_before(self) -> int:
         if not self.start:

@@ -47,6 +47,10 @@ class Records(abc.ABC):
     @abc.abstractmethod
     def _split(self, size: int) -> list["Records"]: ...
 
+    def _arguments(self) -> dict[str, Any]:
+        """What a pickle holds."""
+        return attrs.asdict(self)
+
     def __iter__(self) -> Iterator[Record]:
         return map(operator.itemgetter(0), self.located())
 
@@ -60,7 +64,7 @@ class Records(abc.ABC):
     def fingerprint(self) -> str:
         """A checksum of the options, the byte ranges, and each file's path, size and time."""
         stats = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, self.paths)]
-        return digest([repr(attrs.asdict(self)), stats])
+        return digest([repr(self._arguments()), stats])
 
     def __repr__(self) -> str:
         first, *others = self.paths

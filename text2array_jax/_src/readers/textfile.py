@@ -62,6 +62,12 @@ class TextFile:
             for start, stop in itertools.pairwise(edges)
         ]
 
+    def between(self, start: int, stop: int | None) -> "TextFile":
+        """The text between two line starts, which must be 0 or lie past the skipped lines."""
+        if start:
+            return attrs.evolve(self, start=start, stop=stop, mark=0, skip=0)
+        return attrs.evolve(self, stop=stop)
+
     def place(self, line: int) -> Place:
         return Place(self.path, line, self.start)
 
