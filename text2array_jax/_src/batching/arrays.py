@@ -1,10 +1,12 @@
 """Padded arrays that know their lengths."""
 
+import json
 from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, NamedTuple, Self, final
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 
@@ -15,6 +17,7 @@ from text2array_jax._src.kernels.masks import (
     length_mask_in,
     segment_positions_in,
 )
+from text2array_jax._src.kernels.modes import any_mode
 
 
 class Layout(NamedTuple):
@@ -39,6 +42,12 @@ class Layout(NamedTuple):
 
 def _namespace(*arrays: Any) -> ModuleType:
     return np if all(isinstance(array, np.ndarray) for array in arrays) else jnp
+
+
+@any_mode("ids")
+def _among(ids: Any, specials: tuple[int, ...]) -> Any:
+    xp = _namespace(ids)
+    return xp.isin(ids, xp.asarray(specials))
 
 
 @final
@@ -101,8 +110,7 @@ class Arrays(dict[str, Any]):
             size = array.shape[lengths.ndim]
             mask = length_mask_in(_namespace(lengths), lengths, size, layout.side)
         if not specials and layout.specials and mask.ndim == array.ndim:
-            xp = _namespace(mask, array)
-            mask = mask & ~xp.isin(array, xp.asarray(layout.specials))
+            mask = mask & ~_among(array, layout.specials)
         return mask
 
     def segment_ids(self, name: str) -> Any:
@@ -122,6 +130,7 @@ class Arrays(dict[str, Any]):
         traced = [value for value in options.values() if isinstance(value, jax.Array)]
         return attention_mask_in(_namespace(queries, *traced), queries, others, **options)
 
+    @any_mode()
     def word_starts(self, name: str) -> Any:
         """int32, shaped like the fields aligned with ``name``: where each word's first id is.
 
@@ -238,4 +247,21 @@ def _unflatten(static: Any, children: Any) -> Arrays:
     return batch
 
 
+def _from_json(data: bytes) -> Any:
+    """The static part of a batch, from an exported function. JSON made lists of its tuples."""
+
+    def tuples(value: Any) -> Any:
+        return tuple(map(tuples, value)) if isinstance(value, list) else value
+
+    names, layouts, dropped = tuples(json.loads(data))
+    return names, tuple(own and Layout(*own) for own in layouts), dropped
+
+
 jax.tree_util.register_pytree_with_keys(Arrays, _flatten_with_keys, _unflatten, _flatten)
+# Users' exported functions hold this name, and the fields of Layout in their order.
+jax.export.register_pytree_node_serialization(
+    Arrays,
+    serialized_name="text2array_jax.Arrays",
+    serialize_auxdata=lambda static: json.dumps(static).encode(),
+    deserialize_auxdata=_from_json,
+)

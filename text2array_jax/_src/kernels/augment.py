@@ -12,8 +12,10 @@ from text2array_jax._src.kernels.checks import (
     static_int,
     token_id,
 )
+from text2array_jax._src.kernels.modes import any_mode
 
 
+@any_mode("ids")
 def mask_tokens(
     key: jax.Array,
     ids: ArrayLike,
@@ -63,6 +65,7 @@ def mask_tokens(
     return jnp.where(chosen, hidden, tokens), chosen
 
 
+@any_mode("ids")
 def replace_tokens(
     key: jax.Array,
     ids: ArrayLike,
@@ -99,6 +102,7 @@ def replace_tokens(
     return jnp.where(chosen, _random_ids(id_key, tokens, low, high), tokens)
 
 
+@any_mode("ids")
 def shuffle_tokens(
     key: jax.Array,
     ids: ArrayLike,
@@ -136,10 +140,11 @@ def shuffle_tokens(
     if segment_ids is not None:
         groups = groups * cells(jnp, "segment_ids", segment_ids, "ids", tokens.shape)
     noise = jax.random.uniform(key, tokens.shape, jnp.float32, maxval=reach) * (groups != 0)
-    sources = jnp.lexsort((jnp.arange(tokens.shape[-1]) + noise, groups))
-    slots = jnp.argsort(groups, stable=True)
-    moved = jnp.take_along_axis(tokens, sources, axis=-1)
-    return jnp.put_along_axis(tokens, slots, moved, axis=-1, inplace=False)
+    columns = jax.lax.broadcasted_iota(jnp.int32, tokens.shape, tokens.ndim - 1)
+    # Each group's tokens, in their new order, go back into that group's columns.
+    *_, moved = jax.lax.sort((groups, columns + noise, tokens), num_keys=2)
+    _, slots = jax.lax.sort((groups, columns))
+    return jax.lax.sort((slots, moved))[1]
 
 
 def _choose(

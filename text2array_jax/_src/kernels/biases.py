@@ -8,8 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from text2array_jax._src.kernels.checks import ArrayLike, rows, static_int
+from text2array_jax._src.kernels.modes import any_mode
 
 
+@any_mode("positions", heads=True)
 def alibi(positions: ArrayLike, num_heads: int) -> jax.Array:
     """The ALiBi attention bias, ``-slope * |i - j|`` for positions ``i`` and ``j``.
 
@@ -37,6 +39,7 @@ def alibi(positions: ArrayLike, num_heads: int) -> jax.Array:
     return slopes[:, None, None] * -abs(_offsets(positions))[..., None, :, :]
 
 
+@any_mode("positions")
 def relative_buckets(
     positions: ArrayLike, *, bidirectional: bool, num_buckets: int = 32, max_distance: int = 128
 ) -> jax.Array:

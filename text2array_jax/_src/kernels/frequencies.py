@@ -7,6 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 import jax
+import jax.export
 import numpy as np
 from numpy.typing import NDArray
 
@@ -29,6 +30,11 @@ class RopeFrequencies(NamedTuple):
 
     frequencies: NDArray[np.float32] | jax.Array
     scale: float | jax.Array = 1.0
+
+
+jax.export.register_namedtuple_serialization(
+    RopeFrequencies, serialized_name="text2array_jax.RopeFrequencies"
+)
 
 
 def plain_frequencies(dim: int, base: float) -> Any:

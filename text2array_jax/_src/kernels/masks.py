@@ -8,10 +8,12 @@ from types import ModuleType
 from typing import Any, Literal, cast
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 
 from text2array_jax._src.kernels.checks import ArrayLike, cells, integers, rows, static_int
+from text2array_jax._src.kernels.modes import any_mode
 
 
 def length_mask(
@@ -53,7 +55,7 @@ def causal_mask(size: int) -> jax.Array:
         [[ True False]
          [ True  True]]
     """
-    return jnp.tri(static_int("size", size, 0), dtype=bool)
+    return jnp.tri(_size(size), dtype=bool)
 
 
 def segment_positions(segment_ids: ArrayLike) -> jax.Array:
@@ -118,15 +120,17 @@ def attention_mask(
     return cast(jax.Array, mask)
 
 
+@any_mode()
 def length_mask_in(xp: ModuleType, lengths: ArrayLike, size: int, side: str) -> Any:
     """:func:`length_mask` in the array namespace ``xp``."""
     if side not in ("right", "left"):
         raise ValueError(f"side must be 'right' or 'left' (got {side!r})")
-    columns = xp.arange(static_int("size", size, 0), dtype=xp.int32)
+    columns = xp.arange(_size(size), dtype=xp.int32)
     limits = integers(xp, "lengths", lengths)[..., None]
     return (columns if side == "right" else columns[::-1]) < limits
 
 
+@any_mode("segment_ids")
 def segment_positions_in(xp: ModuleType, segment_ids: ArrayLike) -> Any:
     """:func:`segment_positions` in the array namespace ``xp``."""
     segments = rows(xp, "segment_ids", segment_ids, bools=True)
@@ -138,6 +142,7 @@ def segment_positions_in(xp: ModuleType, segment_ids: ArrayLike) -> Any:
     return (tokens_before - _running_max(xp, tokens_before * (starts & real))) * real
 
 
+@any_mode("segment_ids", heads=True)
 def attention_mask_in(
     xp: ModuleType,
     segment_ids: ArrayLike,
@@ -174,6 +179,10 @@ def attention_mask_in(
     mask = (queries[..., None] == keys[..., None, :]) & (queries != 0)[..., None] & in_reach
     mask = mask | (~mask.any(axis=-1, keepdims=True) & (j == 0))
     return mask[..., None, :, :]
+
+
+def _size(size: Any) -> Any:
+    return size if jax.export.is_symbolic_dim(size) else static_int("size", size, 0)
 
 
 def _running_max(xp: ModuleType, values: Any) -> Any:

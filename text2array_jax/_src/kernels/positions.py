@@ -8,8 +8,10 @@ import numpy as np
 
 from text2array_jax._src.kernels.checks import ArrayLike, integers, static_int
 from text2array_jax._src.kernels.frequencies import BASE, RopeFrequencies, plain_frequencies
+from text2array_jax._src.kernels.modes import any_mode
 
 
+@any_mode("positions")
 def sinusoidal(positions: ArrayLike, dim: int, *, base: float = BASE) -> jax.Array:
     """Encode positions as sines and cosines.
 
@@ -33,6 +35,7 @@ def sinusoidal(positions: ArrayLike, dim: int, *, base: float = BASE) -> jax.Arr
     return jnp.stack([jnp.sin(angles), jnp.cos(angles)], axis=-1).reshape(*angles.shape[:-1], dim)
 
 
+@any_mode("positions")
 def learned_positions(table: ArrayLike, positions: ArrayLike) -> jax.Array:
     """Look up ``table[positions]``, without the clamping of JAX's indexing.
 
@@ -71,6 +74,7 @@ def learned_positions(table: ArrayLike, positions: ArrayLike) -> jax.Array:
     return table.at[jnp.where(index < 0, len(table), index)].get(mode="fill", fill_value=jnp.nan)
 
 
+@any_mode("x")
 def rope(
     x: ArrayLike,
     positions: ArrayLike,

@@ -6,8 +6,10 @@ import jax
 import jax.numpy as jnp
 
 from text2array_jax._src.kernels.checks import ArrayLike, cells, rows, same_shape, token_id
+from text2array_jax._src.kernels.modes import any_mode
 
 
+@any_mode("ids")
 def next_token_targets(
     ids: ArrayLike, segment_ids: ArrayLike, loss_mask: ArrayLike | None = None
 ) -> tuple[jax.Array, jax.Array]:
@@ -47,6 +49,7 @@ def next_token_targets(
     )
 
 
+@any_mode("ids")
 def shift_right(ids: ArrayLike, segment_ids: ArrayLike, *, start_id: int | jax.Array) -> jax.Array:
     """Make a decoder's inputs from its targets, within each segment.
 
@@ -76,6 +79,7 @@ def shift_right(ids: ArrayLike, segment_ids: ArrayLike, *, start_id: int | jax.A
     return jnp.where(segments != 0, shifted, tokens)
 
 
+@any_mode()
 def masked_mean(
     values: ArrayLike, mask: ArrayLike, axis: int | Sequence[int] | None = None
 ) -> jax.Array:
@@ -108,7 +112,7 @@ def masked_mean(
         )
     wide = jnp.promote_types(values.dtype, jnp.float32)
     weights = jnp.expand_dims(mask.astype(wide), range(mask.ndim, values.ndim))
-    weights = jnp.broadcast_to(weights, values.shape)
+    weights = weights * jnp.ones_like(values, wide)  # the shape and the sharding of values
     total = (jnp.where(weights != 0, values.astype(wide), 0) * weights).sum(axis)
     count = weights.sum(axis)
     mean = total / jnp.where(count != 0, count, 1)

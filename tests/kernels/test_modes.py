@@ -1,0 +1,226 @@
+"""Every kernel and every member of Arrays gives the plain result in each of JAX's modes."""
+
+import contextlib
+import functools
+import inspect
+from pathlib import Path
+
+import jax
+import jax.export
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import text2array_jax as t2a
+from tests.integrations.support import run
+
+ROWS, LENGTH, DIM = 4, 8, 6
+LAYOUTS = ["right", "left", "packed"]
+TABLE = np.linspace(-1, 1, LENGTH * DIM, dtype=np.float32).reshape(LENGTH, DIM)
+jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+set_mesh = getattr(jax, "set_mesh", None) or jax.sharding.use_mesh
+
+
+def key():
+    return jax.random.key(0)
+
+
+def scaled(scaling):
+    return lambda b: t2a.rope(b["x"], b["at"], frequencies=scaling(), seq_axis=1)
+
+
+#: How to call each kernel on a batch from `make_batch`.
+KERNELS = {
+    "alibi": lambda b: t2a.alibi(b["at"], 3),
+    "attention_mask": lambda b: t2a.attention_mask(b["segments"], window=1, prefix=b["real"]),
+    "causal_mask": lambda b: b["real"][:, None] & t2a.causal_mask(b["ids"].shape[1])[None],
+    "learned_positions": lambda b: t2a.learned_positions(TABLE, b["at"]),
+    "length_mask": lambda b: t2a.length_mask(b["at"], 3, side="left"),
+    "linear_frequencies": scaled(lambda: t2a.linear_frequencies(DIM, 2.0)),
+    "llama3_frequencies": scaled(lambda: t2a.llama3_frequencies(DIM, 2.0, original_length=64)),
+    "mask_tokens": lambda b: t2a.mask_tokens(
+        key(), b["ids"], b["real"], mask_id=1, rate=0.7, low=2, high=50
+    ),
+    "masked_mean": lambda b: t2a.masked_mean(b["x"], b["real"], axis=1),
+    "next_token_targets": lambda b: t2a.next_token_targets(b["ids"], b["segments"], b["real"]),
+    "relative_buckets": lambda b: t2a.relative_buckets(b["at"], bidirectional=True),
+    "replace_tokens": lambda b: t2a.replace_tokens(
+        key(), b["ids"], b["real"], rate=0.5, low=2, high=50
+    ),
+    "rope": lambda b: t2a.rope(b["x"], b["at"], layout="interleaved", seq_axis=1),
+    "segment_positions": lambda b: t2a.segment_positions(b["segments"]),
+    "shift_right": lambda b: t2a.shift_right(b["ids"], b["segments"], start_id=1),
+    "shuffle_tokens": lambda b: t2a.shuffle_tokens(
+        key(), b["ids"], b["real"], segment_ids=b["segments"]
+    ),
+    "sinusoidal": lambda b: t2a.sinusoidal(b["at"], DIM),
+    "yarn_frequencies": scaled(lambda: t2a.yarn_frequencies(DIM, 2.0, original_length=64)),
+}
+MEMBERS = {
+    "Arrays.attention_mask": lambda b: (
+        b.attention_mask("ids", causal=True),
+        b.attention_mask("ids", "tags"),
+    ),
+    "Arrays.index": lambda b: b.index,
+    "Arrays.lengths": lambda b: (b.lengths("ids"), b.lengths("chars", 2)),
+    "Arrays.mask": lambda b: (b.mask("ids"), b.mask("chars"), b.mask("ids", specials=False)),
+    "Arrays.positions": lambda b: b.positions("ids"),
+    "Arrays.segment_ids": lambda b: b.segment_ids("ids"),
+    "Arrays.valid": lambda b: b.valid,
+    "Arrays.word_starts": lambda b: (b.word_starts("ids"), b.word_starts("chars")),
+}
+
+
+def kernels(fields):
+    return {name: call(fields) for name, call in KERNELS.items()}
+
+
+def members(batch):
+    return {name: call(batch) for name, call in MEMBERS.items()}
+
+
+def everything(batch):
+    return kernels(batch) | members(batch)
+
+
+def jitted(batch):
+    """`everything` under jit. Given a plain dict, the kernels compile once for all layouts."""
+    fields = {name: batch[name] for name in ("ids", "x", "at", "segments", "real")}
+    return jit(kernels)(fields) | jit(members)(batch)
+
+
+@functools.cache
+def make_batch(layout, length=LENGTH):
+    """A host batch with a filler row. It holds the kernels' other inputs too."""
+    texts = ["a bc def", "gh", "a a gh bc def", "bc i"][: 4 if layout == "packed" else 3]
+    samples = [{"ids": text.split(), "tags": text.split()} for text in texts]
+    schema = t2a.Schema(
+        ids=t2a.Text(bos="<s>"),
+        chars=t2a.Text("ids", tokenizer="chars"),
+        tags=t2a.Label(aligned_with="ids"),
+    )
+    data = schema.fit(samples).encode(samples)
+    pad = t2a.Pad(length=length, side="left" if layout == "left" else "right")
+    data = t2a.pack(data, LENGTH) if layout == "packed" else data
+    batch = t2a.collate(data, rows=ROWS, pad=dict.fromkeys(data.fields, pad))
+    x = np.random.default_rng(0).normal(size=(ROWS, length, 2, DIM)).astype(np.float32)
+    segments, real = batch.segment_ids("ids"), batch.mask("ids", specials=False)
+    return batch | {"x": x, "at": batch.positions("ids"), "segments": segments, "real": real}
+
+
+@functools.cache
+def plain(layout):
+    return jax.device_get(jitted(make_batch(layout)))
+
+
+def assert_same(found, wanted):
+    for name, own in found.items():
+        for one, other in zip(jax.tree.leaves(own), jax.tree.leaves(wanted[name]), strict=True):
+            np.testing.assert_allclose(np.asarray(one), other, atol=1e-5, err_msg=name, strict=True)
+
+
+def make_mesh(kind, shape):
+    return jax.make_mesh(shape, ("data", "seq"), axis_types=(AxisType[kind],) * 2)
+
+
+def split(batch, mesh, *spec):
+    return jax.tree.map(
+        lambda leaf: jax.device_put(leaf, NamedSharding(mesh, P(*spec[: leaf.ndim]))), batch
+    )
+
+
+@contextlib.contextmanager
+def strict():
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        yield
+
+
+def assert_split_by_row(results):
+    for name, own in results.items():
+        assert all(leaf.sharding.spec[0] == "data" for leaf in jax.tree.leaves(own)), name
+
+
+def test_every_kernel_and_member_is_listed():
+    exported = {
+        name
+        for name, value in vars(t2a).items()
+        if inspect.isfunction(value)
+        and ".kernels." in inspect.unwrap(value).__globals__["__name__"]
+    }
+    public = {f"Arrays.{name}" for name in set(dir(t2a.Arrays)) - set(dir(dict)) if name[0] != "_"}
+    assert (set(KERNELS), set(MEMBERS)) == (exported, public)
+
+
+MESHES = {"batch": ((2, 1), ["data"]), "batch and sequence": ((1, 2), ["data", "seq"])}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("axes", MESHES)
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+def test_a_mesh_and_strict_promotion_change_no_result(kind, axes, layout):
+    shape, spec = MESHES[axes]
+    mesh = make_mesh(kind, shape)
+    with set_mesh(mesh), strict():
+        found = jitted(split(make_batch(layout), mesh, *spec))
+    assert_same(found, plain(layout))
+    if kind == "Explicit" or axes == "batch":  # the compiler may leave out an Auto axis of size 1
+        assert_split_by_row(found)
+
+
+def test_eager_calls_give_the_same():
+    mesh = make_mesh("Explicit", (1, 2))
+    with set_mesh(mesh), strict():
+        found = everything(split(make_batch("packed"), mesh, "data", "seq"))
+        host = members(make_batch("packed"))
+    assert_same(found, plain("packed"))
+    assert_split_by_row(found)
+    assert found["rope"].sharding.spec == P("data", "seq", None, None)
+    assert found["alibi"].sharding.spec == P("data", None, "seq", None)
+    assert all(type(leaf) is np.ndarray for leaf in jax.tree.leaves(host))
+
+
+def test_gradients_need_no_mesh_to_be_set():
+    @jit
+    def gradients(batch):
+        def loss(table, x):
+            x = t2a.rope(x, batch["at"], seq_axis=1)[:, :, 0]
+            return t2a.masked_mean(x * t2a.learned_positions(table, batch["at"]), batch.mask("ids"))
+
+        return {"gradients": jax.grad(loss, (0, 1))(TABLE, batch["x"])}
+
+    batch = make_batch("packed")
+    with strict():
+        found = gradients(split(batch, make_mesh("Explicit", (1, 2)), "data", "seq"))
+    assert_same(found, gradients(batch))
+
+
+def test_an_exported_function_takes_any_length():
+    sizes = jax.export.symbolic_shape("rows, length")
+
+    def abstract(leaf):
+        return jax.ShapeDtypeStruct((*sizes, *leaf.shape[2:])[: leaf.ndim], leaf.dtype)
+
+    longer = jax.device_put(make_batch("left", LENGTH + 2))
+    function = jax.export.export(jax.jit(everything))(jax.tree.map(abstract, longer))
+    assert_same(jit(function.call)(make_batch("left")), plain("left"))
+
+
+def load(path):
+    function = jax.export.deserialize(bytearray(Path(path).read_bytes()))
+    batch = make_batch("packed") | {"raw": np.array(["text"] * ROWS)}
+    found, scaling = function.call(batch, t2a.linear_frequencies(2, 4.0))
+    assert scaling.frequencies.tolist() == [0.25]
+    np.testing.assert_array_equal(found["mask"], batch.mask("ids", specials=False))
+    np.testing.assert_array_equal(found.word_starts("ids"), batch.word_starts("ids"))
+    with pytest.raises(KeyError, match="holds strings"):
+        found["raw"]
+
+
+def test_a_serialized_function_takes_and_gives_batches_in_a_fresh_process(tmp_path):
+    pytest.importorskip("flatbuffers")
+    batch = make_batch("packed") | {"raw": np.array(["text"] * ROWS)}
+    function = jax.jit(lambda b, scaling: (b | {"mask": b.mask("ids", specials=False)}, scaling))
+    saved = jax.export.export(function)(batch, t2a.linear_frequencies(2, 2.0)).serialize()
+    (tmp_path / "function").write_bytes(saved)
+    run(load, str(tmp_path / "function"))

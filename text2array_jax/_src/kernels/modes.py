@@ -1,0 +1,56 @@
+"""One decorator that makes a kernel work whatever the caller's mesh and promotion rules."""
+
+import functools
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import jax
+from jax.sharding import NamedSharding
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Older releases of JAX have it elsewhere.
+_home = "jax.sharding" if hasattr(jax.sharding, "auto_axes") else "jax.experimental.shard"
+_auto_axes = importlib.import_module(_home).auto_axes
+
+
+def any_mode(like: str = "", *, heads: bool = False) -> Callable[[F], F]:
+    """Run a kernel with standard promotion and, given ``like``, with Auto mesh axes.
+
+    On Explicit axes JAX refuses gathers, and sorts, shifts and scans along a split axis. So the
+    compiler lays out the work, and the results are split as the argument named ``like`` is, with
+    any further axes whole. ``heads`` says that they have an axis of heads before its last axis.
+    """
+
+    def decorate(kernel: F) -> F:
+        signature = inspect.signature(kernel)
+
+        @functools.wraps(kernel)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+                leaves, tree = jax.tree.flatten((args, kwargs), lambda x: isinstance(x, list))
+                split = {at: leaf for at, leaf in enumerate(leaves) if like and _explicit(leaf)}
+                if not split:
+                    return kernel(*args, **kwargs)
+
+                def call(*arrays: Any) -> Any:
+                    own = dict(enumerate(leaves)) | dict(zip(split, arrays, strict=True))
+                    args, kwargs = jax.tree.unflatten(tree, own.values())
+                    return kernel(*args, **kwargs)
+
+                lead = signature.bind(*args, **kwargs).arguments[like]
+                spec = tuple(jax.typeof(lead).sharding.spec) if _explicit(lead) else ()
+                spec = (*spec[:-1], None, *spec[-1:]) if heads else spec
+                mesh = jax.typeof(next(iter(split.values()))).sharding.mesh
+                out = NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))  # type: ignore[no-untyped-call]
+                return _auto_axes(call, axes=mesh.explicit_axes, out_sharding=out)(*split.values())
+
+        return cast(F, run)
+
+    return decorate
+
+
+def _explicit(value: Any) -> bool:
+    return isinstance(value, jax.Array) and bool(jax.typeof(value).sharding.mesh.explicit_axes)
