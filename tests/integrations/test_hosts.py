@@ -1,16 +1,21 @@
 """Two JAX processes of two devices each share the batches of one DataLoader."""
 
 import json
+import pickle
 import socket
+import threading
+import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 import text2array_jax as t2a
 from tests.integrations.support import started, wait
+from tests.kernels.test_modes import set_mesh
+from text2array_jax._src.batching.device import device_from_state, device_to_state
 
 SIZE, STOP = 45, 2
 
@@ -66,6 +71,31 @@ def layouts():
     }
 
 
+def collated(rank, sharding):
+    """What becomes of the same samples on both processes, and of samples that differ."""
+    same = [{"ids": [i + 1, i + 1]} for i in range(4)]
+    with set_mesh(layouts()["rows"].mesh):
+        batch = t2a.collate(same, device=sharding)
+    seen = {"same": step(batch), "errors": []}
+    for last in ([{"ids": [rank]}], [{"ids": [1] * (2 + 2 * rank)}], same[: 1 + 4 * rank]):
+        with pytest.raises(ValueError, match="device spans processes") as error:
+            t2a.collate(same[:3] + last, device=sharding)
+        seen["errors"].append(str(error.value).split(",")[0])
+    return seen
+
+
+def alone_on_one_host(data):
+    """The warnings of work that would never end if it waited for the other process."""
+    sharding = layouts()["rows"]
+    thread = threading.Thread(target=t2a.collate, args=[data[:4]], kwargs={"device": sharding})
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        loader = make_loader(data, sharding)
+        assert len([loader.peek(), *loader]) == len(loader) + 1
+        thread.start()
+        thread.join()
+    return [str(each.message) for each in caught]
+
+
 def host(rank, address, folder):
     jax.config.update("jax_num_cpu_devices", 2)
     jax.distributed.initialize(
@@ -87,6 +117,9 @@ def host(rank, address, folder):
             steps.append(step(batch))
             held.update(i for shard in batch.index.addressable_shards for i in shard.data.tolist())
         out[name] = {"steps": steps, "held": sorted(held - {-1}), "gathered": sorted(gathered)}
+        out[name]["collated"] = collated(rank, sharding)
+        assert device_from_state(device_to_state(sharding)) == sharding
+    out["warnings"] = alone_on_one_host(data) if rank else []
 
     loader = make_loader(data, layouts()["rows"])
     for _ in zip(range(STOP), loader, strict=False):
@@ -149,6 +182,18 @@ def test_each_host_gathers_only_its_own_rows(hosts, layout):
     assert min(len(one["held"]), len(other["held"])) > SIZE // 3
 
 
+@pytest.mark.parametrize("layout", [*SPLIT, "length, then rows", "replicated"])
+def test_collate_takes_the_whole_batch_and_refuses_samples_that_differ(hosts, layout):
+    same = {"shape": [4, 2], "samples": [0, 1, 2, 3], "total": 20}
+    wanted = {"same": same, "errors": ["the samples differ between processes"] * 3}
+    assert hosts[0][layout]["collated"] == hosts[1][layout]["collated"] == wanted
+
+
+def test_neither_a_loader_nor_another_thread_waits_for_other_hosts(hosts):
+    [warning] = hosts[1]["warnings"]
+    assert "only the main thread can check this" in warning
+
+
 def test_two_hosts_resume_from_one_state(hosts, unbroken):
     steps, states = unbroken
     assert hosts[0]["state"] == hosts[1]["state"] == states[STOP - 1]
@@ -183,3 +228,23 @@ def test_strings_stay_on_the_host_whatever_their_length():
         [[2], [0]],
     ]
     assert batch["words"].tolist() == [["a"], ["b"]]
+
+
+def test_a_device_comes_back_from_its_pickled_state():
+    first, last = jax.devices()
+    single = jax.device_put(0, last).sharding
+    kinds = (AxisType.Explicit, AxisType.Auto, AxisType.Auto)
+    mesh = Mesh([[[last]], [[first]]], ("c", "b", "a"), axis_types=kinds)
+    named = NamedSharding(mesh, PartitionSpec("c", None, ("a", "b")))
+    pinned = [sharding.with_memory_kind("unpinned_host") for sharding in (single, named)]
+    for device in (True, False, last, single, named, over([last], "a"), *pinned):
+        state = pickle.dumps(device_to_state(device))
+        assert b"jax" not in state
+        assert device_from_state(pickle.loads(state)) == device
+
+
+@pytest.mark.parametrize("change", [{"ids": 7}, {"ids": [0, 7]}, {"platform": "absent"}])
+def test_the_state_of_a_missing_device_is_refused(change):
+    for device in (jax.devices()[0], over(jax.devices(), "a")):
+        with pytest.raises(ValueError, match=r"device needs .* but this process has"):
+            device_from_state(device_to_state(device) | change)

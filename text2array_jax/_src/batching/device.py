@@ -1,6 +1,9 @@
 """Moving batches to a device, or to the devices of a Sharding."""
 
 import math
+import threading
+import warnings
+import zlib
 from collections.abc import Callable
 from typing import Any, final
 
@@ -8,17 +11,22 @@ import attrs
 import jax
 import jax.experimental
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec, Sharding
+from jax.sharding import AxisType, Mesh, NamedSharding, Sharding
 
 from text2array_jax._src.batching.arrays import Arrays
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.samples import Array
 
-# Both had another name in older releases of JAX.
+# These had other names in older releases of JAX.
+_set_mesh = getattr(jax, "set_mesh", None) or vars(jax.sharding)["use_mesh"]
 _enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 _on_device: Callable[[Any], Sharding] = (
     getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
 )
+
+
+def _named(mesh: Any, spec: Any, memory_kind: str | None = None) -> NamedSharding:
+    return NamedSharding(mesh, jax.sharding.PartitionSpec(*spec), memory_kind=memory_kind)  # type: ignore[no-untyped-call]
 
 
 def _check(_: Any, __: Any, device: Any) -> None:
@@ -27,6 +35,60 @@ def _check(_: Any, __: Any, device: Any) -> None:
         raise TypeError(
             f"device must be True, False, a jax.Device or a NamedSharding (got {device!r})"
         )
+
+
+def device_to_state(device: Any) -> Any:
+    """A ``device`` argument as plain values, which can be pickled."""
+    if isinstance(device, bool):
+        return device
+    if not isinstance(device, Sharding):
+        return {"platform": device.platform, "ids": device.id}
+    state = device_to_state(next(iter(device.device_set))) | {"memory_kind": device.memory_kind}
+    if isinstance(device, NamedSharding):
+        mesh: Any = device.mesh
+        axes = dict(zip(mesh.axis_names, (kind.name for kind in mesh.axis_types), strict=True))
+        state |= {"ids": mesh.device_ids.tolist(), "axes": axes, "spec": tuple(device.spec)}
+    return state
+
+
+def device_from_state(state: Any) -> Any:
+    """The device or sharding of :func:`device_to_state`, among those that this process sees."""
+    if isinstance(state, bool):
+        return state
+    listed = jax.devices if "axes" in state else jax.local_devices
+    try:
+        by_id = {device.id: device for device in listed(backend=state["platform"])}
+        devices = np.vectorize(by_id.__getitem__, [object])(state["ids"])
+    except (KeyError, RuntimeError) as error:
+        raise ValueError(
+            f"device needs the {state['platform']} device ids {state['ids']}, but this process has "
+            f"{listed()}: load it where they exist, or make it again with another device"
+        ) from error
+    if "axes" in state:
+        kinds = tuple(AxisType[kind] for kind in state["axes"].values())
+        mesh = Mesh(devices, tuple(state["axes"]), axis_types=kinds)
+        return _named(mesh, state["spec"], state["memory_kind"])
+    if "memory_kind" in state:
+        return _on_device(devices.item()).with_memory_kind(state["memory_kind"])
+    return devices.item()
+
+
+def _check_same_everywhere(batch: Arrays, mesh: Mesh) -> None:
+    """Compare a checksum of ``batch`` among the processes of ``mesh``, which must all call this."""
+    rule = (
+        "device spans processes, and each keeps only the rows of its own devices: give all of "
+        "them the same samples, or use a DataLoader"
+    )
+    # Collectives from two threads could run in a different order on each process, and hang.
+    if threading.current_thread() is not threading.main_thread():
+        return warnings.warn(f"{rule} (only the main thread can check this)", stacklevel=1)
+    own = sum(zlib.crc32(b"%a%b" % (x.shape, x.tobytes())) for x in jax.tree.leaves(batch))
+    shard, each = np.array([own % 2**31], np.int32), _named(mesh, [mesh.axis_names])
+    with _set_mesh(mesh):
+        sums = jax.make_array_from_callback((mesh.size,), each, lambda _: shard)
+        sums = jax.device_get(jax.device_put(sums, _named(mesh, [])))
+    if np.ptp(sums):
+        raise ValueError(f"the samples differ between processes, but {rule}")
 
 
 @final
@@ -55,8 +117,7 @@ class Placement:
     def for_rank(self, rank: int) -> Sharding | None:
         """The sharding of a leaf with ``rank`` axes; None on the host and the default device."""
         if self.sharded:
-            spec = PartitionSpec(*tuple(self.device.spec)[:rank])  # type: ignore[no-untyped-call]
-            return NamedSharding(self.device.mesh, spec, memory_kind=self.device.memory_kind)
+            return _named(self.device.mesh, tuple(self.device.spec)[:rank], self.device.memory_kind)
         if isinstance(self.device, bool):
             return None
         return self.device if isinstance(self.device, Sharding) else _on_device(self.device)
@@ -88,9 +149,14 @@ class Placement:
         return move
 
     def put(self, batch: Arrays, rows: int | None = None) -> Arrays:
-        """``batch`` on the device, in one transfer. Strings stay behind, under their names."""
+        """``batch`` on the device, in one transfer. Strings stay behind, under their names.
+
+        Without ``rows``, the global row count, it is the whole batch on every process.
+        """
         if self.device is False or not batch:
             return batch
+        if rows is None and self.spans_processes:
+            _check_same_everywhere(batch, self.device.mesh)
         names = [name for name, array in batch.items() if not is_text(array)]
         leaves = [*(self._narrowed(batch, name) for name in names), *batch._extras]
         if not self.sharded:
