@@ -13,9 +13,8 @@ import pytest
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 import text2array_jax as t2a
-from tests.integrations.support import started, wait
+from tests.integrations.support import run, started, wait
 from tests.kernels.test_modes import set_mesh
-from text2array_jax._src.batching.device import device_from_state, device_to_state
 
 SIZE, STOP = 45, 2
 
@@ -71,6 +70,10 @@ def layouts():
     }
 
 
+def pickled(device):
+    return pickle.loads(pickle.dumps(t2a.DataLoader([{"x": [[1, 2]] * 4}] * 4, 4, device=device)))
+
+
 def collated(rank, sharding):
     """What becomes of the same samples on both processes, and of samples that differ."""
     same = [{"ids": [i + 1, i + 1]} for i in range(4)]
@@ -118,7 +121,7 @@ def host(rank, address, folder):
             held.update(i for shard in batch.index.addressable_shards for i in shard.data.tolist())
         out[name] = {"steps": steps, "held": sorted(held - {-1}), "gathered": sorted(gathered)}
         out[name]["collated"] = collated(rank, sharding)
-        assert device_from_state(device_to_state(sharding)) == sharding
+        assert pickled(sharding).peek()["x"].sharding.device_set == sharding.device_set
     out["warnings"] = alone_on_one_host(data) if rank else []
 
     loader = make_loader(data, layouts()["rows"])
@@ -230,21 +233,23 @@ def test_strings_stay_on_the_host_whatever_their_length():
     assert batch["words"].tolist() == [["a"], ["b"]]
 
 
-def test_a_device_comes_back_from_its_pickled_state():
+def test_a_pickled_loader_keeps_its_device():
     first, last = jax.devices()
     single = jax.device_put(0, last).sharding
     kinds = (AxisType.Explicit, AxisType.Auto, AxisType.Auto)
     mesh = Mesh([[[last]], [[first]]], ("c", "b", "a"), axis_types=kinds)
     named = NamedSharding(mesh, PartitionSpec("c", None, ("a", "b")))
     pinned = [sharding.with_memory_kind("unpinned_host") for sharding in (single, named)]
-    for device in (True, False, last, single, named, over([last], "a"), *pinned):
-        state = pickle.dumps(device_to_state(device))
-        assert b"jax" not in state
-        assert device_from_state(pickle.loads(state)) == device
+    for sharding in (single, named, over([last], "a"), *pinned):
+        assert pickled(sharding).peek()["x"].sharding == sharding
+    assert pickled(last).peek()["x"].devices() == {last}
 
 
-@pytest.mark.parametrize("change", [{"ids": 7}, {"ids": [0, 7]}, {"platform": "absent"}])
-def test_the_state_of_a_missing_device_is_refused(change):
-    for device in (jax.devices()[0], over(jax.devices(), "a")):
-        with pytest.raises(ValueError, match=r"device needs .* but this process has"):
-            device_from_state(device_to_state(device) | change)
+def load_on_one_device(path):
+    with pytest.raises(ValueError, match=r"device needs .* but this process has"):
+        pickle.loads(Path(path).read_bytes())
+
+
+def test_a_pickled_loader_names_the_device_that_is_missing(tmp_path):
+    (tmp_path / "loader").write_bytes(pickle.dumps(pickled(jax.devices()[1])))
+    run(load_on_one_device, str(tmp_path / "loader"))

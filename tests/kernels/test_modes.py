@@ -218,7 +218,6 @@ def load(path):
 
 
 def test_a_serialized_function_takes_and_gives_batches_in_a_fresh_process(tmp_path):
-    pytest.importorskip("flatbuffers")
     batch = make_batch("packed") | {"raw": np.array(["text"] * ROWS)}
     function = jax.jit(lambda b, scaling: (b | {"mask": b.mask("ids", specials=False)}, scaling))
     saved = jax.export.export(function)(batch, t2a.linear_frequencies(2, 2.0)).serialize()

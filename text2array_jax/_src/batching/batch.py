@@ -96,7 +96,9 @@ class Batch(UserList[Sample]):
             pad: A :class:`Pad` for each field by name.
             rows: Add filler rows up to this number.
             device: False for NumPy arrays, True for the default JAX device, or a ``jax.Device``
-                or ``NamedSharding``. A value that does not survive narrowing is an error.
+                or ``NamedSharding``. If that spans processes, each must pass the same samples,
+                the whole batch, and keeps the rows of its own devices. A value that does not
+                survive narrowing is an error.
             max_bytes: The largest array to allow.
         """
         if not self:

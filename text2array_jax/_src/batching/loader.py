@@ -16,7 +16,7 @@ from text2array_jax._src.batching import state as states
 from text2array_jax._src.batching.arrays import Arrays
 from text2array_jax._src.batching.assemble import Frame
 from text2array_jax._src.batching.batch import MAX_BYTES
-from text2array_jax._src.batching.device import Placement
+from text2array_jax._src.batching.device import Placement, device_from_state, device_to_state
 from text2array_jax._src.batching.feed import Feed
 from text2array_jax._src.batching.geometry import Geometry
 from text2array_jax._src.batching.options import Options
@@ -270,8 +270,10 @@ class DataLoader:
 
     def __getstate__(self) -> dict[str, Any]:
         options = attrs.asdict(self._options, recurse=False)
+        options["device"] = device_to_state(options["device"])
         return {"data": self._feed.geometry.data, "options": options, "state": self.state_dict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        DataLoader.__init__(self, state["data"], **state["options"])
+        options = state["options"] | {"device": device_from_state(state["options"]["device"])}
+        DataLoader.__init__(self, state["data"], **options)
         self.load_state_dict(state["state"])
