@@ -25,6 +25,14 @@ from tests.cli.helpers import run_snippet, write
         ("a,b\n1,2\n", ["--format", "lines", "--names", "x"], "no use for --names:"),
         ("a,b\n1,2345678\n", ["--max-record-bytes", "5"], "raise --max-record-bytes"),
         ("1\t" + "w" * 99 + "\n", ["--format", "conllu"], "use --format conll for"),
+        (
+            "x,y\n1,2\n",
+            ["--names", "a,b"],
+            "--names is for a file with none: pass --skip-rows 1 to",
+        ),
+        ("1,2\n", ["--names", "a,b", "--columns", "c"], "--names: no column is named 'c'"),
+        ("a,b\n1,2\n", ["--columns", "a,a"], "--columns must be one or more distinct"),
+        ("a,b\n1,2,3\n", [], "--delimiter (now ','), --quoting (now True), --skip-rows, --names"),
         ("id,b\n1,\n", [], "no column of"),
         ("a,b\n1,2\n", ["missing\n.csv"], "missing\\n.csv"),
         ("a,b\n1,2\n", ["."], "is a folder"),
@@ -32,6 +40,22 @@ from tests.cli.helpers import run_snippet, write
 )
 def test_bad_input_gets_one_line_that_names_the_flag(cli, text, flags, expected):
     assert expected in cli.error("inspect", write("data.csv", text), *flags)
+
+
+@pytest.mark.parametrize("odd", ["my skip_rows=2 (names=) it's", "{format} {} {0!r} {"])
+def test_paths_and_cells_in_a_message_stay_as_they_are(cli, odd):
+    said = cli.error("inspect", write(f"{odd}.csv", f"a,b\n1,2\n{odd}\n"))
+    assert f"{odd}.csv, line 3: 1 cells where the table has 2 in {[odd]}: " in said
+    assert said.rstrip().endswith("--names and --format")
+    assert f"{odd}.csv is read as" in cli.error(
+        "inspect", f"{odd}.csv", "--format", "midi", "--quoting"
+    )
+
+
+def test_an_error_in_a_worker_names_the_flag(cli):
+    path = write("data.csv", "text,label\n" + "a,1\n" * 200 + '"open,1\n')
+    said = cli.error("prepare", path, "--out", "out", "--text", "text", "--workers", 2)
+    assert "line 202: a quote is opened and never closed: mend the quotes, or pass --no-q" in said
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 import text2array_jax as t2a
 from tests.cli.helpers import jsonl, run_snippet, write
 from text2array_jax._src.cli.flags import SAMPLE
-from text2array_jax._src.readers.options import FORMATS
+from text2array_jax._src.readers.read import FORMATS
 
 SMALL = {
     "csv": "text;label\nGood, cheap;1\nBad;0\n",

@@ -52,6 +52,21 @@ def test_released_pickles_give_their_samples():
         assert contents(name, old[name]) == contents(name, new[name]) != [], name
 
 
+def test_released_pickles_can_be_divided_and_pickled_again():
+    old, new = pickle.loads((V1 / "readers.pickle").read_bytes()), readers()
+    copies = OnlyThePackage(io.BytesIO(pickle.dumps(old))).load()
+    for name in new:
+        assert contents(name, copies[name]) == contents(name, new[name]), name
+        if name.startswith("parts"):
+            whole = old[name.removeprefix("parts of ")]
+            assert contents(name, whole.parts(1)) == contents(name, new[name])
+            for part, current in zip(old[name], new[name], strict=True):
+                assert [list(inner) for inner in part.parts(1)] == [list(current)]
+                assert part.formats == current.formats
+                assert [Path(path).absolute() for path in part.paths] == [*map(Path, current.paths)]
+            assert len({part.fingerprint() for part in old[name]}) == len(new[name])
+
+
 def test_released_pickles_load_before_the_package_is_imported():
     program = "import pickle, sys; print(len(pickle.load(sys.stdin.buffer)))"
     done = subprocess.run(
@@ -97,23 +112,21 @@ def test_new_pickles_hold_only_paths_options_and_ranges():
         return "read options", values | {"max_record_bytes": 2**28}
 
     written = AsWritten(io.BytesIO(pickle.dumps([records, part, place, pair]))).load()
-    assert dict(written) == {
-        "files": {"files": (csv,), "options": options(**given), "file_field": "file"},
-        "file part": {
-            "path": csv,
-            "options": options(**given, **guessed),
-            "file_field": "file",
-            "start": 29,
-            "stop": 37,
-        },
-        "place": {"path": csv, "number": 1, "start": 29, "unit": "line"},
-        "parallel files": {
-            "fields": ("en", "fr"),
-            "files": (en, fr),
-            "options": options(),
-            "ranges": ((0, 7), (0, 9)),
-        },
-    }
+    named = {"paths": (csv,), "file_field": "file"}
+    assert written == [
+        ("files", named | {"options": options(**given), "start": 0, "stop": None}),
+        ("files", named | {"options": options(**given, **guessed), "start": 29, "stop": 37}),
+        ("place", {"path": csv, "number": 1, "start": 29, "unit": "line"}),
+        (
+            "parallel files",
+            {
+                "fields": ("en", "fr"),
+                "paths": (en, fr),
+                "options": options(),
+                "ranges": ((0, 7), (0, 9)),
+            },
+        ),
+    ]
 
 
 def test_a_part_is_unpickled_without_its_file(tmp_path):

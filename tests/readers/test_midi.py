@@ -1,6 +1,8 @@
 import contextlib
 import io
+import tempfile
 from collections import defaultdict
+from pathlib import Path
 
 import jax.numpy as jnp
 import mido
@@ -10,7 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import text2array_jax as t2a
-from text2array_jax._src.readers.midi import read_events
+
+
+def events_of(data, name="x.mid"):
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(data)
+        [sample] = t2a.read(Path(folder, name))
+    return sample["events"]
 
 
 def on(pitch, velocity=80, channel=0):
@@ -49,7 +57,7 @@ def midi(*tracks, division=500, format=1):
 def heard(*tracks, **options):
     """The encoded notes as (pitch, start, end) in ms. Keys must go down and up in turn."""
     notes, sounding, now = [], {}, 0
-    for event in read_events(midi(*tracks, **options), "x.mid"):
+    for event in events_of(midi(*tracks, **options)):
         kind, number = event.rpartition("_")[0], int(event.rpartition("_")[2])
         if kind == "time_shift":
             now += (number + 1) * 10
@@ -79,7 +87,7 @@ def path(tmp_path_factory):
 
 def rewritten(events, path):
     t2a.write_midi(events, path)
-    return read_events(path.read_bytes(), path.name)
+    return events_of(path.read_bytes(), path.name)
 
 
 def test_the_vocabulary_is_388_distinct_tokens():
@@ -87,7 +95,7 @@ def test_the_vocabulary_is_388_distinct_tokens():
 
 
 def test_a_gap_of_1030_ms_is_time_shifts_99_and_2():
-    events = read_events(midi(note(60, 0, 1030, velocity=83)), "x.mid")
+    events = events_of(midi(note(60, 0, 1030, velocity=83)))
     assert events == ["velocity_20", "note_on_60", "time_shift_99", "time_shift_2", "note_off_60"]
     assert [t2a.MIDI_EVENTS.index(event) for event in events] == [376, 60, 355, 258, 188]
 
@@ -104,7 +112,7 @@ def test_a_gap_of_1030_ms_is_time_shifts_99_and_2():
 )
 def test_a_performance_survives_with_every_note(corpora, path, name, count):
     source = corpora / "midi" / name
-    events = read_events(source.read_bytes(), name)
+    events = events_of(source.read_bytes(), name)
     assert rewritten(events, path) == events
     before, after = strikes(source), strikes(path)
     assert sum(map(len, after.values())) == count
@@ -166,13 +174,13 @@ def test_a_second_up_or_down_message_moves_nothing():
 
 def test_a_velocity_event_comes_exactly_when_the_bin_changes():
     notes = [m for i, v in enumerate([20, 80, 81, 83, 20]) for m in note(i, i, 10, velocity=v)]
-    velocities = [event for event in read_events(midi(notes), "x.mid") if "velocity" in event]
+    velocities = [event for event in events_of(midi(notes)) if "velocity" in event]
     assert velocities == ["velocity_5", "velocity_20", "velocity_5"]
 
 
 @pytest.mark.parametrize("velocity", [1, 2, 3])
 def test_the_softest_notes_still_sound(path, velocity):
-    t2a.write_midi(read_events(midi(note(60, 0, 100, velocity)), "x.mid"), path)
+    t2a.write_midi(events_of(midi(note(60, 0, 100, velocity))), path)
     assert strikes(path) == {60: [(0, 1)]}
 
 
@@ -195,7 +203,7 @@ def test_awkward_notes_are_all_kept(messages, expected):
 
 
 def test_a_file_without_notes_has_no_events(path):
-    assert read_events(midi(), "x.mid") == rewritten([], path) == []
+    assert events_of(midi()) == rewritten([], path) == []
 
 
 @pytest.mark.parametrize(
@@ -212,7 +220,7 @@ def test_a_file_without_notes_has_no_events(path):
 )
 def test_a_bad_file_is_named(data, message):
     with pytest.raises(ValueError, match=f"song.mid .*{message}"):
-        read_events(data, "song.mid")
+        events_of(data, "song.mid")
 
 
 def test_any_one_damaged_byte_gives_events_or_a_value_error():
@@ -221,7 +229,7 @@ def test_any_one_damaged_byte_gives_events_or_a_value_error():
     for index in range(len(data)):
         for byte in 0x00, 0x01, 0x54, 0x58, 0x7F, 0x80, 0xF0, 0xF4, 0xFF:
             with contextlib.suppress(ValueError):
-                events = read_events(data[:index] + bytes([byte]) + data[index + 1 :], "x.mid")
+                events = events_of(data[:index] + bytes([byte]) + data[index + 1 :])
                 assert set(events) <= set(t2a.MIDI_EVENTS)
 
 

@@ -117,3 +117,10 @@ def test_an_error_in_a_part_counts_lines_from_the_top(write):
     assert len(parts) == 10
     with pytest.raises(ValueError, match="line 100"):
         list(parts[-1])
+
+
+def test_errors_are_plain_and_spell_options_as_keywords(write):
+    with pytest.raises(ValueError, match=r"names=\[...\] .* format='lines' if") as caught:
+        list(t2a.read(write("a.csv", "Fine {x}.,1\nPoor.,0\n")))
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), copy.args) == (ValueError, (str(caught.value),))

@@ -1,10 +1,11 @@
+import hashlib
+import json
 from collections import Counter
 
 import numpy as np
 import pytest
 
 import text2array_jax as t2a
-from text2array_jax._src.core.files import digest
 
 DIGESTS = {
     "sentences": "92326d7df300afe1",
@@ -22,7 +23,8 @@ def split_texts(kind):
 
 @kinds
 def test_a_corpus_is_the_same_in_every_process_and_release(kind):
-    assert digest(t2a.synthetic(kind, 500, seed=1))[:16] == DIGESTS[kind]
+    text = json.dumps(t2a.synthetic(kind, 500, seed=1), separators=(",", ":"))
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == DIGESTS[kind]
 
 
 @kinds

@@ -1,5 +1,6 @@
 import csv
 import io
+import pickle
 
 import pytest
 from hypothesis import given
@@ -196,3 +197,11 @@ def test_parts_follow_quotes_past_stray_ones(write, texts, mark):
 def test_a_title_that_is_also_a_usual_column_name(tmp_path):
     (tmp_path / "a.csv").write_text("Title\n\ntext,n\na b,3\nc,4\n")
     assert [sample["n"] for sample in t2a.read(tmp_path / "a.csv")] == ["3", "4"]
+
+
+def test_a_pickled_part_keeps_the_quoting_of_its_file(write):
+    path = write("a.tsv", 'text\tlabel\n"a,b"\t1\nc\t0\n')
+    data = pickle.dumps(t2a.read(path).parts(1)[0])
+    path.write_bytes(path.read_bytes() + b'5" disk\t1\n')
+    assert next(iter(t2a.read(path)))["text"] == '"a,b"'
+    assert list(pickle.loads(data)) == [{"text": "a,b", "label": "1"}]

@@ -2,27 +2,16 @@
 
 import contextlib
 import os
-import re
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 
-import attrs
-
 from text2array_jax._src.core.display import printable
-from text2array_jax._src.readers.options import ReadOptions
+from text2array_jax._src.readers.options import Message, Option
 
 PROGRAM = "text2array-jax"
 #: What the library raises for bad data or options.
 REFUSALS = (ValueError, KeyError, TypeError, OverflowError)
-
-_OPTIONS = "|".join(attrs.fields_dict(ReadOptions))
-_KEYWORDS = re.compile(
-    # Quoted text is the user's data, and is matched first so that it stays as it is.
-    r"""(?<![^\s(\[])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
-    rf"|(?<![^\s(])(?P<option>{_OPTIONS})=(?P<value>\[\.\.\.\]|'[\w-]+'|\d+|False|(?![^\s,:)]))"
-    rf"|^(?P<subject>{_OPTIONS})(?= must )"
-)
 
 
 def flag(option: str) -> str:
@@ -30,21 +19,26 @@ def flag(option: str) -> str:
     return "--" + option.replace("_", "-")
 
 
-def _as_flag(match: re.Match[str]) -> str:
-    option, value = match["option"] or match["subject"], match["value"] or ""
-    if not option:
-        return match[0]
-    if value == "False":
-        return flag(f"no_{option}")
-    value = "A,B,..." if value == "[...]" else value.strip("'")
-    return f"{flag(option)} {value}".rstrip()
+def _as_flag(option: Option) -> str:
+    if option.value is None:
+        return flag(option.name)
+    if option.value is False:
+        return flag(f"no_{option.name}")
+    return f"{flag(option.name)} {'A,B,...' if option.value is ... else option.value}"
+
+
+def _reader_message(problem: BaseException) -> Message | None:
+    """The message of a reader's error or warning, which holds its options as data."""
+    return next((text for text in problem.args[:1] if isinstance(text, Message)), None)
 
 
 def explain(problem: BaseException) -> str:
     """The message of an error or a warning, with each option of ``read`` named as its flag."""
-    message = str(problem.args[0] if isinstance(problem, KeyError) and problem.args else problem)
-    parts = [message or type(problem).__name__, *getattr(problem, "__notes__", ())]
-    return _KEYWORDS.sub(_as_flag, "; ".join(parts))
+    if message := _reader_message(problem):
+        text = "".join(_as_flag(p) if isinstance(p, Option) else p for p in message.parts)
+    else:
+        text = str(problem.args[0] if isinstance(problem, KeyError) and problem.args else problem)
+    return "; ".join([text or type(problem).__name__, *getattr(problem, "__notes__", ())])
 
 
 def tell(kind: str, message: str) -> None:
@@ -57,10 +51,10 @@ def warning_printer() -> Callable[..., None]:
     seen: set[str] = set()
 
     def show(warning: Warning, *_: object, **__: object) -> None:
-        message = explain(warning)
-        if (key := re.sub(r", line \d+:", ":", message, count=1)) not in seen:
+        message = _reader_message(warning)
+        if (key := message.without_lines if message else str(warning)) not in seen:
             seen.add(key)
-            tell("warning", message)
+            tell("warning", explain(warning))
 
     return show
 

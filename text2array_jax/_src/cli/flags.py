@@ -10,7 +10,8 @@ import attrs
 
 from text2array_jax._src.cli.console import PROGRAM, flag
 from text2array_jax._src.cli.options import FieldOptions, InspectOptions, PrepareOptions, Source
-from text2array_jax._src.readers.options import FORMATS, MAX_RECORD_BYTES, ReadOptions
+from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions
+from text2array_jax._src.readers.read import FORMATS
 
 T = TypeVar("T")
 SAMPLE = Path(__file__).with_name("sample.conllu")

@@ -1,4 +1,4 @@
-"""Lines of a delimited file as rows of cells.
+"""Lines as cells: of a delimited file, and of a file with one token a line.
 
 The ``csv`` module is not used: its limit on a cell's size is shared by the whole process, and
 cutting a file into parts needs the same rule for quotes as reading it.
@@ -6,31 +6,36 @@ cutting a file into parts needs the same rule for quotes as reading it.
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, TypeAlias
+from typing import IO, TypeAlias, final
 
 import attrs
 
-from text2array_jax._src.readers.cuts import Advance, to_line
-from text2array_jax._src.readers.options import brief
-from text2array_jax._src.readers.places import BLOCK_BYTES, too_large
-from text2array_jax._src.readers.textfile import TextFile, size_of
+from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
+from text2array_jax._src.readers.options import BLOCK_BYTES, Option, brief, too_large
 
-Row: TypeAlias = tuple[int, list[str]]
+#: The cells of a row, after the number of its first line.
+NumberedCells: TypeAlias = tuple[int, list[str]]
 
-# What follows an opening quote, up to and with the closing one.
+#: Lines between tokens. As "#" may start a token, only these forms are taken for comments.
+NOT_TOKENS = re.compile(r"-DOCSTART-|# [^\t=]+ = [^\t]*$")
+#: What follows an opening quote, up to and with the closing one.
 QUOTED_REST = r'[^"]*(?:""[^"]*)*"(?!")'
 _CLOSING = re.compile(QUOTED_REST)
 _SPACES = re.compile(" *")
-_ADVICE = "mend the quotes, or pass quoting=False if they are part of the text"
+_MEND = "mend the quotes, or pass {} if they are part of the text"
+_NO_QUOTING = Option("quoting", False)
 
 
+@final
 @attrs.frozen
-class Dialect:
+class CsvDialect:
+    """How the rows of a CSV or TSV file are written."""
+
     delimiter: str
     quoting: bool = True
     padded: bool = False  # whether the spaces that start a cell belong to the delimiter
 
-    def rows(self, text: TextFile, lines: Iterable[tuple[int, str]]) -> Iterator[Row]:
+    def rows(self, text: TextFile, lines: Iterable[tuple[int, str]]) -> Iterator[NumberedCells]:
         """The cells of each row that is not blank, after the number of its first line."""
         lines = iter(lines)
         delimiter, blank = self.delimiter, self.delimiter + " \t"
@@ -49,7 +54,7 @@ class Dialect:
             if line.count('"') == 2 * len(cells):
                 return cells
         cells = []
-        at, size = 0, size_of(line)
+        at, size = 0, utf8_size(line)
         while True:
             if self.padded:
                 at = _after_spaces(line, at)
@@ -60,18 +65,20 @@ class Dialect:
                 cells.append(line[at:end])
                 at = end + 1
                 continue
-            pieces = []
+            cell_lines = []
             at += 1
             while not (closing := _CLOSING.match(line, at)):
-                pieces.append(line[at:])
+                cell_lines.append(line[at:])
                 number, line = next(lines, (0, ""))
                 if not number:
-                    raise text.error(first, f"a quote is opened and never closed: {_ADVICE}")
-                at, size = 0, size + size_of(line) + 1
+                    raise text.error(
+                        first, "a quote is opened and never closed", _MEND, _NO_QUOTING
+                    )
+                at, size = 0, size + utf8_size(line) + 1
                 if size > text.limit:
-                    raise too_large(text.place(first), text.limit, f", or {_ADVICE}")
-            pieces.append(line[at : closing.end() - 1])
-            cells.append("\n".join(pieces).replace('""', '"'))
+                    raise too_large(text.place(first), text.limit, f", or {_MEND}", _NO_QUOTING)
+            cell_lines.append(line[at : closing.end() - 1])
+            cells.append("\n".join(cell_lines).replace('""', '"'))
             at = closing.end()
             if not line.startswith(self.delimiter, at):
                 at = _after_spaces(line, at)
@@ -79,7 +86,9 @@ class Dialect:
                     return cells
                 if line[at] != self.delimiter:
                     problem = f"a quoted cell is followed by {brief(line[at:], 30)}"
-                    raise text.error(first, f"{problem}, not {self.delimiter!r}: {_ADVICE}")
+                    raise text.error(
+                        first, f"{problem}, not {self.delimiter!r}", _MEND, _NO_QUOTING
+                    )
             at += 1
 
     def advance(self) -> Advance | None:
@@ -106,3 +115,24 @@ class Dialect:
 def _after_spaces(line: str, at: int) -> int:
     spaces = _SPACES.match(line, at)
     return spaces.end() if spaces else at
+
+
+def filled(cells: list[str]) -> list[str]:
+    """A row without the empty cells at its end."""
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]
+
+
+def last_line(row: NumberedCells) -> int:
+    """The number of the line on which a row ends."""
+    number, cells = row
+    return number + sum(cell.count("\n") for cell in cells)
+
+
+def split_tokens(line: str, delimiter: str) -> list[str]:
+    """The cells of one line of tokens. A space stands for any run of spaces and tabs."""
+    if delimiter == " ":
+        return re.findall(r"[^ \t]+", line)
+    return line.rstrip(" \t").split(delimiter)

@@ -5,13 +5,10 @@ import json
 import re
 from typing import Any, final
 
-import attrs
-
-from text2array_jax._src.readers.cuts import Advance, to_line
-from text2array_jax._src.readers.options import brief
-from text2array_jax._src.readers.records import Record
-from text2array_jax._src.readers.textfile import TextFile
-from text2array_jax._src.readers.textrecords import Numbered, Parser
+from text2array_jax._src.readers.files import TextFile, to_line
+from text2array_jax._src.readers.options import Option, brief
+from text2array_jax._src.readers.records import Format, Numbered, Record, text_opener
+from text2array_jax._src.readers.sniff import is_json, is_jsonl
 
 _CONTENT = re.compile(r"[^ \t\r\n]")
 
@@ -32,11 +29,9 @@ def _sample(text: TextFile, line: int, value: Any) -> Record:
         return value
     if isinstance(value, str):
         return {"text": value}
-    raise text.error(
-        line,
-        f"a record must be a JSON object or string (got {brief(value)}): give its values names, "
-        "or use format='json' for one array of records",
-    )
+    problem = f"a record must be a JSON object or string (got {brief(value)})"
+    advice = "give its values names, or use {} for one array of records"
+    raise text.error(line, problem, advice, Option("format", "json"))
 
 
 def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
@@ -44,47 +39,40 @@ def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
     if isinstance(error, json.JSONDecodeError):
         near = error.doc[max(0, error.pos - 20) : error.pos + 20]
         problem = f"{error.msg.removesuffix(' at')}, near {near!r}"
-    return text.error(line, f"not valid JSON ({problem}): mend it, or set format= or skip_rows=")
+    return text.error(
+        line, f"not valid JSON ({problem})", "mend it, or set {format} or {skip_rows}"
+    )
 
 
-@final
-@attrs.frozen
-class JsonLines(Parser):
-    def parse(self, text: TextFile) -> Numbered:
-        for number, line in text.lines():
-            if not line or line.isspace():
-                continue
-            try:
-                value = _DECODER.decode(line.removeprefix("\ufeff"))
-            except (ValueError, RecursionError) as error:
-                raise _invalid(text, number, error) from None
-            yield number, _sample(text, number, value)
-
-    def advance(self) -> Advance:
-        return to_line
+def _parse_lines(text: TextFile) -> Numbered:
+    for number, line in text.lines():
+        if not line or line.isspace():
+            continue
+        try:
+            value = _DECODER.decode(line.removeprefix("\ufeff"))
+        except (ValueError, RecursionError) as error:
+            raise _invalid(text, number, error) from None
+        yield number, _sample(text, number, value)
 
 
-@final
-@attrs.frozen
-class Json(Parser):
+def _parse_document(text: TextFile) -> Numbered:
     """An array of records, a single record, or several of either in a row."""
-
-    def parse(self, text: TextFile) -> Numbered:
-        scanner = _Scanner(text)
-        while scanner.peek():
-            if not scanner.take("["):
-                yield scanner.record()
-                continue
+    scanner = _Scanner(text)
+    while scanner.peek():
+        if not scanner.take("["):
+            yield scanner.record()
+            continue
+        closed = scanner.take("]")
+        while not closed:
+            yield scanner.record()
             closed = scanner.take("]")
-            while not closed:
-                yield scanner.record()
-                closed = scanner.take("]")
-                if not closed and not scanner.take(","):
-                    found = repr(scanner.peek()) if scanner.peek() else "the end of the file"
-                    problem = ValueError(f"found {found} where ',' or ']' is due")
-                    raise _invalid(text, scanner.line, problem)
+            if not closed and not scanner.take(","):
+                found = repr(scanner.peek()) if scanner.peek() else "the end of the file"
+                problem = ValueError(f"found {found} where ',' or ']' is due")
+                raise _invalid(text, scanner.line, problem)
 
 
+@final
 class _Scanner:
     """A window on a JSON text. It ends after a comma, so never inside a number or an escape."""
 
@@ -135,13 +123,20 @@ class _Scanner:
 
     def _extend(self) -> bool:
         """Double what is left of the window, so that a long record is parsed only a few times."""
-        pieces = [self._window[self._at :]]
-        size = len(pieces[0])
+        held = [self._window[self._at :]]
+        size = len(held[0])
         goal = min(2 * size, self._text.limit)
         for _, block in self._blocks:
-            pieces.append(block)
+            held.append(block)
             size += len(block)
             if size > goal:
                 break
-        self._window, self._at = "".join(pieces), 0
-        return len(pieces) > 1
+        self._window, self._at = "".join(held), 0
+        return len(held) > 1
+
+
+_LINES, _DOCUMENT = ("jsonl", "ndjson"), ("json",)
+JSONL = Format(
+    "jsonl", text_opener(_parse_lines, to_line), _LINES, sniff=is_jsonl, also_under=_DOCUMENT
+)
+JSON = Format("json", text_opener(_parse_document), _DOCUMENT, sniff=is_json, also_under=_LINES)

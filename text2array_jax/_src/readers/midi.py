@@ -5,7 +5,7 @@ import io
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 from text2array_jax._src.core.extras import require
 from text2array_jax._src.core.midi_events import (
@@ -21,6 +21,9 @@ from text2array_jax._src.core.midi_events import (
     Note,
     key_changes,
 )
+from text2array_jax._src.readers.files import open_bytes
+from text2array_jax._src.readers.options import BLOCK_BYTES, too_large
+from text2array_jax._src.readers.records import Format, Located, Reader, select
 
 _Timed: TypeAlias = list[tuple[Fraction, Any]]
 """Messages in playing order, each with its exact time in seconds."""
@@ -28,6 +31,22 @@ _Timed: TypeAlias = list[tuple[Fraction, Any]]
 _DEFAULT_TEMPO = 500_000  # microseconds per beat
 _SUSTAIN, _PEDAL_DOWN = 64, 64  # the controller, and its lowest value that counts as down
 _MAX_HOURS = 24  # a few damaged bytes can spell years of silence, at one event per second
+
+
+@final
+class _MidiReader(Reader):
+    def located(self, start: int, stop: int | None) -> Located:
+        data, limit = bytearray(), self.options.max_record_bytes
+        with open_bytes(self.path) as file:
+            while block := file.read(BLOCK_BYTES):
+                data += block
+                if len(data) > limit:
+                    raise too_large(self.path, limit)
+        sample = {"events": read_events(bytes(data), self.path)}
+        yield select(sample, self.options.columns or ("events",), self.path), self.path
+
+
+MIDI = Format("midi", _MidiReader, ("mid", "midi"), options=(), signature=b"MThd\x00")
 
 
 def read_events(data: bytes, name: str) -> list[str]:

@@ -1,49 +1,33 @@
-"""What a caller may say about a file, and how requested columns are found in it."""
+"""The options of ``read``, and messages that name a place in a file and advise an option."""
 
 import codecs
-from collections.abc import Iterable, Sequence
-from typing import Any, final
+import string
+from collections.abc import Iterable
+from typing import Any, NamedTuple, final
 
 import attrs
+from attrs.converters import optional
 
 from text2array_jax._src.core.checks import whole
 from text2array_jax._src.core.pickling import stored
 
 MAX_RECORD_BYTES = 2**28
-
-# Each format, with the options it takes besides ``columns`` and ``max_record_bytes``.
-_TEXT = ("skip_rows", "encoding")
-_TABLE = (*_TEXT, "names", "delimiter", "quoting")
-FORMATS = {
-    "csv": _TABLE,
-    "tsv": _TABLE,
-    "jsonl": _TEXT,
-    "json": _TEXT,
-    "parquet": (),
-    "conllu": _TEXT,
-    "conll": (*_TEXT, "names", "delimiter"),
-    "lines": _TEXT,
-    "paragraphs": _TEXT,
-    "text": _TEXT,
-    "midi": (),
-}
+#: How much of a file is read at a time.
+BLOCK_BYTES = 2**18
+#: What every text format takes. All formats take ``columns`` and ``max_record_bytes``.
+TEXT_OPTIONS = ("skip_rows", "encoding")
 
 
-def _as_names(value: str | Iterable[str] | None) -> tuple[str, ...] | None:
-    if value is None:
-        return None
+def _as_names(value: str | Iterable[str]) -> tuple[str, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
-def _as_codec(value: str | None) -> str | None:
-    if value is None:
-        return None
+def _as_codec(value: str) -> str:
     try:
         "".encode(value)
     except (LookupError, TypeError):
-        raise ValueError(
-            f"encoding must name a text encoding, such as 'utf-8' or 'cp1252' (got {value!r})"
-        ) from None
+        rule = "name a text encoding, such as 'utf-8' or 'cp1252'"
+        raise ValueError(must("encoding", rule, value)) from None
     return codecs.lookup(value).name
 
 
@@ -54,33 +38,30 @@ class ReadOptions:
     """The arguments of ``read``. None stands for "detect it"."""
 
     format: str | None = None
-    columns: tuple[str, ...] | None = attrs.field(default=None, converter=_as_names)
-    names: tuple[str, ...] | None = attrs.field(default=None, converter=_as_names)
+    columns: tuple[str, ...] | None = attrs.field(default=None, converter=optional(_as_names))
+    names: tuple[str, ...] | None = attrs.field(default=None, converter=optional(_as_names))
     delimiter: str | None = None
     quoting: bool | None = None
     skip_rows: int | None = None
-    encoding: str | None = attrs.field(default=None, converter=_as_codec)
+    encoding: str | None = attrs.field(default=None, converter=optional(_as_codec))
     max_record_bytes: int = MAX_RECORD_BYTES
 
     def __attrs_post_init__(self) -> None:
-        if self.format not in (None, *FORMATS):
-            raise ValueError(f"format must be one of {', '.join(FORMATS)} (got {self.format!r})")
         for option, names in (("columns", self.columns), ("names", self.names)):
             if names is None:
                 continue
             if not all(isinstance(name, str) for name in names):
-                raise TypeError(f"{option} must be a list of strings (got {list(names)!r})")
+                raise TypeError(must(option, "be a list of strings", list(names)))
             if not names or len(set(names)) < len(names):
-                raise ValueError(f"{option} must be one or more distinct names (got {list(names)})")
+                raise ValueError(must(option, "be one or more distinct names", list(names)))
         delimiter = self.delimiter
         if delimiter is not None and (
             not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n'
         ):
-            raise ValueError(
-                f"delimiter must be one character, not a quote or a line end (got {delimiter!r})"
-            )
+            rule = "be one character, not a quote or a line end"
+            raise ValueError(must("delimiter", rule, delimiter))
         if self.quoting not in (None, True, False):
-            raise TypeError(f"quoting must be True, False or None (got {self.quoting!r})")
+            raise TypeError(must("quoting", "be True, False or None", self.quoting))
         if self.skip_rows is not None:
             whole("skip_rows", self.skip_rows, 0)
         whole("max_record_bytes", self.max_record_bytes, 1)
@@ -98,31 +79,96 @@ class ReadOptions:
         }
         return {name: value for name, value in given.items() if value is not None}
 
-    def check_use(self, path: str, format: str) -> None:
-        """Refuse an option that reading ``path`` as ``format`` would ignore."""
-        for option in _TABLE:
-            if getattr(self, option) is not None and option not in FORMATS[format]:
-                raise ValueError(
-                    f"{path} is read as {format}, which has no use for {option}=: leave it out, "
-                    "or set format="
+    def check_use(self, path: str, usable: tuple[str, ...]) -> None:
+        """Refuse an option that is not among those ``usable`` by the format of ``path``."""
+        for option in (*TEXT_OPTIONS, "names", "delimiter", "quoting"):
+            if getattr(self, option) is not None and option not in usable:
+                template = (
+                    "{} is read as {}, which has no use for {}: leave it out, or set {format}"
                 )
+                raise ValueError(message(template, path, self.format, Option(option)))
 
 
-def find_columns(wanted: Iterable[str], present: Sequence[str], place: object) -> dict[str, int]:
-    """The position of each wanted name: of its exact match, else of its match in any case."""
-    positions = {}
-    for name in wanted:
-        matches = [i for i, other in enumerate(present) if other == name] or [
-            i for i, other in enumerate(present) if other.casefold() == name.casefold()
-        ]
-        if len(matches) != 1:
-            found = "more than one column" if matches else "no column"
-            raise ValueError(
-                f"{place}: {found} is named {name!r} among {brief(list(present), 300)}: "
-                "rename it in the file, or choose others with columns="
-            )
-        positions[name] = matches[0]
-    return positions
+@stored("place")
+class Place(NamedTuple):
+    """A line or row of a file, counted from 1 at byte ``start``."""
+
+    path: str
+    number: int
+    start: int = 0
+    unit: str = "line"
+
+    def __str__(self) -> str:
+        before = count_lines(self.path, [self.start])[0] if self.start else 0
+        return f"{self.path}, {self.unit} {before + self.number}"
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"path": self.path, "number": self.number, "start": self.start, "unit": self.unit}
+
+
+def count_lines(path: str, offsets: Iterable[int]) -> list[int]:
+    """How many lines end before each of the ascending ``offsets``."""
+    counts, count = [], 0
+    with open(path, "rb") as file:
+        for offset in offsets:
+            while block := file.read(min(BLOCK_BYTES, offset - file.tell())):
+                count += block.count(b"\n")
+            counts.append(count)
+    return counts
+
+
+class Option(NamedTuple):
+    """An option of ``read`` in a message, with the value advised, if any; ``...`` is a list."""
+
+    name: str
+    value: object = None
+    sign: str = "="  # left out where the option is the subject of the sentence
+
+    def __str__(self) -> str:
+        value = "" if self.value is None else "[...]" if self.value is ... else repr(self.value)
+        return self.name + self.sign + value
+
+
+@final
+class Message(str):
+    """The text of an error or a warning, which the command can spell again with flags."""
+
+    #: The text, in which each option is an ``Option``.
+    parts: tuple[str | Option, ...]
+    #: The text with each place cut down to its path, to tell a repeat within one file.
+    without_lines: str
+
+
+def message(template: str, *values: object) -> Message:
+    """Fill each ``{}`` with the next value; ``{encoding}`` is short for ``Option("encoding")``.
+
+    Paths and whatever was read from a file must come as values, and never in the template.
+    """
+    parts: list[object] = []
+    remaining = iter(values)
+    for words, name, _, _ in string.Formatter().parse(template):
+        parts += [words] if name is None else [words, Option(name) if name else next(remaining)]
+    spelled = tuple(part if isinstance(part, Option) else str(part) for part in parts)
+    text = Message("".join(map(str, spelled)))
+    text.parts = spelled
+    text.without_lines = "".join(str(p.path if isinstance(p, Place) else p) for p in parts)
+    return text
+
+
+def error_at(place: object, problem: str, advice: str, *values: object) -> ValueError:
+    """The error "place: problem: advice", where ``advice`` is a template of :func:`message`."""
+    return ValueError(message("{}: {}: " + advice, place, problem, *values))
+
+
+def too_large(place: object, limit: int, advice: str = "", *values: object) -> ValueError:
+    """The error for a record over the limit, with any further ``advice``."""
+    problem = f"a record is larger than {limit:,} bytes"
+    return error_at(place, problem, "raise {max_record_bytes}" + advice, *values)
+
+
+def must(option: str, rule: str, value: object) -> Message:
+    """The message for a ``value`` of an option that breaks a ``rule``."""
+    return message("{} must {} (got {})", Option(option, sign=""), rule, repr(value))
 
 
 def brief(value: object, width: int = 80) -> str:

@@ -1,45 +1,30 @@
 """Plain text, by line, by paragraph or whole."""
 
-from typing import final
-
-import attrs
-
-from text2array_jax._src.readers.cuts import Advance, to_group, to_line
-from text2array_jax._src.readers.places import too_large
-from text2array_jax._src.readers.textfile import TextFile, size_of
-from text2array_jax._src.readers.textrecords import Numbered, Parser
+from text2array_jax._src.readers.files import TextFile, to_line, to_paragraph, utf8_size
+from text2array_jax._src.readers.options import Option, too_large
+from text2array_jax._src.readers.records import Format, Numbered, text_opener
 
 
-@final
-@attrs.frozen
-class Lines(Parser):
+def _parse_lines(text: TextFile) -> Numbered:
     """Line N is sample N, blank or not."""
-
-    def parse(self, text: TextFile) -> Numbered:
-        return ((number, {"text": line}) for number, line in text.lines())
-
-    def advance(self) -> Advance:
-        return to_line
+    return ((number, {"text": line}) for number, line in text.lines())
 
 
-@final
-@attrs.frozen
-class Paragraphs(Parser):
-    def parse(self, text: TextFile) -> Numbered:
-        return ((number, {"text": group}) for number, group in text.groups())
-
-    def advance(self) -> Advance:
-        return to_group
+def _parse_paragraphs(text: TextFile) -> Numbered:
+    return ((number, {"text": paragraph}) for number, paragraph in text.paragraphs())
 
 
-@final
-@attrs.frozen
-class WholeText(Parser):
-    def parse(self, text: TextFile) -> Numbered:
-        blocks, size, first = [], 0, text.skip + 1
-        for _, block in text.blocks():
-            blocks.append(block)
-            size += size_of(block)
-            if size > text.limit:
-                raise too_large(text.place(first), text.limit, ", or use format='paragraphs'")
-        yield first, {"text": "".join(blocks)}
+def _parse_whole(text: TextFile) -> Numbered:
+    blocks, size, first = [], 0, text.skip + 1
+    for _, block in text.blocks():
+        blocks.append(block)
+        size += utf8_size(block)
+        if size > text.limit:
+            instead = Option("format", "paragraphs")
+            raise too_large(text.place(first), text.limit, ", or use {}", instead)
+    yield first, {"text": "".join(blocks)}
+
+
+LINES = Format("lines", text_opener(_parse_lines, to_line))
+PARAGRAPHS = Format("paragraphs", text_opener(_parse_paragraphs, to_paragraph))
+TEXT = Format("text", text_opener(_parse_whole))

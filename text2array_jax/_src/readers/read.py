@@ -1,13 +1,36 @@
-"""Files as samples."""
+"""Files as samples, and the table of formats."""
 
+import glob
+import itertools
+import os
 from collections.abc import Iterable
+from typing import Any, final
+
+import attrs
 
 from text2array_jax._src.core.files import PathLike
-from text2array_jax._src.readers.files import FileRecords
-from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions
-from text2array_jax._src.readers.parallel import ParallelRecords
-from text2array_jax._src.readers.paths import find_files
-from text2array_jax._src.readers.records import Records
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.readers import conll, delimited, jsons, midi, parquet, plain
+from text2array_jax._src.readers.files import TextFile, line_offsets, to_line
+from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions, count_lines, must
+from text2array_jax._src.readers.records import Located, Reader, Records
+from text2array_jax._src.readers.sniff import guess_format
+
+# Of two formats that both recognise a file, the later wins, so the most lenient come first.
+_TABLE = (
+    delimited.CSV,
+    delimited.TSV,
+    jsons.JSONL,
+    jsons.JSON,
+    parquet.PARQUET,
+    conll.CONLLU,
+    conll.CONLL,
+    plain.LINES,
+    plain.PARAGRAPHS,
+    plain.TEXT,
+    midi.MIDI,
+)
+FORMATS = {format.name: format for format in _TABLE}
 
 
 def read(
@@ -56,6 +79,8 @@ def read(
         >>> list(t2a.read("*.csv", columns=["stars"]))
         [{'stars': '5'}, {'stars': '1'}]
     """
+    if format not in (None, *FORMATS):
+        raise ValueError(must("format", f"be one of {', '.join(FORMATS)}", format))
     options = ReadOptions(
         format=format,
         columns=columns,
@@ -66,7 +91,7 @@ def read(
         encoding=encoding,
         max_record_bytes=max_record_bytes,
     )
-    return FileRecords(find_files(path), options, file_field)
+    return FileRecords(_find_files(path), options, file_field)
 
 
 def read_parallel(
@@ -94,8 +119,165 @@ def read_parallel(
     options = ReadOptions(encoding=encoding, max_record_bytes=max_record_bytes)
     files: list[str] = []
     for field, path in paths.items():
-        found = find_files(path)
+        found = _find_files(path)
         if len(found) > 1:
             raise ValueError(f"{field} must be one file (got {len(found)}: {found[0]}, ...)")
         files += found
     return ParallelRecords(tuple(paths), tuple(files), options)
+
+
+def _find_files(path: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
+    """The absolute paths that a path, a glob or a list of either stands for."""
+    many = isinstance(path, Iterable) and not isinstance(path, str | bytes)
+    if hasattr(path, "read") or not (many or isinstance(path, str | os.PathLike)):
+        raise TypeError(f"path must be a path, a glob or a list of them (got {path!r})")
+    if isinstance(path, str | os.PathLike):
+        return _expand(os.path.expanduser(path))
+    if isinstance(path, set | frozenset):
+        path = sorted(path, key=os.fspath)
+    found = tuple(file for item in path for file in _find_files(item))
+    if not found:
+        raise ValueError("path must name at least one file (got an empty list)")
+    return found
+
+
+def _expand(name: str) -> tuple[str, ...]:
+    if os.path.isfile(name):
+        return (os.path.abspath(name),)
+    if os.path.isdir(name):
+        pattern = os.path.join(name, "*")
+        raise IsADirectoryError(f"{name} is a folder: pass a glob, such as {pattern!r}")
+    if os.path.exists(name):
+        raise ValueError(f"{name} is a pipe or a device, which cannot be read twice: save it first")
+    matches = sorted(filter(os.path.isfile, glob.glob(name, recursive=True)))
+    if not matches:
+        problem = "no such file:" if glob.escape(name) == name else "no file matches"
+        raise FileNotFoundError(f"{problem} {name if '://' in name else os.path.abspath(name)}")
+    return tuple(map(os.path.abspath, matches))
+
+
+@final
+@stored("files")
+@attrs.frozen(repr=False)
+class FileRecords(Records):
+    """The samples of several files in a row, each in its own format, or of a part of one.
+
+    Only a part keeps what was guessed, so a pass after a file has changed reads it as it now is.
+    """
+
+    paths: tuple[str, ...]
+    options: ReadOptions
+    file_field: str | None = None
+    #: The range of a part, which has one path. See ``Reader`` for its unit.
+    start: int = 0
+    stop: int | None = None
+    #: Saves a part from opening its file again. It is not pickled, so formats are free to change.
+    reader: Reader | None = attrs.field(default=None, eq=False)
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "paths": self.paths,
+            "options": self.options,
+            "file_field": self.file_field,
+            "start": self.start,
+            "stop": self.stop,
+        }
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(map(self._format, self.paths)))
+
+    def located(self) -> Located:
+        return itertools.chain.from_iterable(map(self._located_in, self.paths))
+
+    def _located_in(self, path: str) -> Located:
+        pairs = self._open(path).located(self.start, self.stop)
+        return pairs if self.file_field is None else _with_file_name(pairs, self.file_field, path)
+
+    def _split(self, size: int) -> list[Records]:
+        parts: list[Records] = []
+        for reader in map(self._open, self.paths):
+            cuts = reader.cuts(self.start, self.stop, size)
+            parts += [
+                FileRecords((reader.path,), reader.options, self.file_field, start, stop, reader)
+                for start, stop in _ranges(self.start, cuts, self.stop)
+            ]
+        return parts
+
+    def _format(self, path: str) -> str:
+        return self.options.format or guess_format(path, self.options, _TABLE)
+
+    def _open(self, path: str) -> Reader:
+        if self.reader:
+            return self.reader
+        format = FORMATS[self._format(path)]
+        options = attrs.evolve(self.options, format=format.name)
+        options.check_use(path, format.options)
+        return format.open(path, options)
+
+
+def _with_file_name(pairs: Located, field: str, path: str) -> Located:
+    name = os.path.basename(path)
+    for sample, place in pairs:
+        if field in sample:
+            raise ValueError(f"{place} has a field {field!r}: choose another file_field")
+        yield sample | {field: name}, place
+
+
+@final
+@stored("parallel files")
+@attrs.frozen(repr=False)
+class ParallelRecords(Records):
+    """Files whose lines correspond, read side by side."""
+
+    fields: tuple[str, ...]
+    paths: tuple[str, ...]
+    options: ReadOptions
+    ranges: tuple[tuple[int, int | None], ...] = ()  # of a part: its bytes in each file
+
+    def _arguments(self) -> dict[str, Any]:
+        return {
+            "fields": self.fields,
+            "paths": self.paths,
+            "options": self.options,
+            "ranges": self.ranges,
+        }
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return ("lines",)
+
+    def located(self) -> Located:
+        texts = self._texts()
+        place = texts[0].place
+        streams = [(line for _, line in text.lines()) for text in texts]
+        for number, lines in enumerate(itertools.zip_longest(*streams), 1):
+            if None not in lines:
+                yield dict(zip(self.fields, lines, strict=True)), place(number)
+                continue
+            for text, line in zip(texts, lines, strict=True):
+                if line and not line.isspace():
+                    short = texts[lines.index(None)].path
+                    problem = f"{short} has no such line, but parallel files must have equally many"
+                    raise text.error(number, problem, "find where they drift apart and mend them")
+
+    def _split(self, size: int) -> list[Records]:
+        texts = self._texts()
+        if not all(text.splittable for text in texts):
+            return [self]
+        sizes = [os.path.getsize(path) for path in self.paths]
+        share = max(1, size * sizes[0] // max(sum(sizes), 1))
+        counts = count_lines(self.paths[0], texts[0].cuts(share, to_line))
+        offsets = [list(line_offsets(path, counts)) for path in self.paths]
+        common = min(map(len, offsets))
+        ranges = [_ranges(0, cuts[:common], None) for cuts in offsets]
+        return [attrs.evolve(self, ranges=part) for part in zip(*ranges, strict=True)]
+
+    def _texts(self) -> tuple[TextFile, ...]:
+        texts = (TextFile.open(path, self.options)[0] for path in self.paths)
+        ranges = self.ranges or [(0, None)] * len(self.paths)
+        return tuple(text.between(*pair) for text, pair in zip(texts, ranges, strict=True))
+
+
+def _ranges(start: int, cuts: list[int], stop: int | None) -> list[tuple[int, int | None]]:
+    return list(zip([start, *cuts], [*cuts, stop], strict=True))

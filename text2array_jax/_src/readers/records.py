@@ -1,20 +1,28 @@
-"""What every reader returns."""
+"""What ``read`` returns, and what a file format provides for it."""
 
 import abc
 import operator
 import os
-from collections.abc import Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, final
 
 import attrs
 
 from text2array_jax._src.core.checks import whole
 from text2array_jax._src.core.files import digest
+from text2array_jax._src.readers.files import Advance, TextFile
+from text2array_jax._src.readers.options import TEXT_OPTIONS, Place, ReadOptions, brief, error_at
+
+if TYPE_CHECKING:
+    from text2array_jax._src.readers.sniff import Head
 
 Record: TypeAlias = dict[str, Any]
+#: Samples, each with a place whose ``str`` names its file and its line or row.
+Located: TypeAlias = Iterator[tuple[Record, object]]
+#: Samples, each after the number of its first line.
+Numbered: TypeAlias = Iterator[tuple[int, Record]]
 
 
-@attrs.frozen(repr=False)
 class Records(abc.ABC):
     """The samples in some files: lazy, re-iterable and picklable.
 
@@ -30,10 +38,8 @@ class Records(abc.ABC):
         [[{'text': 'one'}], [{'text': 'two'}]]
     """
 
-    @property
-    @abc.abstractmethod
-    def paths(self) -> tuple[str, ...]:
-        """The absolute paths of the files."""
+    #: The absolute paths of the files.
+    paths: tuple[str, ...]
 
     @property
     @abc.abstractmethod
@@ -41,15 +47,15 @@ class Records(abc.ABC):
         """The distinct formats of the files."""
 
     @abc.abstractmethod
-    def located(self) -> Iterator[tuple[Record, object]]:
+    def located(self) -> Located:
         """Each sample, with a place whose ``str`` names its file and its line or row."""
 
     @abc.abstractmethod
     def _split(self, size: int) -> list["Records"]: ...
 
+    @abc.abstractmethod
     def _arguments(self) -> dict[str, Any]:
-        """What a pickle holds."""
-        return attrs.asdict(self)
+        """What a pickle holds. Users keep pickles, so the keys may only be added to."""
 
     def __iter__(self) -> Iterator[Record]:
         return map(operator.itemgetter(0), self.located())
@@ -69,3 +75,98 @@ class Records(abc.ABC):
     def __repr__(self) -> str:
         first, *others = self.paths
         return f"<Records of {first}{f' and {len(others)} more' if others else ''}>"
+
+
+@attrs.frozen
+class Reader(abc.ABC):
+    """One file, with all about it decided, so that any range is read as it is within the whole.
+
+    A range is in bytes, or in any other unit of the format. ``(0, None)`` is the whole file.
+    """
+
+    path: str
+    #: What opens the file again in a worker. A guess that is slow to repeat is filled in.
+    options: ReadOptions
+
+    @abc.abstractmethod
+    def located(self, start: int, stop: int | None) -> Located:
+        """The samples of a range."""
+
+    def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
+        """Where to divide a range into ranges of about ``size`` bytes. By default, nowhere."""
+        return []
+
+
+@final
+@attrs.frozen
+class TextReader(Reader):
+    """A text file that ``parse`` turns into samples. Without ``advance`` it is never divided."""
+
+    text: TextFile
+    parse: Callable[[TextFile], Numbered]
+    advance: Advance | None = None
+    columns: tuple[str, ...] | None = None  # to select from what ``parse`` gives
+
+    def located(self, start: int, stop: int | None) -> Located:
+        path, columns = self.path, self.columns
+        for line, sample in self.parse(self.text.between(start, stop)):
+            place = Place(path, line, start)
+            yield select(sample, columns, place) if columns else sample, place
+
+    def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
+        return self.text.between(start, stop).cuts(size, self.advance) if self.advance else []
+
+
+@final
+@attrs.frozen
+class Format:
+    """A file format: how it is recognised, and how a file of it is opened."""
+
+    name: str
+    open: Callable[[str, ReadOptions], Reader]
+    #: In lower case, without the dot.
+    extensions: tuple[str, ...] = ()
+    #: The options that it takes besides ``columns`` and ``max_record_bytes``.
+    options: tuple[str, ...] = TEXT_OPTIONS
+    #: Whether a text file is in this format. Asked if no format has the file's extension.
+    sniff: "Callable[[Head], bool] | None" = None
+    #: Extensions of other formats under which ``sniff`` is asked too.
+    also_under: tuple[str, ...] = ()
+    #: The bytes that every file of a binary format starts with.
+    signature: bytes = b""
+
+
+def text_opener(
+    parse: Callable[[TextFile], Numbered], advance: Advance | None = None
+) -> Callable[[str, ReadOptions], Reader]:
+    """The ``open`` of a text format that has nothing to guess."""
+
+    def open_text(path: str, options: ReadOptions) -> Reader:
+        text, _ = TextFile.open(path, options)
+        return TextReader(path, options, text, parse, advance, options.columns)
+
+    return open_text
+
+
+def select(sample: Record, columns: tuple[str, ...], place: object) -> Record:
+    """The named fields of a sample, under the names as they were asked for."""
+    try:
+        return {name: sample[name] for name in columns}
+    except KeyError:
+        values = list(sample.values())
+        return {name: values[i] for name, i in find_columns(columns, list(sample), place).items()}
+
+
+def find_columns(wanted: Iterable[str], present: Sequence[str], place: object) -> dict[str, int]:
+    """The position of each wanted name: of its exact match, else of its match in any case."""
+    positions = {}
+    for name in wanted:
+        matches = [i for i, other in enumerate(present) if other == name] or [
+            i for i, other in enumerate(present) if other.casefold() == name.casefold()
+        ]
+        if len(matches) != 1:
+            found = "more than one column" if matches else "no column"
+            problem = f"{found} is named {name!r} among {brief(list(present), 300)}"
+            raise error_at(place, problem, "rename it in the file, or choose others with {columns}")
+        positions[name] = matches[0]
+    return positions

@@ -1,0 +1,81 @@
+"""Parquet files."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, final
+
+from text2array_jax._src.core.extras import require
+from text2array_jax._src.readers.files import decompressor, open_bytes
+from text2array_jax._src.readers.options import BLOCK_BYTES, Place, too_large
+from text2array_jax._src.readers.records import Format, Located, Reader, find_columns
+
+_BATCH_BYTES = 2**22
+_BATCH_ROWS = 1024
+
+
+@final
+class _ParquetReader(Reader):
+    """Its ranges count row groups."""
+
+    def located(self, start: int, stop: int | None) -> Located:
+        with self._open() as file:
+            present = file.schema_arrow.names
+            positions = find_columns(self.options.columns or present, present, self.path)
+            in_file = {name: present[i] for name, i in positions.items()}
+            row = sum(file.metadata.row_group(i).num_rows for i in range(start))
+            names = sorted(set(in_file.values()))
+            for row_group in range(file.num_row_groups)[start:stop]:
+                for batch in self._batches(file, row_group, names, row):
+                    columns = [batch.column(name).to_pylist() for name in in_file.values()]
+                    for values in zip(*columns, strict=True):
+                        row += 1
+                        yield dict(zip(in_file, values, strict=True)), self._place(row)
+
+    def _batches(self, file: Any, row_group: int, names: list[str], before: int) -> Iterator[Any]:
+        """A row group in small batches, of which no row is over the limit."""
+        limit, metadata = self.options.max_record_bytes, file.metadata.row_group(row_group)
+        columns = map(metadata.column, range(metadata.num_columns))
+        size = sum(
+            column.total_uncompressed_size
+            for column in columns
+            if any(f"{column.path_in_schema}.".startswith(f"{name}.") for name in names)
+        )
+        mean = size // max(metadata.num_rows, 1)
+        if mean > limit + BLOCK_BYTES:  # the margin allows for page headers
+            raise too_large(f"{self.path}, row group from row {before + 1}", limit)
+        rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // (mean + 1)))
+        for batch in file.iter_batches(rows, [row_group], names, use_threads=False):
+            suspects = range(len(batch) if batch.nbytes > limit else 0)
+            if large := [i for i in suspects if batch.slice(i, 1).nbytes > limit]:
+                raise too_large(self._place(before + large[0] + 1), limit)
+            before += len(batch)
+            yield batch
+
+    def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
+        if decompressor(self.path):
+            return []
+        cuts, held = [], 0
+        with self._open() as file:
+            for row_group in range(file.num_row_groups)[start:stop]:
+                if held >= size:
+                    cuts.append(row_group)
+                    held = 0
+                held += file.metadata.row_group(row_group).total_byte_size
+        return cuts
+
+    def _place(self, row: int) -> Place:
+        return Place(self.path, row, unit="row")
+
+    @contextlib.contextmanager
+    def _open(self) -> Iterator[Any]:
+        arrow, parquet = require("pyarrow", "arrow"), require("pyarrow.parquet", "arrow")
+        with open_bytes(self.path) as file:
+            try:
+                yield parquet.ParquetFile(file, buffer_size=_BATCH_BYTES, pre_buffer=False)
+            except (arrow.ArrowException, OSError) as error:
+                raise ValueError(
+                    f"{self.path} is cut off or is not Parquet ({error}): restore it"
+                ) from None
+
+
+PARQUET = Format("parquet", _ParquetReader, ("parquet", "pq"), options=(), signature=b"PAR1\x15")

@@ -1,0 +1,436 @@
+"""All guessing: of a file's format, of its delimiter and quoting, and of its header."""
+
+import collections
+import contextlib
+import functools
+import itertools
+import json
+import os
+import re
+from collections.abc import Sequence
+from typing import TypeAlias, final
+
+import attrs
+
+from text2array_jax._src.readers.cells import (
+    NOT_TOKENS,
+    QUOTED_REST,
+    CsvDialect,
+    NumberedCells,
+    filled,
+    last_line,
+    split_tokens,
+)
+from text2array_jax._src.readers.files import TextFile, open_bytes
+from text2array_jax._src.readers.options import BLOCK_BYTES, Option, ReadOptions, brief, message
+from text2array_jax._src.readers.records import Format
+
+_Lines: TypeAlias = list[tuple[int, str]]  # each after its number
+
+_CONLLU_WORD = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}")
+_SPAN_TAG = re.compile(r"O|[BIESLUM][-_]\S+|[BI]")
+_DELIMITERS = "\t,;|"
+_QUOTED_TSV_CELL = re.compile(rf'"(?<![^\t\n]"){QUOTED_REST}(?![^\t\n])')
+_USUAL_NAMES = re.compile(
+    r"(text|label|id|idx|index|sentence|source|target|src|tgt|question|answer|title|review|tweet"
+    r"|content|category|class|sentiment|score|input|output|prompt|token|word|tag|name)s?_?\d?"
+)
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:/-]*([eE][-+]?\d+)?%?")
+_TOTALS = ("Total", "TOTAL", "Totals", "Grand Total")
+_MAX_TITLE_ROWS = 20
+
+
+# Formats
+
+
+@final
+@attrs.frozen
+class Head:
+    """The start of a text file, which a format is told from."""
+
+    text: TextFile
+    content: str
+    extension: str
+    options: ReadOptions
+
+    @functools.cached_property
+    def lines(self) -> list[str]:
+        """The first lines that are not blank."""
+        return [line for line in self.content.split("\n", 1000)[:1000] if line.strip()]
+
+    @functools.cached_property
+    def token_lines(self) -> list[str]:
+        return _token_lines(self.content)
+
+
+def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> str:
+    """The name of a file's format, by its first bytes, its extension or its first lines.
+
+    Where several formats recognise the lines, the last of them wins.
+    """
+    with open_bytes(path) as file:
+        start = file.read(16)
+    name = re.sub(r"\.(gz|gzip|bz2|xz)$", "", os.path.basename(path).lower())
+    extension = os.path.splitext(name)[1][1:]
+    signed = next((f for f in formats if f.signature and start.startswith(f.signature)), None)
+    likely = signed or next((f for f in formats if extension in f.extensions), None)
+    if likely and likely.signature:
+        return likely.name
+    head = Head(*TextFile.open(path, options), extension, options)
+    for format in reversed(formats):
+        if (not likely or extension in format.also_under) and format.sniff and format.sniff(head):
+            return format.name
+    return likely.name if likely else "lines"
+
+
+def is_conllu(head: Head) -> bool:
+    """Whether the first tokens have the ten columns of CoNLL-U."""
+    lines = head.token_lines[:20]
+    return bool(lines) and not head.options.names and all(map(_CONLLU_WORD.fullmatch, lines))
+
+
+def is_conll(head: Head) -> bool:
+    """Whether each line is a word and its tags, and blank lines part the sentences."""
+    lines, options = head.token_lines, head.options
+    if is_conllu(head):
+        return False
+    if head.content.lstrip().startswith("-DOCSTART-"):
+        return True
+    delimiter = options.delimiter or ("\t" if _is_tabbed(lines) else " ")
+    rows = [split_tokens(line, delimiter) for line in lines]
+    width = len(rows[0]) if rows else 0
+    regular = [row for row in rows if len(row) == width and not any(" " in cell for cell in row)]
+    if width < 2 or len(regular) < 0.9 * len(rows):
+        return False
+    breaks = len(re.findall(r"\n[^\S\n]*\n(?=[^\S\n]*\S)", head.content.strip()))
+    tags = [row[-1] for row in regular]
+    if all(map(_SPAN_TAG.fullmatch, tags)):
+        named_tsv = head.extension in ("tsv", "tab")
+        return breaks > 0 or (not named_tsv and any(len(tag) > 1 for tag in tags))
+    if breaks < 2 or len(rows) < 1.5 * (breaks + 1):
+        return False
+    if all(_is_name(cell, options) for cell in rows[0]) or any(map(str.isdigit, tags)):
+        return False
+    return all(tag == tag.upper() for tag in tags) and (
+        len(set(tags)) * 2 <= len(tags) or all(tag.isascii() for tag in tags)
+    )
+
+
+def is_json(head: Head) -> bool:
+    """Whether the file is JSON with an array of records, or a record over several lines."""
+    if not _starts_as_json(head):
+        return False
+    first = head.lines[0].strip() if head.lines else ""
+    if len(head.lines) > 1 and _is_object(first):
+        return False
+    return head.extension == "json" or first == "{" or first.startswith("[")
+
+
+def is_jsonl(head: Head) -> bool:
+    """Whether the file is JSON with one record a line."""
+    return _starts_as_json(head) and not is_json(head)
+
+
+def is_tsv(head: Head) -> bool:
+    """Whether the delimiter, as given or as the lines suggest, is a tab."""
+    return head.options.delimiter == "\t" if head.options.delimiter else _is_tabbed(head.lines)
+
+
+def is_csv(head: Head) -> bool:
+    """Whether the options ask for a table, or one delimiter splits all lines alike."""
+    text, lines, options = head.text, head.lines, head.options
+    if options.delimiter or len(options.names or ()) > 1 or options.quoting is not None:
+        return True
+    if lines and re.fullmatch(r"sep=.", lines[0]):
+        return True
+    for mark in ",;|":
+        try:
+            rows = [row for _, row in CsvDialect(mark).rows(text, enumerate(lines[:100], 1))]
+        except ValueError:
+            continue
+        body = list(itertools.dropwhile(lambda row: len(row) < 2, rows))
+        if len(body) < 2 or any(len(row) != len(body[0]) for row in body):
+            continue
+        named = all(_is_name(cell, ReadOptions()) for cell in body[0] if cell)
+        tight = all(cell == cell.strip() for row in body for cell in row) and all(body[0][1:])
+        thousands = mark == "," and re.search(r"\d,\d{3}\b", lines[0])
+        if named or (tight and len(body) == len(rows) > 2 and not thousands):
+            return True
+    return False
+
+
+def _starts_as_json(head: Head) -> bool:
+    if head.extension in ("json", "jsonl", "ndjson"):
+        return True
+    if head.options.delimiter or not re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', head.content):
+        return False
+    first = head.lines[0]
+    return head.content.lstrip()[0] == "[" or first.strip() == "{" or "\t" not in first
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _is_tabbed(lines: list[str]) -> bool:
+    """Whether most lines, past a title, have a tab that is not mere indentation."""
+    tabbed = ["\t" in line.strip() for line in lines]
+    body = list(itertools.dropwhile(lambda has_tab: not has_tab, tabbed))
+    return sum(tabbed) * 2 > len(lines) or (len(body) > 1 and all(body) and len(lines) < 10)
+
+
+def _token_lines(head: str) -> list[str]:
+    """The first lines of a column file that hold a token; those with "#" only if all have it."""
+    lines = [line.rstrip() for line in head.split("\n", 1000)[:1000]]
+    lines = [line for line in lines if line and not NOT_TOKENS.match(line)]
+    return [line for line in lines if not line.startswith("#")] or lines
+
+
+# Delimiters
+
+
+def guess_token_columns(head: str, options: ReadOptions) -> tuple[str, int]:
+    """The delimiter and the number of columns of a file with one token a line."""
+    lines = _token_lines(head)
+    tabbed = sum("\t" in line for line in lines) * 2 > len(lines)
+    delimiter = options.delimiter or ("\t" if tabbed else " ")
+    if options.names:
+        return delimiter, len(options.names)
+    widths = collections.Counter(len(split_tokens(line, delimiter)) for line in lines)
+    return delimiter, max(widths, key=widths.__getitem__, default=2)
+
+
+def _first_lines(text: TextFile) -> _Lines:
+    """Enough whole lines to judge a table by."""
+    lines: _Lines = []
+    size = 0
+    for number, line in text.lines():
+        if line.strip() or lines:
+            lines.append((number, line))
+            size += len(line)
+        if len(lines) >= (200 if size < BLOCK_BYTES else 5):
+            break
+    return lines
+
+
+def guess_dialect(
+    text: TextFile, default: str, options: ReadOptions
+) -> tuple[TextFile, CsvDialect]:
+    """A table past any ``sep=;`` line, and its dialect. ``default`` is the likeliest delimiter."""
+    number, line = next(text.lines(), (0, ""))
+    if hint := re.fullmatch(r'"?sep=([^"])"?[,;\t ]*', line, re.IGNORECASE):
+        text = attrs.evolve(text, skip=number)
+        options = attrs.evolve(options, delimiter=options.delimiter or hint[1])
+    lines = _first_lines(text)
+    delimiter = options.delimiter or _guess_delimiter(text, lines, default, options)
+    quoting = options.quoting
+    if quoting is None:
+        quoting = delimiter != "\t" or _quotes_are_markup(text)
+    return text, _dialect(lines, delimiter, quoting)
+
+
+def _dialect(lines: _Lines, delimiter: str, quoting: bool) -> CsvDialect:
+    """The dialect, which is padded if the first row has a space after each delimiter."""
+    bare = (re.sub(r'"[^"]*"', '"', line).rstrip(delimiter + " ") for _, line in lines)
+    cells = next((line.split(delimiter)[1:] for line in bare if delimiter in line), [])
+    starts = {cell[:1] for cell in cells}
+    padded = delimiter not in " \t" and starts - {'"'} == {" "}
+    return CsvDialect(delimiter, quoting, padded)
+
+
+def _guess_delimiter(text: TextFile, lines: _Lines, default: str, options: ReadOptions) -> str:
+    if not lines or len(options.names or "..") == 1:
+        return default
+    scores = {mark: _evenness(text, lines, mark, options) for mark in _DELIMITERS}
+    best = max(scores.values())
+    winners = [mark for mark in _DELIMITERS if scores[mark] == best]
+    first = lines[0][1].strip('" ')
+    if best < 0.5 or _is_name(first, options):
+        return next((mark for mark in default + _DELIMITERS if mark in first), default)
+    if len(winners) > 1 and winners[0] != "\t":
+        # A comma before a space, or between digits, is more likely part of a cell.
+        if not any(re.search(r"(?<!\d),(?! )|,(?![\d ])", line) for _, line in lines):
+            winners = [mark for mark in winners if mark != ","]
+        if len(winners) > 1:
+            problem = " and ".join(map(repr, winners)) + " split the rows equally well"
+            raise text.error(lines[0][0], problem, "set {delimiter}")
+    return winners[0]
+
+
+def _evenness(text: TextFile, lines: _Lines, mark: str, options: ReadOptions) -> float:
+    """The share of rows that ``mark`` splits into the same number of cells, two or more."""
+    shares = [0.0]
+    by_default = (True, False) if mark == "\t" else (True,)
+    for quoting in by_default if options.quoting is None else (options.quoting,):
+        widths = [1]  # stands for the row that could not be split, if there is one
+        with contextlib.suppress(ValueError):
+            for _, cells in _dialect(lines, mark, quoting).rows(text, lines):
+                widths.append(len(cells))
+            del widths[0]
+        counts = collections.Counter(widths)
+        allowed = [width for width in counts if width >= len(options.names or "..")]
+        shares += [counts[width] / len(widths) for width in allowed]
+    return max(shares)
+
+
+def _quotes_are_markup(text: TextFile) -> bool:
+    """Whether a tab-separated file is quoted as spreadsheets do it, judged at its first quotes."""
+    blocks = itertools.dropwhile(lambda block: '"' not in block, (b for _, b in text.blocks()))
+    window = "".join(itertools.islice(blocks, 2))
+    cells = [cell[1:-1] for cell in _QUOTED_TSV_CELL.findall(window)]
+    rest = _QUOTED_TSV_CELL.sub("", window)
+    if next(blocks, None):
+        rest = re.sub(r'"(?<![^\t\n]")[^"]*(?:""[^"]*)*\Z', "", rest)  # closed after the window
+    if not cells or '"' in rest:
+        return False
+    lines = [line for line in window.split("\n") if line.strip()]
+    if any("\t" in cell or "\n" in cell for cell in cells):
+        # Two stray quotes can look like one cell, but then each line is a whole row by itself.
+        tabs = itertools.dropwhile(lambda count: not count, (line.count("\t") for line in lines))
+        return len(set(tabs)) != 1 or not any("\t" in cell for cell in cells)
+    needed = any(not cell or re.search('[",]', cell) for cell in cells)
+    by_habit = len(cells) >= len(lines) or not _QUOTED_TSV_CELL.sub("", lines[0]).strip()
+    return needed or by_habit
+
+
+# Headers
+
+
+def _is_name(cell: str, options: ReadOptions) -> bool:
+    """Whether a cell is a column name that the caller gave, or one that many tables use."""
+    name = cell.strip().casefold()
+    given = (*(options.columns or ()), *(options.names or ()))
+    return bool(_USUAL_NAMES.fullmatch(name) or (name and name in map(str.casefold, given)))
+
+
+def find_header(text: TextFile, rows: list[NumberedCells], options: ReadOptions) -> int:
+    """The position of the header among the first rows of a table."""
+    may_skip = options.skip_rows is None
+    wanted = {name.casefold() for name in options.columns or ()}
+    for at, (_, cells) in enumerate(rows[: _MAX_TITLE_ROWS if may_skip else 1]):
+        if wanted and wanted <= {cell.strip().casefold() for cell in cells}:
+            return at
+    at = _count_titles(rows, options) if may_skip else 0
+    number, cells = rows[at]
+    below = [row for _, row in rows[at + 1 :]]
+    if any(_is_name(cell, options) and _is_new(cells, i, below) for i, cell in enumerate(cells)):
+        return at
+    next_is_named = below and all(_is_name(cell, options) for cell in below[0] if cell)
+    one_column = at and not _set_apart(rows, at) and not _names_numbers(cells, below)
+    if may_skip and (next_is_named or one_column):
+        other = rows[at + 1 if next_is_named else 0][1]
+        raise text.error(
+            number,
+            f"either {brief(cells)} or {brief(other)} may be the header",
+            "set {skip_rows} to the number of lines above it, or {delimiter} if the rows are "
+            "split wrongly",
+        )
+    if _looks_like_data(cells, below):
+        raise text.error(
+            number,
+            f"{brief(cells)} looks like data, not a header",
+            "name the columns with {} (with {skip_rows} to pass a title or a header), pick some "
+            "with {columns} if it is the header, or use {} if this is no table",
+            Option("names", ...),
+            Option("format", "lines"),
+        )
+    return at
+
+
+def find_data(text: TextFile, rows: list[NumberedCells], options: ReadOptions) -> int:
+    """The position of the first row of data in a table whose columns the caller named."""
+    names = [name.casefold() for name in options.names or ()]
+    titles = _count_titles(rows, options) if options.skip_rows is None else 0
+    if [cell.strip().casefold() for cell in filled(rows[titles][1])] == names:
+        return titles + 1
+    if options.skip_rows is not None:
+        return 0
+    # Without a header to mark the start, only a comment is surely not a row with a missing cell.
+    at = 0
+    while at < titles and len(rows[at][1]) == 1 and rows[at][1][0].startswith("# "):
+        at += 1
+    number, cells = rows[at]
+    below = [row for _, row in rows[at + 1 :]]
+    set_apart = at < titles and _set_apart(rows, titles)
+    named = all(_is_name(cell, options) for cell in cells if cell) and len(filled(cells)) > 1
+    if set_apart or named or (_names_numbers(cells, below) and not any(map(_is_prose, cells))):
+        template = (
+            "{}: {} looks like a title or a header, but {names} is for a file with none: "
+            "pass {} to leave it out, or {} if it is data"
+        )
+        skips = Option("skip_rows", number), Option("skip_rows", number - 1)
+        raise ValueError(message(template, text.place(number), brief(cells), *skips))
+    return at
+
+
+def is_total(cells: list[str]) -> bool:
+    """Whether a row holds the word "Total" and otherwise only numbers."""
+    word, *sums = [cell.strip() for cell in cells if cell.strip()] or [""]
+    return word.rstrip(":") in _TOTALS and bool(sums) and all(map(_NUMBER.fullmatch, sums))
+
+
+def _count_titles(rows: list[NumberedCells], options: ReadOptions) -> int:
+    """How many rows of one cell, or comments, stand above the first wider one."""
+    width = max(len(filled(cells)) for _, cells in rows)
+    for at, (_, cells) in enumerate(rows[:_MAX_TITLE_ROWS]):
+        used = len(filled(cells))
+        if used > 1 and not (cells[0].startswith("# ") and used < width):
+            wide = sum(len(row) > 1 for _, row in rows[at:])
+            return at if wide * 2 > len(rows) - at else 0
+        below = filled(rows[at + 1][1]) if at + 1 < len(rows) else []
+        over_header = len(below) > 1 and any(_is_name(cell, options) for cell in below)
+        if _is_name(cells[0], options) and not (over_header and _set_apart(rows, at + 1)):
+            return at if at and _set_apart(rows, at) else 0
+    return 0
+
+
+def _set_apart(rows: list[NumberedCells], at: int) -> bool:
+    """Whether a blank line or a comment stands right above a row."""
+    above = rows[at - 1]
+    return rows[at][0] > last_line(above) + 1 or above[1][0].startswith("# ")
+
+
+def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether a row holds a number over numbers, a sentence, or a cell that recurs below."""
+    columns = [(cell.strip(), _cells_at(below, i)) for i, cell in enumerate(cells) if cell.strip()]
+    if any(_NUMBER.fullmatch(cell) and (not under or _numeric(under)) for cell, under in columns):
+        return True
+    if _names_numbers(cells, below):
+        return False
+    recurs = any(not _is_new(cells, i, below) for i, cell in enumerate(cells) if cell.strip())
+    return recurs or any(_is_sentence(cell, under) for cell, under in columns)
+
+
+def _is_sentence(cell: str, column: list[str]) -> bool:
+    """Whether a cell reads as text. A question over answers, as in a survey, is a name."""
+    if cell.endswith("?"):
+        return any(other.endswith("?") for other in column)
+    return _is_prose(cell)
+
+
+def _names_numbers(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether the row holds no number, and a word of it stands over a column of numbers."""
+    return not any(_NUMBER.fullmatch(cell.strip()) for cell in cells) and any(
+        cell.strip() and _numeric(_cells_at(below, i)) for i, cell in enumerate(cells)
+    )
+
+
+def _is_prose(cell: str) -> bool:
+    words = len(cell.split())
+    return words > 5 or cell.rstrip().endswith((".", "!", "。", "！")) or len(cell) > 60
+
+
+def _is_new(cells: list[str], i: int, below: list[list[str]]) -> bool:
+    """Whether a cell does not recur in its column, as a label would."""
+    return cells[i].strip() not in _cells_at([row for row in below if row != cells], i)
+
+
+def _cells_at(rows: list[list[str]], i: int) -> list[str]:
+    return [row[i].strip() for row in rows if i < len(row) and row[i].strip()]
+
+
+def _numeric(column: Sequence[str]) -> bool:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in column) * 2 > len(column)
