@@ -15,7 +15,9 @@ import text2array_jax as t2a
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 DOCUMENTED = [
-    name for name in t2a.__all__ if getattr(getattr(t2a, name), "__module__", "") == t2a.__name__
+    name
+    for name in t2a.__all__
+    if getattr(getattr(t2a, name), "__module__", "").startswith(t2a.__name__)
 ]
 
 

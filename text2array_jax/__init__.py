@@ -1,17 +1,19 @@
 """Turn mapping samples into padded arrays on a JAX device."""
 
-from text2array_jax._src.batching.arrays import Arrays
-from text2array_jax._src.batching.batch import Batch, collate
-from text2array_jax._src.batching.iterators import BatchIterator, BucketIterator, ShuffleIterator
-from text2array_jax._src.batching.loader import DataLoader
-from text2array_jax._src.batching.report import Report
 from text2array_jax._src.core.midi_events import MIDI_EVENTS
 from text2array_jax._src.core.pad import Pad
-from text2array_jax._src.core.pickling import _publish, _restore
+from text2array_jax._src.core.pickling import _new, _publish, _restore
 from text2array_jax._src.core.samples import FieldName, FieldValue, Sample
 from text2array_jax._src.data.dataset import Dataset
+from text2array_jax._src.data.mix import mix
+from text2array_jax._src.data.pack import pack
 from text2array_jax._src.data.stats import FieldStats, Stats
-from text2array_jax._src.data.transforms import mix, pack, windows
+from text2array_jax._src.data.windows import windows
+from text2array_jax._src.fields.answer_mask import AnswerMask
+from text2array_jax._src.fields.label import Label
+from text2array_jax._src.fields.number import Number
+from text2array_jax._src.fields.text import Text
+from text2array_jax._src.iterators.iterators import BatchIterator, BucketIterator, ShuffleIterator
 from text2array_jax._src.kernels.augment import mask_tokens, replace_tokens, shuffle_tokens
 from text2array_jax._src.kernels.biases import alibi, relative_buckets
 from text2array_jax._src.kernels.frequencies import (
@@ -28,9 +30,12 @@ from text2array_jax._src.kernels.masks import (
 )
 from text2array_jax._src.kernels.positions import learned_positions, rope, sinusoidal
 from text2array_jax._src.kernels.targets import masked_mean, next_token_targets, shift_right
+from text2array_jax._src.loading.loader import DataLoader
+from text2array_jax._src.loading.report import Report
+from text2array_jax._src.padding.arrays import Arrays
+from text2array_jax._src.padding.batch import Batch, collate
 from text2array_jax._src.readers.read import read, read_parallel
 from text2array_jax._src.readers.synthetic import synthetic
-from text2array_jax._src.schema.fields import AnswerMask, Label, Number, Text
 from text2array_jax._src.schema.schema import Schema
 from text2array_jax._src.tokens.hashed import Hashed
 from text2array_jax._src.tokens.midi import write_midi
@@ -95,4 +100,4 @@ __all__ = [
     "yarn_frequencies",
 ]
 
-_publish(_restore, *map(globals().get, __all__))
+_publish(_new, _restore, *map(globals().get, __all__))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tests import reference, strategies
 from text2array_jax._src.core import seeds
 from text2array_jax._src.core.nested import to_ragged
-from text2array_jax._src.core.ragged import Ragged, ranges
+from text2array_jax._src.core.ragged import Ragged, ranges, row_of
 
 
 @st.composite
@@ -25,20 +25,13 @@ def test_take_and_concat(column, data):
     assert Ragged.concat([taken, ragged]).tolist() == taken.tolist() + values
 
 
-@given(columns(), st.data(), st.booleans())
-def test_cut(column, data, left):
-    values, ragged = column
-    caps = data.draw(st.tuples(*[st.none() | st.integers(0, 3)] * ragged.depth))
-    assert ragged.cut(caps, left).tolist() == [reference.cut(v, caps, left) for v in values]
-
-
 @given(columns())
 def test_measures(column):
     values, ragged = column
     assert ragged.extents().tolist() == [reference.longest([v], ragged.depth) for v in values]
     assert ragged.sizes().tolist() == [len(reference.leaves(v)) for v in values]
     owners = [row for row, v in enumerate(values) for _ in reference.leaves(v)]
-    assert [ragged.row_of(at) for at in range(len(owners))] == owners
+    assert [row_of(ragged.offsets, at) for at in range(len(owners))] == owners
 
 
 @pytest.mark.parametrize("least", [0, 1])

@@ -15,6 +15,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 import text2array_jax as t2a
 from tests.integrations.support import run, started, wait
 from tests.kernels.test_modes import set_mesh
+from text2array_jax._src.data.dataset import table_of
 
 SIZE, STOP = 45, 2
 
@@ -30,7 +31,8 @@ def make_data(gathered):
             return values
 
     data = t2a.Dataset.from_arrays(ids=[[i + 1] * n for i, n in enumerate(lengths)])
-    data._columns["ids"].values = data._columns["ids"].values.view(Watched)
+    column = table_of(data)["ids"].values
+    column.values = column.values.view(Watched)
     return data
 
 

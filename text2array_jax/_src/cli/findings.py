@@ -7,10 +7,8 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.cli.options import Source
-from text2array_jax._src.cli.pipeline import Pipeline
-from text2array_jax._src.cli.snippet import snippet
-from text2array_jax._src.schema.fields import Label, Text
+from text2array_jax._src.cli.flags import Files
+from text2array_jax._src.cli.pipeline import Pipeline, snippet
 from text2array_jax._src.schema.schema import Schema
 
 MIN_COUNTS = (1, 2, 5)
@@ -83,7 +81,7 @@ class Findings:
     snippet: str
 
     @classmethod
-    def of(cls, pipeline: Pipeline, source: Source) -> "Findings":
+    def of(cls, pipeline: Pipeline, source: Files) -> "Findings":
         """Work out the figures, on the host."""
         corpus = pipeline.corpus
         return cls(
@@ -102,14 +100,14 @@ class Findings:
 
 def _field(pipeline: Pipeline, name: str) -> FieldFindings:
     field, stats = pipeline.guess.fields[name], pipeline.stats[name]
-    counts_tokens = isinstance(field, Text) and field.vocab is None
+    counts_tokens = name in pipeline.texts and bool(pipeline.schema.vocab[name].counts)
     return FieldFindings(
         kind=type(field).__name__,
         source=name if field.source is None else field.source,
         aligned_with=field.aligned_with,
         tokens=stats.tokens,
         distinct=stats.distinct,
-        most_common=stats.most_common if isinstance(field, Text | Label) else [],
+        most_common=stats.most_common if name in pipeline.schema.vocab else [],
         truncated=stats.truncated,
         lengths=stats.lengths,
         coverage=list(_coverage(pipeline, name)) if counts_tokens else [],

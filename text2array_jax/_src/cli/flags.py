@@ -4,17 +4,78 @@ import argparse
 import csv
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, final
 
 import attrs
 
 from text2array_jax._src.cli.console import PROGRAM, flag
-from text2array_jax._src.cli.options import FieldOptions, InspectOptions, PrepareOptions, Source
 from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions
-from text2array_jax._src.readers.read import FORMATS
+from text2array_jax._src.readers.read import FORMATS, read
+from text2array_jax._src.readers.records import Records
 
 T = TypeVar("T")
 SAMPLE = Path(__file__).with_name("sample.conllu")
+
+
+@final
+@attrs.frozen
+class Files:
+    """Paths or globs as they were typed, and how to read them."""
+
+    files: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
+    options: ReadOptions
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of ``read`` that differ from its defaults."""
+        return attrs.asdict(self.options, filter=lambda own, value: value != own.default)
+
+    def read(self) -> Records:
+        """The samples."""
+        return read(self.files, **self.keywords())
+
+
+@final
+@attrs.frozen(kw_only=True)
+class InspectOptions:
+    """The flags of ``inspect``."""
+
+    input: Files
+    limit: int
+    batch_size: int | None
+    max_shapes: int
+    json: bool
+    plot: str | None
+
+
+@final
+@attrs.frozen(kw_only=True)
+class FieldOptions:
+    """The flags that stand for a Schema of texts and labels."""
+
+    text: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    label: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    tokenizer: str | None = None
+    subwords: str | None = None
+    lower: bool = False
+    min_count: int | None = None
+    max_len: int | None = None
+
+    def given(self) -> list[str]:
+        """The names of those that were set."""
+        return list(attrs.asdict(self, filter=lambda own, value: value != own.default))
+
+
+@final
+@attrs.frozen(kw_only=True)
+class PrepareOptions:
+    """The flags of ``prepare``."""
+
+    input: Files
+    out: str
+    schema: str | None
+    fields: FieldOptions
+    workers: int | None
+    scheduler: str | None
 
 
 class UsageError(ValueError):
@@ -44,10 +105,10 @@ def parse(argv: Sequence[str] | None) -> InspectOptions | PrepareOptions:
     found, rest = parser.parse_known_args(argv)
     if unknown := [word for word in rest if word.startswith("-")]:
         commands.choices[found.command].error(f"there is no flag {unknown[0]}")
-    source = Source([*found.files, *rest] or [str(SAMPLE)], _filled(ReadOptions, found))
+    source = Files([*found.files, *rest] or [str(SAMPLE)], _filled(ReadOptions, found))
     if found.command == "inspect":
-        return _filled(InspectOptions, found, source=source)
-    options = _filled(PrepareOptions, found, source=source, fields=_filled(FieldOptions, found))
+        return _filled(InspectOptions, found, input=source)
+    options = _filled(PrepareOptions, found, input=source, fields=_filled(FieldOptions, found))
     _check_fields(options.fields, options.schema)
     return options
 

@@ -1,21 +1,30 @@
-"""A likely field for each column, from its name and its values."""
+"""A likely field for each column of some files, from its name and its values."""
 
 import contextlib
+import itertools
 import keyword
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any, TypeAlias, final
 
 import attrs
+import numpy as np
 
-from text2array_jax._src.cli.columns import Column, sources
 from text2array_jax._src.cli.console import REFUSALS, explain
-from text2array_jax._src.cli.corpus import Corpus
-from text2array_jax._src.core.midi_events import MIDI_EVENTS
-from text2array_jax._src.schema.fields import Label, Number, Text
-from text2array_jax._src.schema.labels import class_name
-from text2array_jax._src.schema.numbers import parse_numbers
+from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.core.nested import flatten, joined
+from text2array_jax._src.core.ragged import row_of
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.fields.label import Label, class_name
+from text2array_jax._src.fields.number import Number
+from text2array_jax._src.fields.sources import fetch
+from text2array_jax._src.fields.text import Text
+from text2array_jax._src.readers.read import FORMATS
+from text2array_jax._src.readers.records import Record, Records
+from text2array_jax._src.schema.encoding import encode_chunk
+from text2array_jax._src.schema.state import SchemaState
 
+_DEEPEST = 8
 Guessed: TypeAlias = Text | Label | Number
 
 _MOST_COLUMNS, _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 64, 200, 20
@@ -26,6 +35,83 @@ _LABEL = re.compile(
 )
 _TEXT = re.compile(r"text|sentence|form|lemma|tokens|words")
 _NUMERAL = re.compile(r"[+-]?[\d.,]+")
+
+
+@final
+@attrs.frozen(eq=False)
+class Corpus:
+    """Samples that a Schema takes as it takes files, so its errors name file and line."""
+
+    paths: tuple[str, ...]
+    formats: tuple[str, ...]
+    samples: list[Record]
+    places: list[object]
+    #: Whether the files hold no more than these.
+    complete: bool
+
+    @classmethod
+    def of(cls, records: Records, limit: int) -> "Corpus":
+        """At most ``limit`` samples, or with 0 all of them. Refuses files that have none."""
+        stream = records.located()
+        pairs = list(itertools.islice(stream, limit or None))
+        if not pairs:
+            raise ValueError(f"{records.paths[0]} holds no samples: check the file")
+        samples, places = map(list, zip(*pairs, strict=True))
+        return cls(records.paths, records.formats, samples, places, next(stream, None) is None)
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.samples)
+
+    def located(self) -> Iterator[tuple[Record, object]]:
+        """Each sample with its place."""
+        return zip(self.samples, self.places, strict=True)
+
+    def chunk(self) -> Chunk:
+        """All the samples, to take columns from."""
+        return Chunk(self.samples, places=self.places)
+
+
+def sources(records: list[Any], prefix: str = "", depth: int = 0) -> Iterator[str]:
+    """The dotted path of each column. A list that always holds one record is entered by index."""
+    columns: dict[str, list[Any]] = {}
+    for record in records:
+        for key, value in record.items():
+            columns.setdefault(key, []).append(value)
+    for key, values in columns.items():
+        path = f"{prefix}{key}"
+        lists = [value for value in values if isinstance(value, list)]
+        inner = [value for value in joined([values, *lists]) if isinstance(value, dict) and value]
+        if inner and depth < _DEEPEST:
+            single = set(map(len, lists)) == {1}
+            yield from sources(inner, f"{path}.0." if single else f"{path}.", depth + 1)
+        else:
+            yield path
+
+
+@final
+@attrs.frozen(eq=False)
+class SourceValues:
+    """The values of one source, flat, and the offsets of each level of lists."""
+
+    source: str
+    leaves: list[Any]
+    offsets: tuple[Array, ...]
+    chunk: Chunk
+
+    @classmethod
+    def of(cls, chunk: Chunk, source: str) -> "SourceValues":
+        """Raises as a Schema would if a sample lacks ``source`` or nests it another way."""
+        leaves, offsets = flatten(fetch(chunk, source, source), source, chunk.where)
+        return cls(source, list(leaves), offsets, chunk)
+
+    def where(self, leaf: int) -> str:
+        """The place of the sample that holds a leaf."""
+        return self.chunk.where(row_of(self.offsets, leaf))
+
+    def follows(self, other: "SourceValues") -> bool:
+        """Whether both are flat lists, equally long in every sample."""
+        flat = len(self.offsets) == len(other.offsets) == 1
+        return flat and np.array_equal(self.offsets[0], other.offsets[0])
 
 
 @final
@@ -43,11 +129,11 @@ def guess(corpus: Corpus) -> Guess:
     """Fields that encode all of ``corpus``."""
     chunk, found = corpus.chunk(), list(dict.fromkeys(sources(corpus.samples)))
     fields: dict[str, Guessed] = {}
-    columns: dict[str, Column] = {}
+    columns: dict[str, SourceValues] = {}
     left_out: dict[str, str] = {}
     for source in found[:_MOST_COLUMNS]:
         try:
-            column = Column.of(chunk, source)
+            column = SourceValues.of(chunk, source)
             field = _field(column, corpus.formats)
         except REFUSALS as error:
             left_out[source] = explain(error)
@@ -67,10 +153,10 @@ def guess(corpus: Corpus) -> Guess:
     return Guess(fields, left_out, spelling)
 
 
-def _align(fields: dict[str, Guessed], columns: dict[str, Column]) -> str | None:
+def _align(fields: dict[str, Guessed], columns: dict[str, SourceValues]) -> str | None:
     """Tie per-word fields to the first list of words. Returns its name if any follow it."""
     for words, field in fields.items():
-        if isinstance(field, Text) and field.tokenizer is None:
+        if field in (Text(), Text(source=columns[words].source)):
             others = [n for n in fields if n != words and columns[n].follows(columns[words])]
             for name in others:
                 fields[name] = attrs.evolve(fields[name], aligned_with=words)
@@ -88,11 +174,11 @@ def _name(source: str, taken: Container[str]) -> str:
     return name
 
 
-def _field(column: Column, formats: tuple[str, ...]) -> Guessed:
+def _field(column: SourceValues, formats: tuple[str, ...]) -> Guessed:
     """Raises an error that says why, if ``column`` should have no field."""
-    if formats == ("midi",):
-        return Text(vocab=MIDI_EVENTS)
-    if formats == ("conllu",) and column.source in ("deps", "misc"):
+    if len(formats) == 1 and (vocab := FORMATS[formats[0]].vocab):
+        return Text(vocab=vocab)
+    if all(column.source in FORMATS[name].free_form for name in formats):
         raise ValueError("free-form annotations")
     leaves, key = column.leaves, column.source.rpartition(".")[2].strip().lower()
     for at, leaf in enumerate(leaves):
@@ -121,19 +207,19 @@ def _field(column: Column, formats: tuple[str, ...]) -> Guessed:
     return text
 
 
-def _label(column: Column) -> Label:
+def _label(column: SourceValues) -> Label:
     for at, leaf in enumerate(column.leaves):
         if not (class_name(leaf) or "").strip():
             raise ValueError(f"{column.where(at)} has no label")
     return Label()
 
 
-def _number(column: Column, lenient: bool) -> Number | None:
+def _number(column: SourceValues, lenient: bool) -> Number | None:
     """Unless ``lenient``, raises if most values are numbers: the others are likely faults."""
 
     def parsed(dtype: str) -> Number:
         field = Number(dtype=dtype)
-        parse_numbers(column.leaves, column.offsets, field, "", column.source, column.chunk.where)
+        encode_chunk(SchemaState({column.source: field}), column.chunk)
         return field
 
     with contextlib.suppress(ValueError):

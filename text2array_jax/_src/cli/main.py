@@ -1,12 +1,17 @@
 """The entry point: runs a command, and turns what happens into output and an exit status."""
 
+import json
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 
+import attrs
+
 from text2array_jax._src.cli import console
-from text2array_jax._src.cli.flags import UsageError, parse
-from text2array_jax._src.cli.inspection import inspect
-from text2array_jax._src.cli.options import InspectOptions
+from text2array_jax._src.cli.findings import Findings
+from text2array_jax._src.cli.flags import InspectOptions, UsageError, parse
+from text2array_jax._src.cli.page import page
+from text2array_jax._src.cli.pipeline import Pipeline, Preview
+from text2array_jax._src.cli.plot import Plot
 from text2array_jax._src.cli.preparation import prepare
 
 _MISTAKES = (*console.REFUSALS, OSError, ImportError, MemoryError, BrokenExecutor)
@@ -25,3 +30,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         console.tell("error", "interrupted")
         return 130
+
+
+def inspect(options: InspectOptions) -> str:
+    """Run the files through the library, draw them if asked, and give what to print."""
+    plot = None if options.plot is None else Plot(options.plot)
+    pipeline = Pipeline.of(options)
+    findings = Findings.of(pipeline, options.input)
+    if plot is not None or not options.json:
+        preview = Preview.of(pipeline)
+        if plot is not None:
+            plot.draw(pipeline, preview)
+        if not options.json:
+            return page(pipeline, findings, preview)
+    return json.dumps(attrs.asdict(findings), indent=2)

@@ -3,38 +3,27 @@
 import os
 from collections.abc import Iterator
 
+from text2array_jax._src.cli.console import clipped, counted, without_folder
 from text2array_jax._src.cli.findings import MIN_COUNTS, FieldFindings, Findings
-from text2array_jax._src.cli.pipeline import Pipeline
-from text2array_jax._src.cli.preview import Preview
-from text2array_jax._src.cli.wording import clipped, counted, without_folder
+from text2array_jax._src.cli.pipeline import Pipeline, Preview
 from text2array_jax._src.core.display import Grid, percent, printable, text_table
-from text2array_jax._src.schema.fields import Label, Text
+from text2array_jax._src.readers.read import FORMATS
 
-#: What a format's samples are called, if not records.
-_SAMPLES = {
-    "conllu": "sentence",
-    "conll": "sentence",
-    "csv": "row",
-    "tsv": "row",
-    "parquet": "row",
-    "lines": "line",
-    "paragraphs": "paragraph",
-    "text": "document",
-    "midi": "piece",
-}
 _LEFT_OUT, _ROWS, _HEAD, _TAIL, _CELL = 5, 2, 5, 2, 13
 
 
 def headline(pipeline: Pipeline) -> str:
     """The files, and how many samples and words they hold."""
-    corpus, fields = pipeline.corpus, pipeline.schema.fields
+    corpus = pipeline.corpus
     paths, formats = corpus.paths, corpus.formats
     files = os.path.basename(paths[0]) if len(paths) == 1 else counted(len(paths), "file")
-    nouns = {_SAMPLES.get(format, "record") for format in formats}
+    nouns = {FORMATS[name].noun for name in formats}
     counts = [counted(len(corpus.samples), nouns.pop() if len(nouns) == 1 else "sample")]
-    if texts := [name for name in pipeline.sequences if isinstance(fields[name], Text)]:
+    if texts := [name for name in pipeline.sequences if name in pipeline.texts]:
         tokens = sum(pipeline.stats[name].tokens for name in texts)
-        counts.append(counted(tokens, "event" if formats == ("midi",) else "word"))
+        counts.append(
+            counted(tokens, "event" if all(FORMATS[name].vocab for name in formats) else "word")
+        )
     part = "" if corpus.complete else "the first "
     return f"{printable(files)} ({', '.join(formats)}): {part}{', '.join(counts)}"
 
@@ -43,7 +32,7 @@ def page(pipeline: Pipeline, findings: Findings, preview: Preview) -> str:
     """The whole output. The snippet comes last, so that it is easy to copy."""
     sections = [
         headline(pipeline) + ("" if findings.complete else "; --limit 0 reads all"),
-        "\n".join([_section("Fields", _fields(findings)), *_left_out(findings)]),
+        "\n".join([_section("Fields", _fields(pipeline, findings)), *_left_out(findings)]),
         _section("Lengths", _lengths(pipeline, findings)),
         _section(
             "Vocabulary: its size, and what it covers of a held-out tenth", _coverage(findings)
@@ -64,9 +53,9 @@ def _section(title: str, grid: Grid) -> str:
     return "\n  ".join([title, *lines]) if len(grid) > 1 else ""
 
 
-def _fields(findings: Findings) -> Grid:
-    def common(own: FieldFindings) -> str:
-        if own.kind == "Label":
+def _fields(pipeline: Pipeline, findings: Findings) -> Grid:
+    def common(name: str, own: FieldFindings) -> str:
+        if name not in pipeline.texts:
             shares = [f"{clipped(c, 14)} {n / own.tokens:.0%}" for c, n in own.most_common[:3]]
             return ", ".join(shares)
         return " ".join(clipped(token, 14) for token, _ in own.most_common[:5])
@@ -74,7 +63,7 @@ def _fields(findings: Findings) -> Grid:
     return [
         ["field", "kind", "values", "distinct", "most common"],
         *(
-            [n, own.kind, own.tokens, own.distinct, common(own)]
+            [n, own.kind, own.tokens, own.distinct, common(n, own)]
             for n, own in findings.fields.items()
         ),
     ]
@@ -147,17 +136,17 @@ def _rows(pipeline: Pipeline, preview: Preview) -> Iterator[str]:
         for row in preview.rows(_ROWS):
             place = str(pipeline.corpus.places[preview.batch.index[row]])
             title = f"Row {row}: {printable(without_folder(place, pipeline.corpus.paths))}"
-            yield _section(title, _row(preview, preview.field, row))
+            yield _section(title, _row(pipeline, preview, preview.field, row))
 
 
-def _row(preview: Preview, field: str, row: int) -> Grid:
+def _row(pipeline: Pipeline, preview: Preview, field: str, row: int) -> Grid:
     """A row's tokens over their tags, ids, mask and positions, without the middle of a wide one."""
     values, mask, schema = preview.batch[field][row], preview.derived["mask"][row], preview.schema
     wide = len(mask) > _HEAD + _TAIL + 1
     shown = [*range(_HEAD), *range(-_TAIL, 0)] if wide else list(range(len(mask)))
     lines: dict[str, list[object]] = {field: [preview.cell(field, row, at) for at in shown]}
-    for name, own in schema.fields.items():
-        if isinstance(own, Label) and own.aligned_with == field:
+    for name, own in pipeline.guess.fields.items():
+        if own.aligned_with == field and name in schema.vocab and name not in pipeline.texts:
             lines[name] = [preview.cell(name, row, at) if mask[at] else "" for at in shown]
             break
     if values.ndim == 1 and field in schema.vocab:

@@ -5,11 +5,10 @@ from typing import Any, final
 
 import numpy as np
 
+from text2array_jax._src.cli.console import clipped, counted
 from text2array_jax._src.cli.page import headline
-from text2array_jax._src.cli.pipeline import Pipeline
-from text2array_jax._src.cli.preview import Preview
-from text2array_jax._src.cli.wording import clipped, counted
-from text2array_jax._src.core.extras import require
+from text2array_jax._src.cli.pipeline import Pipeline, Preview
+from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.files import atomic_write
 from text2array_jax._src.core.samples import Array
 

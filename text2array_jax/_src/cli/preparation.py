@@ -1,17 +1,24 @@
 """``text2array-jax prepare``."""
 
+import contextlib
+import multiprocessing
+import signal
+import warnings
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor
 from pathlib import Path
 
-from text2array_jax._src.cli.columns import Column
-from text2array_jax._src.cli.corpus import Corpus
-from text2array_jax._src.cli.executors import executor_for
-from text2array_jax._src.cli.options import FieldOptions, PrepareOptions
-from text2array_jax._src.cli.wording import counted
+from text2array_jax._src.cli.console import counted, warning_printer
+from text2array_jax._src.cli.flags import FieldOptions, PrepareOptions
+from text2array_jax._src.cli.guessing import Corpus, SourceValues
+from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.display import printable
 from text2array_jax._src.data.storage import SCHEMA_FILE, check_folder
-from text2array_jax._src.schema import jobs
-from text2array_jax._src.schema.fields import Field, Label, Text
+from text2array_jax._src.fields.base import Field
+from text2array_jax._src.fields.label import Label
+from text2array_jax._src.fields.text import Text
 from text2array_jax._src.schema.schema import Schema
+from text2array_jax._src.schema.writing import write
 from text2array_jax._src.tokens.subwords import Subwords
 
 _FIRST_SAMPLES = 100
@@ -19,16 +26,16 @@ _FIRST_SAMPLES = 100
 
 def prepare(options: PrepareOptions) -> str:
     """Store the Dataset and its Schema, and give what to print."""
-    records, folder = options.source.read(), _folder(options.out)
+    records, folder = options.input.read(), _folder(options.out)
     first = Corpus.of(records, _FIRST_SAMPLES)
     if options.schema is None:
         schema = _declared(options.fields, first)
     else:
         schema = Schema.load(options.schema)
     with executor_for(options.workers, options.scheduler) as executor:
-        if schema._spec.unfitted():
+        if schema._state.unfitted():
             schema = schema.fit(records, executor=executor)
-        data = jobs.write(schema._spec, records, None, executor, folder, with_schema=True)
+        data = write(schema._state, records, None, executor, folder, with_schema=True)
     stored = f"Stored {counted(len(data), 'sample')} and {SCHEMA_FILE} in {printable(options.out)}"
     return f"{stored}\n\n{data.stats()!r}"
 
@@ -46,7 +53,7 @@ def _folder(out: str) -> Path:
 def _declared(options: FieldOptions, first: Corpus) -> Schema:
     """The Schema of the flags. Labels that run beside a list of words are aligned with it."""
     chunk = first.chunk()
-    columns = {name: Column.of(chunk, name) for name in (*options.text, *options.label)}
+    columns = {name: SourceValues.of(chunk, name) for name in (*options.text, *options.label)}
     steps: list[object] = [] if options.tokenizer is None else [options.tokenizer]
     if options.subwords is not None:
         steps.append(Subwords(options.subwords))
@@ -61,3 +68,36 @@ def _declared(options: FieldOptions, first: Corpus) -> Schema:
         leaders = (words for words in options.text if columns[name].follows(columns[words]))
         fields[name] = Label(aligned_with=next(leaders, None))
     return Schema(fields)
+
+
+def executor_for(
+    workers: int | None, scheduler: str | None
+) -> contextlib.AbstractContextManager[Executor | None]:
+    """A Dask cluster's executor, a process pool, or None to work in this process."""
+    if scheduler is not None:
+        return _cluster(scheduler)
+    if workers is None or workers == 1:
+        return contextlib.nullcontext()
+    # A fork would copy JAX's threads in whatever state they are in.
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+
+
+def _start_worker() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C for all
+    warnings.showwarning = warning_printer()
+
+
+@contextlib.contextmanager
+def _cluster(address: str) -> Iterator[Executor]:
+    distributed = require("distributed", "dask")
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise OSError(f"no Dask scheduler answers at {address!r} ({error})") from None
+    with client:
+        if not client.nthreads():
+            warnings.warn(f"the cluster at {address} has no workers yet: waiting", stacklevel=1)
+        try:
+            yield client.get_executor()
+        except (distributed.KilledWorker, CancelledError) as error:
+            raise OSError(f"the cluster at {address} lost its work ({error}): run again") from None

@@ -1,7 +1,8 @@
-"""Checks of arguments, with messages that say what was expected."""
+"""Checks of arguments and optional packages, with messages that say what was expected."""
 
 import difflib
 import functools
+import importlib
 import operator
 import sys
 import warnings
@@ -17,7 +18,7 @@ class DefaultStr(str):
     __slots__ = ()
 
 
-def whole(name: str, value: Any, least: int | None = 1) -> int:
+def check_int(name: str, value: Any, least: int | None = 1) -> int:
     """``value`` as an int of at least ``least``."""
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer (got {value!r})")
@@ -26,26 +27,37 @@ def whole(name: str, value: Any, least: int | None = 1) -> int:
     return operator.index(value)
 
 
-def optional_whole(name: str, value: Any, least: int | None = 1) -> int | None:
-    """Like :func:`whole`, and None stays None."""
-    return None if value is None else whole(name, value, least)
+def check_optional_int(name: str, value: Any, least: int | None = 1) -> int | None:
+    """Like :func:`check_int`, and None stays None."""
+    return None if value is None else check_int(name, value, least)
 
 
-def whole_field(name: str, least: int | None = 1, *, optional: bool = False, **options: Any) -> Any:
-    """An attrs field that :func:`whole` checks."""
-    check = functools.partial(optional_whole if optional else whole, name, least=least)
+def int_field(name: str, least: int | None = 1, *, optional: bool = False, **options: Any) -> Any:
+    """An attrs field that :func:`check_int` checks."""
+    check = functools.partial(check_optional_int if optional else check_int, name, least=least)
     return attrs.field(converter=check, **options)
 
 
-def choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
+def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     """Refuse a ``value`` that is not among ``choices``."""
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))} (got {value!r})")
 
 
 def one_of(*choices: str) -> Callable[[Any, Any, Any], None]:
-    """:func:`choice` as an attrs validator."""
-    return lambda _, attribute, value: choice(attribute.name, value, choices)
+    """:func:`check_choice` as an attrs validator."""
+    return lambda _, attribute, value: check_choice(attribute.name, value, choices)
+
+
+def require(module: str, extra: str) -> Any:
+    """Import ``module``, or raise an error that names the extra which installs it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"this needs the package {module.partition('.')[0]!r}: install text2array_jax with "
+            f"its '{extra}' extra, as in: pip install '.[{extra}]'"
+        ) from error
 
 
 def warn(message: str) -> None:

@@ -4,7 +4,14 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, final
 
-from text2array_jax._src.core.samples import Table, as_source, batched, by_row, iterate, named
+from text2array_jax._src.core.samples import (
+    ForeignTable,
+    as_samples,
+    batched,
+    by_row,
+    iterate,
+    named,
+)
 
 _FIRST, _MOST, _WEIGHT = 16, 2048, 1 << 18
 
@@ -91,7 +98,7 @@ def _weight(value: Any) -> int:
     return 8 * (len(value) if isinstance(value, list | tuple) else getattr(value, "nbytes", 8) // 8)
 
 
-def check_source(samples: Any) -> None:
+def check_samples(samples: Any) -> None:
     """Refuse a path or a single sample where samples are expected."""
     if isinstance(samples, str | bytes | os.PathLike | Mapping):
         fix = "put one sample in a list" if isinstance(samples, Mapping) else "open it with read()"
@@ -100,13 +107,13 @@ def check_source(samples: Any) -> None:
 
 def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
     """Any source of samples, in chunks of bounded size."""
-    check_source(samples)
-    source = as_source(samples)
+    check_samples(samples)
+    source = as_samples(samples)
     located = hasattr(source, "located")
     stream = source.located() if located else iterate(source)
     first, size = 0, _FIRST
     while True:
-        if isinstance(source, Table):
+        if isinstance(source, ForeignTable):
             if first >= len(source):
                 return
             chunk = Chunk(source.columns(first, first + size), first)

@@ -4,7 +4,7 @@ import functools
 import numbers
 import operator
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,12 +36,12 @@ def joined(lists: Sequence[Any]) -> list[Any]:
     return functools.reduce(operator.iadd, lists, [])
 
 
-def int_array(ints: Iterable[int], count: int, code: str = "q") -> Array:
-    """``count`` Python ints as a read-only array of int64, or of the ``struct`` type ``code``.
+def int_array(ints: Sequence[int], code: str = "q") -> Array:
+    """Python ints as a read-only array of int64, or of the ``struct`` type ``code``.
 
     This is by far the quickest way, and it checks their type and range.
     """
-    return np.frombuffer(struct.Struct(f"{count}{code}").pack(*ints), _INTS[code])
+    return np.frombuffer(struct.Struct(f"{len(ints)}{code}").pack(*ints), _INTS[code])
 
 
 def offsets_for(items: Sequence[Any]) -> Array:
@@ -150,7 +150,7 @@ def to_ragged(values: Any, name: str, where: Where, max_bytes: int | None = None
         return Ragged(leaves.astype(object) if leaves.dtype.kind in "UT" else leaves, offsets)
     if not leaves or type(leaves[0]) is int:
         try:
-            return Ragged(int_array(leaves, len(leaves)), offsets)
+            return Ragged(int_array(leaves), offsets)
         except (struct.error, TypeError):
             pass
     if isinstance(leaves[0], str):

@@ -1,24 +1,28 @@
-"""The options that say how one field is padded."""
+"""The options that say how one field is padded, and what they mean for each axis."""
 
 import functools
-from typing import Any, TypeAlias, final
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeAlias, final
 
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import DefaultStr, one_of, optional_whole
+from text2array_jax._src.core.checks import DefaultStr, check_optional_int, one_of
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Caps
 
 PerAxis: TypeAlias = int | tuple[int | None, ...] | None
 RIGHT, TRUNCATE = DefaultStr("right"), DefaultStr("truncate")
 
+#: More than any list can hold, and small enough for int64.
+_HUGE = 2**60
+
 
 def _check_per_axis(name: str, value: Any) -> PerAxis:
     """``value`` as an int, a tuple of ints and Nones, or None."""
     if isinstance(value, tuple | list):
-        return tuple(optional_whole(name, entry) for entry in value)
-    return optional_whole(name, value)
+        return tuple(check_optional_int(name, entry) for entry in value)
+    return check_optional_int(name, value)
 
 
 def per_axis(value: PerAxis, depth: int, option: str, name: str) -> Caps:
@@ -29,7 +33,7 @@ def per_axis(value: PerAxis, depth: int, option: str, name: str) -> Caps:
             f"{option}={value} does not suit field '{name}', which has {depth} ragged "
             f"{'axis' if depth == 1 else 'axes'}: give at most one entry for each"
         )
-    return (given + (None,) * depth)[:depth]
+    return tuple(size and min(size, _HUGE) for size in (*given, *[None] * depth)[:depth])
 
 
 def per_axis_field(name: str) -> Any:
@@ -45,7 +49,7 @@ def _dtype(value: Any) -> np.dtype[Any] | None:
     return dtype
 
 
-@stored("pad")
+@stored("pad", "value dtype max_len length multiple_of overflow side")
 @final
 @attrs.frozen
 class Pad:
@@ -81,11 +85,44 @@ class Pad:
     )
     side: str = attrs.field(default=RIGHT, kw_only=True, validator=one_of("right", "left"))
 
-    def _arguments(self) -> dict[str, Any]:
-        return given(self)
+
+NO_PAD = Pad()
 
 
-def given(options: Any) -> dict[str, Any]:
-    """The options of an attrs instance, without those that are still a :class:`DefaultStr`."""
-    values = attrs.asdict(options, recurse=False)
-    return {name: value for name, value in values.items() if not isinstance(value, DefaultStr)}
+def check_pad(pad: Any) -> Mapping[str, Pad]:
+    """The ``pad`` argument, with None as no entries."""
+    pad = {} if pad is None else pad
+    if not hasattr(pad, "values") or not all(isinstance(own, Pad) for own in pad.values()):
+        raise TypeError(f"pad must map field names to Pad, as in {{'ws': Pad(0)}} (got {pad!r})")
+    return pad  # type: ignore[no-any-return]
+
+
+class Axis(NamedTuple):
+    """The limits of one ragged axis."""
+
+    cap: int | None = None
+    length: int | None = None
+    multiple: int | None = None
+    #: What happens to a list over the cap; None if there is no cap.
+    overflow: str | None = None
+
+    def width(self, longest: Any) -> Any:
+        """The padded size for lists up to ``longest``, which is an int or an array."""
+        if self.length:
+            return longest * 0 + self.length
+        if self.multiple:
+            longest = longest + -longest % self.multiple
+        return np.minimum(longest, self.cap) if self.cap else longest
+
+
+def axes_of(pad: Pad, depth: int, name: str) -> tuple[Axis, ...]:
+    """What ``pad`` asks of each ragged axis of the field ``name``."""
+    if pad is NO_PAD:
+        return (Axis(),) * depth
+    options = {"max_len": pad.max_len, "length": pad.length, "multiple_of": pad.multiple_of}
+    given = [per_axis(value, depth, option, name) for option, value in options.items()]
+    axes = []
+    for most, length, multiple in zip(*given, strict=True):
+        cap = min(filter(None, (most, length)), default=None)
+        axes.append(Axis(cap, length, multiple, str(pad.overflow) if cap else None))
+    return tuple(axes)

@@ -1,41 +1,89 @@
-"""Pickles that name no file of the package, so that its files can move."""
+"""Pickles and saved options that name no file or attribute of the package, so those can change."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import copyreg
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
 
-import attrs
+from text2array_jax._src.core.checks import DefaultStr
 
-C = TypeVar("C", bound=type)
-_KINDS: dict[str, type] = {}
+T = TypeVar("T", bound=Callable[..., Any])
+_PACKAGE = "text2array_jax"
+_KINDS: dict[str, Callable[..., Any]] = {}
 
 
 def _restore(kind: str, arguments: dict[str, Any]) -> Any:
     return _KINDS[kind](**arguments)
 
 
-def _publish(*objects: Any) -> None:
-    """Make classes and functions pickle under the name of the package."""
-    for each in objects:
-        if getattr(each, "__module__", "").startswith("text2array_jax."):
-            each.__module__ = "text2array_jax"
+def restores(kind: str) -> Callable[[T], T]:
+    """Make a function give the object that a pickle holds as ``kind`` and keyword arguments."""
+    return lambda function: _KINDS.setdefault(kind, function)  # type: ignore[return-value]
 
 
-def stored(kind: str) -> Callable[[C], C]:
+def stored(kind: str, keys: str = "", **renamed: str) -> Callable[[T], T]:
     """Pickle a class as ``kind`` and the arguments of its constructor.
 
-    The arguments are its attrs fields, or what its ``_arguments()`` returns. Users' files hold
-    both the kind and the argument names, so neither may change.
+    ``keys`` lists them, each the name of an attribute, and ``key="attribute"`` gives one that is
+    called otherwise. Or the class has its own ``_arguments()``. Users' files hold the kind and
+    the keys, so neither may change.
     """
+    names = {key: key for key in keys.split()} | renamed
 
-    def reduce(self: Any) -> tuple[Any, ...]:
-        if hasattr(self, "_arguments"):
-            return _restore, (kind, self._arguments())
-        fields = [field for field in attrs.fields(type(self)) if field.init]
-        return _restore, (kind, {field.alias: getattr(self, field.name) for field in fields})
+    def arguments(self: Any) -> dict[str, Any]:
+        values = {key: getattr(self, name) for key, name in names.items()}
+        return {key: value for key, value in values.items() if not isinstance(value, DefaultStr)}
 
-    def register(cls: C) -> C:
-        _KINDS[kind] = cls
-        cls.__reduce__ = reduce  # type: ignore[method-assign,assignment]
+    def register(cls: Any) -> Any:
+        _KINDS[kind] = lambda **given: cls(**{names.get(k, k): own for k, own in given.items()})
+        cls._arguments = arguments if names else cls._arguments
+        cls.__reduce__ = lambda self: (_restore, (kind, self._arguments()))
         return cls
 
     return register
+
+
+#: Each :class:`Savable` class by name.
+SAVABLE: dict[str, type["Savable"]] = {}
+
+
+class Savable:
+    """A public class that a saved Schema holds as its name and its options."""
+
+    __slots__ = ()
+
+    def __init_subclass__(cls) -> None:
+        SAVABLE[cls.__name__] = cls
+
+    def _arguments(self) -> dict[str, Any]:
+        """The options under their stored keys. :func:`stored` writes this method."""
+        raise NotImplementedError
+
+    @classmethod
+    def _from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        return cls(**arguments)
+
+
+def _new(name: str, *arguments: Any) -> Any:
+    cls = getattr(sys.modules[_PACKAGE], name)
+    return cls.__new__(cls, *arguments)
+
+
+def _by_public_name(instance: Any) -> Any:
+    make, arguments, *rest = instance.__reduce_ex__(2)
+    if make is not copyreg.__newobj__:  # type: ignore[attr-defined]
+        return make, arguments, *rest
+    return _new, (type(instance).__name__, *arguments[1:]), *rest
+
+
+def _publish(*objects: Any) -> None:
+    """Make functions, and the instances of classes, pickle under the name of the package.
+
+    A class keeps its own ``__module__``, by which ``inspect`` finds its source.
+    """
+    for each in objects:
+        if inspect.isfunction(each):
+            each.__module__ = _PACKAGE
+        elif inspect.isclass(each) and each.__module__.startswith(_PACKAGE):
+            copyreg.pickle(each, _by_public_name)

@@ -9,7 +9,7 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.samples import Array
+from text2array_jax._src.core.samples import Array, Where
 
 #: The most entries to keep on each ragged axis; None keeps all.
 Caps: TypeAlias = tuple[int | None, ...]
@@ -80,6 +80,16 @@ class Column(abc.ABC):
     def blank(self) -> "Ragged":
         """No rows, with this column's depth and dtype."""
 
+    @property
+    def depth(self) -> int:
+        """The number of ragged axes."""
+        return self.blank().depth
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the values; ``object`` for strings."""
+        return self.blank().dtype
+
     @abc.abstractmethod
     def take(self, rows: Array, span: Span | None = None) -> "Ragged":
         """A copy of ``rows``, or of one span of each."""
@@ -93,7 +103,7 @@ class Column(abc.ABC):
         """The length of ``rows``, or of all rows, on the first ragged axis."""
 
 
-@stored("ragged")
+@stored("ragged", "values offsets")
 @final
 @attrs.define(eq=False)
 class Ragged(Column):
@@ -130,8 +140,11 @@ class Ragged(Column):
 
     @property
     def depth(self) -> int:
-        """The number of ragged axes."""
         return len(self.offsets)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
 
     def blank(self) -> "Ragged":
         return Ragged(np.empty(0, self.values.dtype), (np.zeros(1, np.int64),) * self.depth)
@@ -179,20 +192,6 @@ class Ragged(Column):
             runs = below
         return Ragged(runs.read(self.values), tuple(offsets))
 
-    def cut(self, caps: Caps, left: bool = False) -> "Ragged":
-        """Keep at most ``caps`` entries on each axis, dropping those on the right or ``left``."""
-        out = self
-        for axis, cap in enumerate(caps):
-            if cap is None:
-                continue
-            lengths = np.diff(out.offsets[axis])
-            if lengths.max(initial=0) > cap:
-                kept = np.minimum(lengths, cap)
-                span = (lengths - kept if left else np.zeros_like(kept), kept)
-                inner = Ragged(out.values, out.offsets[axis:]).take(np.arange(len(kept)), span)
-                out = Ragged(inner.values, out.offsets[:axis] + inner.offsets)
-        return out
-
     def bounds(self, level: int | None = None) -> Array:
         """Where each row starts among the entries of ``level``; by default, among the values."""
         levels = self.offsets[:level]
@@ -216,10 +215,6 @@ class Ragged(Column):
             out[:, axis] = run_max(lengths, self.bounds(axis)) if axis else lengths
         return out
 
-    def row_of(self, position: int) -> int:
-        """The row that holds the value at ``position``."""
-        return row_of(self.offsets, position)
-
     def tolist(self) -> list[Any]:
         """The rows as nested Python lists."""
         items: list[Any] = self.values.tolist()
@@ -233,3 +228,23 @@ def row_of(offsets: Sequence[Array], position: int) -> int:
     for level in reversed(offsets):
         position = int(np.searchsorted(level, position, side="right")) - 1
     return position
+
+
+def where_value(offsets: Sequence[Array], where: Where) -> Where:
+    """``where``, which names rows, for the entries below ``offsets``."""
+    return lambda position: where(row_of(offsets, position))
+
+
+def interleaved(parts: Sequence[Ragged | Sequence[int]], rows: int) -> Ragged:
+    """Row by row, the ``parts`` end to end. A list of ids is the same in every row."""
+    columns = [
+        part if isinstance(part, Ragged) else Ragged.from_dense(np.tile(np.int32(part), (rows, 1)))  # type: ignore[arg-type]
+        for part in parts
+        if isinstance(part, Ragged) or part
+    ]
+    if len(columns) == 1:
+        return columns[0]
+    joined = Ragged.concat(columns).take(
+        np.arange(len(columns) * rows).reshape(len(columns), rows).T.ravel()
+    )
+    return Ragged(joined.values, (joined.offsets[0][:: len(columns)],))

@@ -49,7 +49,7 @@ def by_row(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
-class Table(Sequence[dict[str, Any]]):
+class ForeignTable(Sequence[dict[str, Any]]):
     """A pandas, Arrow or Hugging Face table, read by column or as samples."""
 
     def __init__(self, table: Any) -> None:
@@ -86,16 +86,16 @@ _TABLES = [
 ]
 
 
-def as_source(source: Any) -> Any:
-    """``source``, or a :class:`Table` over it if it is a table of another library."""
+def as_samples(source: Any) -> Any:
+    """``source``, or a :class:`ForeignTable` over it if it is a table of another library."""
     if not isinstance(source, list) and any(is_instance(source, *kind) for kind in _TABLES):
-        return Table(source)
+        return ForeignTable(source)
     return source
 
 
 def iterate(source: Any) -> Iterator[Any]:
     """The items of an iterable, a table, or an object with ``__len__`` and ``__getitem__``."""
-    source = as_source(source)
+    source = as_samples(source)
     if not isinstance(source, Iterable) and is_indexable(source):
         return map(source.__getitem__, range(len(source)))
     stream: Iterator[Any] = iter(source)

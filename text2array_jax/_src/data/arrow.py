@@ -1,25 +1,34 @@
 """Arrow tables as columns, and back. Both keep flat values and offsets, so little is copied."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-import attrs
 import numpy as np
 
+from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.dtypes import is_text
-from text2array_jax._src.core.extras import require
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of, row_of
 from text2array_jax._src.core.samples import Array, is_instance
 from text2array_jax._src.data.columns import Concat, Utf8, scan
-from text2array_jax._src.data.traits import Skipped, Traits, check_names, verified
+from text2array_jax._src.data.stored import check_names, from_stored, to_stored
+from text2array_jax._src.data.table import FieldTable, recheck
 
-_TRAITS = b"text2array_jax.traits.1"
-_SKIPPED = b"text2array_jax.skipped.1"
+#: Keys of the metadata: the traits of the columns, and the rest of their description.
+_TRAITS, _REST = b"text2array_jax.traits.1", b"text2array_jax.description.1"
 
 
-def from_table(table: Any) -> tuple[dict[str, Column], dict[str, Traits], Skipped]:
-    """The columns of ``table``, and the traits that :func:`to_table` left in its metadata."""
+def is_described(source: Any) -> bool:
+    """Whether ``source`` is a table that :func:`to_arrow` made, so more than its rows."""
+    table = source.data.table if is_instance(source, "datasets", "Dataset") else source
+    is_table = is_instance(table, "pyarrow", "Table") or is_instance(
+        table, "pyarrow", "RecordBatch"
+    )
+    return is_table and _TRAITS in (table.schema.metadata or {})
+
+
+def from_arrow(table: Any) -> FieldTable[Column]:
+    """The fields of an Arrow ``table``, with what :func:`to_arrow` left in its metadata."""
     pa = require("pyarrow", "arrow")
     table = _as_table(pa, table)
     columns: dict[str, Column] = {}
@@ -34,9 +43,10 @@ def from_table(table: Any) -> tuple[dict[str, Column], dict[str, Traits], Skippe
                 raise ValueError(f"two columns give the field '{leaf}': rename one of them")
             columns[leaf] = parts[0] if len(parts) == 1 else Concat(parts, parts[0].blank())
     metadata = table.schema.metadata or {}
-    noted = json.loads(metadata.get(_TRAITS, "{}"))
-    traits = verified(columns, {name: Traits(**own) for name, own in noted.items()})
-    return columns, traits, json.loads(metadata.get(_SKIPPED, "{}"))
+    traits = json.loads(metadata.get(_TRAITS, "{}"))
+    return recheck(
+        from_stored(columns, {"traits": traits, **json.loads(metadata.get(_REST, "{}"))})
+    )
 
 
 def _as_table(pa: Any, table: Any) -> Any:
@@ -106,19 +116,20 @@ def _strings(pa: Any, array: Any, offsets: tuple[Array, ...]) -> Column:
     return Utf8(Ragged(values, (*offsets, _from_zero(level))))
 
 
-def to_table(columns: Mapping[str, Column], traits: Mapping[str, Traits], skipped: Skipped) -> Any:
-    """A table of ``columns``, hidden ones included, with their traits as metadata."""
+def to_arrow(table: FieldTable[Column]) -> Any:
+    """An Arrow table of the values and the side columns, with their description as metadata."""
     pa = require("pyarrow", "arrow")
-    check_names(columns)
+    check_names(table)
+    columns, description = to_stored(table)
     for name, column in columns.items():
-        if (dtype := column.blank().values.dtype).kind not in "biufO":
-            raise TypeError(f"field '{name}' holds {dtype}, which Arrow lacks: use float32")
+        if column.dtype.kind not in "biufO":
+            raise TypeError(f"field '{name}' holds {column.dtype}, which Arrow lacks: use float32")
     arrays = {
         name: pa.chunked_array([_array(pa, p) for p in ([c] if isinstance(c, Ragged) else scan(c))])
         for name, c in columns.items()
     }
-    noted = json.dumps({name: attrs.asdict(own) for name, own in traits.items()})
-    return pa.table(arrays, metadata={_TRAITS: noted, _SKIPPED: json.dumps(skipped)})
+    traits = json.dumps(description.pop("traits"))
+    return pa.table(arrays, metadata={_TRAITS: traits, _REST: json.dumps(description)})
 
 
 def _array(pa: Any, column: Ragged) -> Any:

@@ -34,7 +34,7 @@ def scan(column: Column) -> Iterator[Ragged]:
 def weights(column: Column) -> Array:
     """Roughly how many values each row holds. A string counts as the mean length of a few."""
     sizes = column.measure(Ragged.sizes).astype(np.int64)
-    if is_text(column.blank().values):
+    if column.dtype == object:
         strings = _probe(column, np.arange(0, len(column), len(column) // 64 + 1)).values
         sizes *= 1 + sum(map(len, strings)) // max(len(strings), 1)
     return sizes
@@ -57,7 +57,7 @@ def probe_checksum(columns: Mapping[str, Column], checksum: Any) -> str:
 
 
 def _probe(column: Column, rows: Array) -> Ragged:
-    if not column.blank().depth:
+    if not column.depth:
         return column.take(rows)
     return column.take(
         rows, (np.zeros_like(rows), np.minimum(column.lengths(rows), _PROBED_LENGTH))
@@ -68,7 +68,7 @@ def _valueless(offsets: tuple[Array, ...], size: int) -> Ragged:
     return Ragged(np.broadcast_to(np.int8(0), size), offsets)
 
 
-@stored("select")
+@stored("select", "base rows")
 @final
 @attrs.frozen(eq=False)
 class Select(Column):
@@ -102,7 +102,7 @@ def select(column: Column, rows: Array) -> Select:
     return Select(column, rows)
 
 
-@stored("concat")
+@stored("concat", "parts like")
 @final
 @attrs.frozen(eq=False)
 class Concat(Column):
@@ -128,19 +128,19 @@ class Concat(Column):
         local = rows[order] - self.bounds[owners]
         spans = span and (span[0][order], span[1][order])
         edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
-        pieces = [
+        taken = [
             self.parts[owners[a]].take(local[a:b], spans and (spans[0][a:b], spans[1][a:b]))
             for a, b in itertools.pairwise(edges)
         ]
-        out = Ragged.concat([piece.deepened(self.like.depth) for piece in pieces] or [self.like])
-        out = Ragged(out.values.astype(self.like.values.dtype, copy=False), out.offsets)
-        return out.take(np.argsort(order)) if len(pieces) > 1 else out
+        out = Ragged.concat([own.deepened(self.like.depth) for own in taken] or [self.like])
+        out = Ragged(out.values.astype(self.like.dtype, copy=False), out.offsets)
+        return out.take(np.argsort(order)) if len(taken) > 1 else out
 
     def measure(self, function: Measure) -> Array:
-        def whole(part: Ragged) -> Array:
+        def deepened(part: Ragged) -> Array:
             return function(part.deepened(self.like.depth))
 
-        return np.concatenate([part.measure(whole) for part in self.parts or (self.like,)])
+        return np.concatenate([part.measure(deepened) for part in self.parts or (self.like,)])
 
     def lengths(self, rows: Array | None = None) -> Array:
         if rows is None:
@@ -155,7 +155,7 @@ class Concat(Column):
         return lengths
 
 
-@stored("utf8")
+@stored("utf8", "data")
 @final
 @attrs.frozen(eq=False)
 class Utf8(Column):
@@ -190,21 +190,21 @@ class Utf8(Column):
         return self.data.lengths(rows)
 
 
-@stored("spans")
+@stored("spans", "base bounds rows starts sizes shift")
 @final
 @attrs.frozen(eq=False)
 class Spans(Column):
     """Rows that each join some segments: spans of the rows of ``base``.
 
     Row ``r`` has the segments ``bounds[r]`` to ``bounds[r + 1]``. Segment ``s`` is ``sizes[s]``
-    entries of row ``rows[s]`` from ``starts[s]``, plus ``shift[s]``. If ``base`` holds scalars, a
-    segment is one value. With no ``base``, each entry is the number of its segment, from 1.
+    entries of row ``rows[s]`` from ``starts[s]``, plus ``shift[s]``. With no ``starts``, a segment
+    is one entry: that whole row. With no ``base``, each entry is the number of its segment, from 1.
     """
 
     base: Column | None
     bounds: Array
     rows: Array
-    starts: Array
+    starts: Array | None
     sizes: Array
     shift: Array | None = None
 
@@ -214,7 +214,7 @@ class Spans(Column):
     def blank(self) -> Ragged:
         if self.base is None:
             return Ragged(np.empty(0, np.int32)).deepened(1)
-        return self.base.blank().deepened(1)
+        return self.base.blank().deepened(max(1, self.base.depth + (self.starts is None)))
 
     def _segments(self, rows: Array) -> Runs:
         firsts = self.bounds[rows]
@@ -222,25 +222,26 @@ class Spans(Column):
 
     def take(self, rows: Array, span: Span | None = None) -> Ragged:
         _, counts, bounds, segments = self._segments(rows)
-        starts, sizes = self.starts[segments], self.sizes[segments]
+        skipped, sizes = np.zeros_like(segments), self.sizes[segments]
         if span is not None:  # keep of each segment what lies inside its row's span
             before = offsets_of(sizes)
             first = (span[0] + before[bounds[:-1]]).repeat(counts) - before[:-1]
-            low, high = np.clip([first, first + span[1].repeat(counts)], 0, sizes)
-            starts, sizes = starts + low, high - low
+            skipped, end = np.clip([first, first + span[1].repeat(counts)], 0, sizes)
+            sizes = end - skipped
         if self.base is None:
             part = Ragged(ranges(1, counts).astype(np.int32).repeat(sizes))
-        elif self.base.blank().depth:
-            part = self.base.take(self.rows[segments], (starts, sizes))
-        else:
+        elif self.starts is None or not self.base.depth:
             part = self.base.take(self.rows[segments[sizes > 0]])
+            return Ragged(part.values, (offsets_of(sizes)[bounds], *part.offsets))
+        else:
+            part = self.base.take(self.rows[segments], (self.starts[segments] + skipped, sizes))
         if self.shift is not None:
             part.values += self.shift[segments].repeat(sizes)
         return Ragged(part.values, (offsets_of(sizes)[bounds], *part.offsets[1:]))
 
     def measure(self, function: Measure) -> Array:
         offsets = offsets_of(self.sizes)[self.bounds]
-        if self.blank().depth == 1:
+        if self.depth == 1:
             return function(_valueless((offsets,), offsets[-1]))
         return np.concatenate([function(self.take(r)) for r in blocks(np.diff(offsets), 1 << 17)])
 

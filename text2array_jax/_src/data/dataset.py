@@ -1,6 +1,5 @@
 """An immutable sequence of samples, held as columns."""
 
-import functools
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, final, overload
@@ -8,40 +7,26 @@ from typing import Any, final, overload
 import numpy as np
 
 from text2array_jax._src.core import seeds
-from text2array_jax._src.core.checks import suggest, whole
+from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.chunks import chunks
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.files import PathLike
-from text2array_jax._src.core.nested import to_ragged
-from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.ragged import Column, Ragged
-from text2array_jax._src.core.samples import Array, Sample, Where, sample_number
-from text2array_jax._src.data import arrow, storage
-from text2array_jax._src.data.building import (
-    Origin,
-    Row,
-    columns_of,
-    concatenated,
-    origin_of,
-    plain_traits,
-)
+from text2array_jax._src.core.nested import int_array, to_ragged
+from text2array_jax._src.core.pickling import restores, stored
+from text2array_jax._src.core.ragged import Column, Ragged, where_value
+from text2array_jax._src.core.samples import Array, Sample, Where, as_samples, sample_number
+from text2array_jax._src.data import arrow, building, storage
 from text2array_jax._src.data.columns import select
+from text2array_jax._src.data.joining import copied, join_tables
 from text2array_jax._src.data.stats import Stats, describe
-from text2array_jax._src.data.traits import (
-    PLAIN,
-    Skipped,
-    Traits,
-    id_traits,
-    skipped_by,
-    special_ids,
-    verified,
-)
-from text2array_jax._src.tokens.counting import lookup
+from text2array_jax._src.data.stored import from_stored
+from text2array_jax._src.data.table import PLAIN, FieldData, FieldTable, recheck
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocab import Vocab
+from text2array_jax._src.tokens.vocabulary import lookup
 
 
-@stored("dataset")
+@stored("dataset of fields", table="_table")
 @final
 class Dataset(Sequence[Sample]):
     """An immutable sequence of samples, held as flat columns that remember their padding.
@@ -58,22 +43,10 @@ class Dataset(Sequence[Sample]):
         [{'ws': [4, 5]}, {'ws': [7, 8, 9]}]
     """
 
-    def __init__(
-        self,
-        _columns: Mapping[str, Column],
-        _traits: Mapping[str, Traits] | None = None,
-        _skipped: Skipped | int = 0,
-    ) -> None:
-        if not isinstance(_columns, dict) or not all(
-            isinstance(column, Column) for column in _columns.values()
-        ):
+    def __init__(self, _table: FieldTable[Any]) -> None:
+        if not isinstance(_table, FieldTable):
             raise TypeError("make a Dataset with Dataset.from_samples() or Dataset.from_arrays()")
-        self._columns: dict[str, Column] = _columns
-        self._traits = {name: (_traits or {}).get(name, PLAIN) for name in _columns}
-        self._skipped = skipped_by(_columns, _skipped) if isinstance(_skipped, int) else _skipped
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"_columns": self._columns, "_traits": self._traits, "_skipped": self._skipped}
+        self._table: FieldTable[Column] = _table
 
     @classmethod
     def from_samples(
@@ -91,23 +64,34 @@ class Dataset(Sequence[Sample]):
             names: The field names of tuple samples.
         """
         stores = Vocab(vocab or {})
-        parts: dict[str, list[Ragged]] = {}
-        traits: dict[str, Traits] = {}
+        parts: list[FieldTable[Ragged]] = []
         places: list[object] = []
-        for chunk in chunks(samples, names):
-            columns, found = columns_of(chunk)
-            for name in columns.keys() ^ parts.keys() if places else ():
-                raise chunk.missing(name, 0 if name in parts else -chunk.first)
-            traits = found | {name: own for name, own in traits.items() if own is not PLAIN}
-            for name, column in columns.items():
-                if name in stores:
-                    column = _encoded(column, stores[name], name, chunk.where)
-                parts.setdefault(name, []).append(column)
+        for chunk in chunks(as_items(samples), names):
+            part = building.from_samples(chunk)
+            if parts and (
+                odd := [n for n in (*parts[0], *part) if n not in part or n not in parts[0]]
+            ):
+                raise chunk.missing(odd[0], -chunk.first if odd[0] in part else 0)
+            for name in stores.keys() & part.keys():
+                ids = _ids(part[name].values, stores[name], name, chunk.where)
+                packed = part[name].segments is not None
+                part[name] = part[name].replace(values=ids) if packed else FieldData(ids)
+            parts.append(part)
             places.append(chunk.place(0))
-        joined = {name: concatenated(part, name, places) for name, part in parts.items()}
-        for name in stores.keys() & joined.keys():
-            traits[name] = id_traits(special_ids(stores[name]), stores[name])
-        return cls(joined, verified(joined, traits))
+        for name in parts[0] if parts else ():  # plain samples take the padding of a Dataset's
+            known = next((part[name].info for part in parts if part[name].info != PLAIN), PLAIN)
+            for part in (part for part in parts if part[name].info == PLAIN):
+                part[name] = part[name].replace(info=known._replace(word_starts=None))
+        table = join_tables(
+            parts or [FieldTable()], copied, lambda at: f"the samples from {places[at]}"
+        )
+        for name, store in ((name, stores[name]) for name in stores.keys() & table.keys()):
+            roles = store.specials or {"pad": "<pad>", "unk": store.default or "<unk>"}
+            info = table[name].info.with_ids(
+                {r: store.map[t] for r, t in roles.items() if t in store}
+            )
+            table[name] = table[name].replace(info=info._replace(tokens=tuple(store)))
+        return cls(recheck(table))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any] | None = None, /, **named: Any) -> "Dataset":
@@ -115,8 +99,7 @@ class Dataset(Sequence[Sample]):
 
         An array is copied unless it is read-only or memory-mapped.
         """
-        columns: dict[str, Column] = {}
-        traits = {}
+        table: FieldTable[Ragged] = FieldTable()
         for name, values in {**(arrays or {}), **named}.items():
             if hasattr(values, "__array__"):
                 shared = isinstance(values, np.memmap) or not np.asarray(values).flags.writeable
@@ -126,12 +109,12 @@ class Dataset(Sequence[Sample]):
                     f"field '{name}' must have one value per sample (got {values!r:.40})"
                 )
             values = values if isinstance(values, np.ndarray) else list(values)
-            columns[name] = column = to_ragged(values, name, sample_number).compact()
-            traits[name] = plain_traits(values, column)
-        sizes = {name: len(column) for name, column in columns.items()}
+            column = to_ragged(values, name, sample_number).compact()
+            table[name] = FieldData(column, building.plain_info(values, column))
+        sizes = {name: len(field.values) for name, field in table.items()}
         if len(set(sizes.values())) > 1:
             raise ValueError(f"every field must have the same number of samples (got {sizes})")
-        return cls(columns, traits)
+        return cls(table)
 
     @classmethod
     def from_arrow(cls, table: Any) -> "Dataset":
@@ -139,28 +122,28 @@ class Dataset(Sequence[Sample]):
 
         The fields of a struct get dotted names. A null is an error that names its row.
         """
-        return cls(*arrow.from_table(table))
+        return cls(arrow.from_arrow(table))
 
     def to_arrow(self) -> Any:
         """An Arrow table from which :meth:`from_arrow` gives this Dataset back."""
-        return arrow.to_table(self._columns, self._traits, self._skipped)
+        return arrow.to_arrow(self._table)
 
     def save(self, path: PathLike) -> None:
         """Write the Dataset to a folder. One already there stays whole until this one is."""
-        storage.save(path, self._columns, self._traits, self._skipped)
+        storage.save(path, self._table)
 
     @classmethod
     def load(cls, path: PathLike, *, verify: bool = False) -> "Dataset":
         """Open a saved Dataset, memory-mapped. Only ``verify`` reads it, to compare checksums."""
-        return cls(*storage.load(path, verify))
+        return cls(storage.load(path, verify))
 
     @property
     def fields(self) -> tuple[str, ...]:
         """The names of the fields."""
-        return tuple(name for name, traits in self._traits.items() if not traits.hidden)
+        return tuple(self._table)
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns.values()), ()))
+        return self._table.size
 
     def __repr__(self) -> str:
         return f"Dataset({len(self):,} samples, fields={list(self.fields)})"
@@ -172,67 +155,51 @@ class Dataset(Sequence[Sample]):
     def __getitem__(self, index: Any) -> Any:
         size = len(self)
         if hasattr(index, "__index__") and np.ndim(index) == 0:
-            return self._rows(_positions([operator.index(index)], size))[0]
+            return building.to_samples(self._table, _positions([operator.index(index)], size))[0]
         rows = (
             np.arange(*index.indices(size)) if isinstance(index, slice) else _positions(index, size)
         )
-        columns = {name: select(column, rows) for name, column in self._columns.items()}
-        return Dataset(columns, self._traits, self._skipped)
+        return Dataset(self._table.map(lambda column: select(column, rows)))
 
     def __iter__(self) -> Iterator[Sample]:
         for start in range(0, len(self), 128):
-            yield from self._rows(np.arange(start, min(start + 128, len(self))))
+            yield from building.to_samples(
+                self._table, np.arange(start, min(start + 128, len(self)))
+            )
 
     def split(self, fraction: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """A random ``fraction`` of the samples, and the rest, each in the present order."""
         if not 0 <= fraction <= 1:
             raise ValueError(f"fraction must be between 0 and 1 (got {fraction!r})")
-        order = seeds.permutation(len(self), whole("seed", seed, None), "split")
+        order = seeds.permutation(len(self), check_int("seed", seed, None), "split")
         cut = round(fraction * len(self))
         return self[np.sort(order[:cut])], self[np.sort(order[cut:])]
 
     def lengths(self, name: str) -> Array:
         """Each sample's length on the first axis of the field ``name``: int32, if all fit."""
-        lengths = self._sequence(name).lengths()
+        lengths = self._table.sequence(name).lengths()
         return lengths.astype(np.int32, copy=False) if lengths.max(initial=0) < 2**31 else lengths
 
     def stats(self) -> Stats:
         """Lengths, token counts, unknown rates and what was truncated, for each field."""
-        return describe(self._columns, self._traits, len(self), sum(self._skipped.values()))
+        return describe(self._table)
 
-    def _sequence(self, name: str) -> Column:
-        """The column of a field that has a length."""
-        if name not in self.fields:
-            raise KeyError(f"the data has no field '{name}': {suggest(name, self.fields)}")
-        if not self._columns[name].blank().depth:
-            raise ValueError(f"field '{name}' holds scalars, which have no length: name a sequence")
-        return self._columns[name]
 
-    @functools.cached_property
-    def _origin(self) -> Origin:
-        return origin_of(self._columns, self._traits)
+@restores("dataset")
+def _dataset_of_format_1(_columns: dict[str, Column], _traits: Any, _skipped: int) -> Dataset:
+    return Dataset(from_stored(_columns, {"traits": _traits, "skipped": _skipped}))
 
-    @functools.cached_property
-    def _longest(self) -> Array:
-        """Each sample's greatest first-axis length, over all fields."""
-        sequences = [name for name in self.fields if self._columns[name].blank().depth]
-        return functools.reduce(np.maximum, map(self.lengths, sequences), np.ones(len(self), int))
 
-    def _take(self, rows: Array) -> dict[str, Ragged]:
-        return {name: column.take(rows) for name, column in self._columns.items()}
+def as_items(source: Any) -> Any:
+    """``source`` as something to iterate or index. A Dataset's Arrow table is that Dataset."""
+    described = type(source) is not list and arrow.is_described(source)
+    return Dataset.from_arrow(source) if described else as_samples(source)
 
-    def _rows(self, rows: Array) -> list[Row]:
-        lists = {name: column.tolist() for name, column in self._take(rows).items()}
-        hidden = {name: lists.pop(name) for name in list(lists) if self._traits[name].hidden}
-        return [
-            Row(
-                {name: values[i] for name, values in lists.items()},
-                index,
-                self._origin,
-                {name: values[i] for name, values in hidden.items()},
-            )
-            for i, index in enumerate(rows.tolist())
-        ]
+
+def table_of(data: Any) -> FieldTable[Column]:
+    """The fields of a Dataset, or of samples that are turned into one."""
+    data = data if type(data) is Dataset else as_items(data)
+    return (data if isinstance(data, Dataset) else Dataset.from_samples(data))._table
 
 
 def _positions(index: Any, size: int) -> Array:
@@ -252,9 +219,9 @@ def _positions(index: Any, size: int) -> Array:
     return np.where(rows < 0, rows + size, rows)
 
 
-def _encoded(column: Ragged, store: StringStore, name: str, where: Where) -> Ragged:
+def _ids(column: Ragged, store: StringStore, name: str, where: Where) -> Ragged:
     if is_text(column.values):
-        ids = lookup(store, column.values.tolist(), column.offsets, name, where)
-        return Ragged(ids, column.offsets)
+        found = lookup(store, column.values.tolist(), name, where_value(column.offsets, where))
+        return Ragged(int_array(found, "i"), column.offsets)
     ids, lost = cast(column.values, np.int32)
     return Ragged(ids, column.offsets) if lost is None else column

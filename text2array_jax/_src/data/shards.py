@@ -130,7 +130,7 @@ def _map(folder: Path, file: Mapping[str, Any]) -> Array:
     return np.frombuffer(memory, dtype, file["count"], len(memory) - file["count"] * dtype.itemsize)
 
 
-@stored("shard")
+@stored("shard", "folder rows text files keep")
 @final
 @attrs.define(eq=False)
 class ShardColumn(Column):

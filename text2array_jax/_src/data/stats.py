@@ -1,7 +1,6 @@
 """Figures that describe a Dataset."""
 
 from collections import Counter
-from collections.abc import Mapping
 from typing import Any, final
 
 import attrs
@@ -9,15 +8,19 @@ import numpy as np
 
 from text2array_jax._src.core.display import Grid, Summary, percent
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.ragged import Column
+from text2array_jax._src.core.ragged import Column, Ragged, ranges
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import scan
-from text2array_jax._src.data.traits import Traits
+from text2array_jax._src.data.table import FieldData, FieldTable
 
 _PERCENTILES = (50, 90, 95, 99)
 
 
-@stored("field stats")
+@stored(
+    "field stats",
+    "lengths tokens distinct most_common vocab_size coverage unknown_rate "
+    "truncated truncated_tokens unanswered",
+)
 @final
 @attrs.frozen(kw_only=True)
 class FieldStats:
@@ -53,7 +56,7 @@ class FieldStats:
     unanswered: int | None
 
 
-@stored("stats")
+@stored("stats", "samples skipped fields")
 @final
 @attrs.frozen(kw_only=True, repr=False)
 class Stats(Summary):
@@ -107,38 +110,38 @@ def length_summary(lengths: Array) -> dict[str, float]:
     }
 
 
-def _tally(column: Column | None) -> tuple[int, int]:
-    """How many of the counts in a hidden column are not 0, and their sum."""
-    parts = [] if column is None else [part.values for part in scan(column)]
+def _count_and_sum(counts: Column | None) -> tuple[int, int]:
+    """How many of the ``counts`` are not 0, and their sum."""
+    parts = [] if counts is None else [part.values for part in scan(counts)]
     return sum(int(np.count_nonzero(p)) for p in parts), sum(int(p.sum()) for p in parts)
 
 
-def describe(
-    columns: Mapping[str, Column], traits: Mapping[str, Traits], samples: int, skipped: int
-) -> Stats:
+def describe(table: FieldTable[Column]) -> Stats:
     """The figures of every field, read in parts of bounded size."""
-    fields = {name: _field(columns, name, own) for name, own in traits.items() if not own.hidden}
-    return Stats(samples=samples, skipped=skipped, fields=fields)
+    fields = {name: _field_stats(field) for name, field in table.items()}
+    return Stats(samples=table.size, skipped=sum(table.skipped.values()), fields=fields)
 
 
-def _field(columns: Mapping[str, Column], name: str, traits: Traits) -> FieldStats:
-    column = columns[name]
-    countable = column.blank().values.dtype.kind in "biuO"
+def _field_stats(field: FieldData[Column]) -> FieldStats:
+    column, info = field.values, field.info
+    countable = column.dtype.kind in "biuO"
     counts: Counter[Any] = Counter()
     tokens = 0
     for part in scan(column):
+        if info.flags:  # count the id of each flag that is set
+            part = Ragged(ranges(0, np.diff(part.offsets[-1]))[part.values.astype(bool)])
         tokens += len(part.values)
         if part.values.dtype == object:
             counts.update(part.values.tolist())
         elif countable:
             values, times = np.unique(part.values, return_counts=True)
             counts.update(dict(zip(values.tolist(), times.tolist(), strict=True)))
-    tokens -= sum(counts.pop(special, 0) for special in traits.specials)
-    names = traits.tokens or ()
-    unknown_rate = counts[traits.unk] / max(tokens, 1) if names else None
-    truncated, truncated_tokens = _tally(columns.get(traits.cut or ""))
+    tokens -= sum(counts.pop(special, 0) for special in info.specials)
+    names = info.tokens or ()
+    unknown_rate = counts[info.unk] / max(tokens, 1) if names else None
+    truncated, truncated_tokens = _count_and_sum(field.cut)
     return FieldStats(
-        lengths=length_summary(column.lengths()) if column.blank().depth and len(column) else None,
+        lengths=length_summary(column.lengths()) if field.is_sequence and len(column) else None,
         tokens=tokens,
         distinct=len(counts) if countable else None,
         most_common=[
@@ -150,5 +153,5 @@ def _field(columns: Mapping[str, Column], name: str, traits: Traits) -> FieldSta
         unknown_rate=unknown_rate,
         truncated=truncated,
         truncated_tokens=truncated_tokens,
-        unanswered=_tally(columns[traits.unanswered])[0] if traits.unanswered else None,
+        unanswered=None if field.unanswered is None else _count_and_sum(field.unanswered)[0],
     )

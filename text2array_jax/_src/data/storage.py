@@ -10,6 +10,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import attrs
 import numpy as np
@@ -24,8 +25,8 @@ from text2array_jax._src.core.files import (
     sync_folder,
 )
 from text2array_jax._src.core.ragged import Column
-from text2array_jax._src.data.building import common_blank
-from text2array_jax._src.data.columns import Concat, blocks, weights
+from text2array_jax._src.data.columns import blocks, weights
+from text2array_jax._src.data.joining import chained
 from text2array_jax._src.data.shards import (
     FORMAT,
     SHARD_VALUES,
@@ -35,7 +36,8 @@ from text2array_jax._src.data.shards import (
     value_key,
     write_shard,
 )
-from text2array_jax._src.data.traits import Skipped, Traits, check_names
+from text2array_jax._src.data.stored import check_names, from_stored, to_stored
+from text2array_jax._src.data.table import FieldTable
 
 #: The file in which ``prepare`` keeps a Dataset's Schema.
 SCHEMA_FILE = "schema.json"
@@ -89,20 +91,13 @@ class Target:
     def finish(
         self,
         entries: Sequence[Entry],
-        traits: Mapping[str, Traits],
-        skipped: Skipped,
+        description: Mapping[str, Any],
         schema: bytes | None = None,
     ) -> None:
         """Make these shards the Dataset, with ``schema`` beside it, and remove all others."""
         root = self.root
-        names = list(_columns(root, entries))  # refuses shards that do not fit together
-        content = {
-            "traits": {name: attrs.asdict(traits[name]) for name in names},
-            "skipped": sum(skipped.values()),
-            "skipped_by": skipped,
-            "shards": entries,
-        }
-        manifest = document_bytes("dataset", FORMAT, content)
+        _columns(root, entries)  # refuses shards that do not fit together
+        manifest = document_bytes("dataset", FORMAT, {**description, "shards": entries})
         for folder in (root / "shards", root):
             sync_folder(folder)
         if schema is not None:
@@ -148,11 +143,10 @@ def current_schema(path: Path) -> Path:
     return waiting if waiting.exists() else path
 
 
-def save(
-    path: PathLike, columns: Mapping[str, Column], traits: Mapping[str, Traits], skipped: Skipped
-) -> None:
-    """Write ``columns`` a shard at a time."""
-    check_names(columns)
+def save(path: PathLike, table: FieldTable[Column]) -> None:
+    """Write ``table`` a shard at a time."""
+    check_names(table)
+    columns, description = to_stored(table)
     sizes = sum(map(weights, columns.values()), np.zeros((), np.int64))
     with writing(path) as target:
         entries = []
@@ -160,11 +154,11 @@ def save(
             part = {name: column.take(rows) for name, column in columns.items()}
             # Named by its values, so that a pickle of an earlier Dataset never finds others there.
             entries.append(write_shard(target.shard(number, value_key(part)), part))
-        target.finish(entries, traits, skipped)
+        target.finish(entries, description)
 
 
-def load(path: PathLike, verify: bool) -> tuple[dict[str, Column], dict[str, Traits], Skipped]:
-    """The columns, traits and skipped samples of the Dataset at ``path``."""
+def load(path: PathLike, verify: bool) -> FieldTable[Column]:
+    """The fields of the Dataset at ``path``."""
     root = Path(path).expanduser().resolve()
     if not (root / _MANIFEST).is_file():
         interrupted = (root / "shards").is_dir()
@@ -179,9 +173,7 @@ def load(path: PathLike, verify: bool) -> tuple[dict[str, Column], dict[str, Tra
                 "write the Dataset again"
             )
         check_shard(root / "shards" / entry["name"], entry, verify)
-    traits = {name: Traits(**own) for name, own in content["traits"].items()}
-    skipped = content.get("skipped_by") or {digest(content["shards"]): content["skipped"]}
-    return _columns(root, content["shards"]), traits, skipped
+    return from_stored(_columns(root, content["shards"]), content)
 
 
 def shard_columns(folder: Path, entry: Entry, keep: bool = False) -> dict[str, ShardColumn]:
@@ -201,6 +193,5 @@ def _columns(root: Path, entries: Sequence[Entry]) -> dict[str, Column]:
         parts = tuple(shard[name] for shard in shards)
         for part in parts if keep else ():
             part.open()  # from now on it outlives its file
-        like = common_blank(parts, name, "shard {}".format)
-        columns[name] = parts[0] if len(parts) == 1 else Concat(parts, like)
+        columns[name] = chained(parts, name, "shard {}".format)
     return columns

@@ -135,6 +135,7 @@ CONLL = Format(
     (*TEXT_OPTIONS, "names", "delimiter"),
     sniff=is_conll,
     also_under=("tsv", "tab"),
+    noun="sentence",
 )
 CONLLU = Format(
     "conllu",
@@ -142,4 +143,6 @@ CONLLU = Format(
     ("conllu",),
     sniff=is_conllu,
     also_under=CONLL.extensions + CONLL.also_under,
+    noun="sentence",
+    free_form=("deps", "misc"),
 )

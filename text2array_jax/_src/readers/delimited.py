@@ -107,5 +107,7 @@ def _read_header(
     return skip, RowParser(dialect, len(names), fields, unnamed, header)
 
 
-CSV = Format("csv", functools.partial(_open, ","), ("csv",), _OPTIONS, sniff.is_csv)
-TSV = Format("tsv", functools.partial(_open, "\t"), ("tsv", "tab"), _OPTIONS, sniff.is_tsv)
+CSV = Format("csv", functools.partial(_open, ","), ("csv",), _OPTIONS, sniff.is_csv, noun="row")
+TSV = Format(
+    "tsv", functools.partial(_open, "\t"), ("tsv", "tab"), _OPTIONS, sniff.is_tsv, noun="row"
+)

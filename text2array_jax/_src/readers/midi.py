@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, TypeAlias, final
 
-from text2array_jax._src.core.extras import require
+from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.midi_events import (
     LONGEST_SHIFT,
     MIDI_EVENTS,
@@ -46,7 +46,15 @@ class _MidiReader(Reader):
         yield select(sample, self.options.columns or ("events",), self.path), self.path
 
 
-MIDI = Format("midi", _MidiReader, ("mid", "midi"), options=(), signature=b"MThd\x00")
+MIDI = Format(
+    "midi",
+    _MidiReader,
+    ("mid", "midi"),
+    options=(),
+    signature=b"MThd\x00",
+    noun="piece",
+    vocab=MIDI_EVENTS,
+)
 
 
 def read_events(data: bytes, name: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, final
 import attrs
 from attrs.converters import optional
 
-from text2array_jax._src.core.checks import whole
+from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.pickling import stored
 
 MAX_RECORD_BYTES = 2**28
@@ -63,21 +63,12 @@ class ReadOptions:
         if self.quoting not in (None, True, False):
             raise TypeError(must("quoting", "be True, False or None", self.quoting))
         if self.skip_rows is not None:
-            whole("skip_rows", self.skip_rows, 0)
-        whole("max_record_bytes", self.max_record_bytes, 1)
+            check_int("skip_rows", self.skip_rows, 0)
+        check_int("max_record_bytes", self.max_record_bytes, 1)
 
     def _arguments(self) -> dict[str, Any]:
-        given = {
-            "format": self.format,
-            "columns": self.columns,
-            "names": self.names,
-            "delimiter": self.delimiter,
-            "quoting": self.quoting,
-            "skip_rows": self.skip_rows,
-            "encoding": self.encoding,
-            "max_record_bytes": self.max_record_bytes,
-        }
-        return {name: value for name, value in given.items() if value is not None}
+        """Those that are set. Their names are public, as keywords of ``read``."""
+        return attrs.asdict(self, recurse=False, filter=lambda _, value: value is not None)
 
     def check_use(self, path: str, usable: tuple[str, ...]) -> None:
         """Refuse an option that is not among those ``usable`` by the format of ``path``."""
@@ -89,7 +80,7 @@ class ReadOptions:
                 raise ValueError(message(template, path, self.format, Option(option)))
 
 
-@stored("place")
+@stored("place", "path number start unit")
 class Place(NamedTuple):
     """A line or row of a file, counted from 1 at byte ``start``."""
 
@@ -101,9 +92,6 @@ class Place(NamedTuple):
     def __str__(self) -> str:
         before = count_lines(self.path, [self.start])[0] if self.start else 0
         return f"{self.path}, {self.unit} {before + self.number}"
-
-    def _arguments(self) -> dict[str, Any]:
-        return {"path": self.path, "number": self.number, "start": self.start, "unit": self.unit}
 
 
 def count_lines(path: str, offsets: Iterable[int]) -> list[int]:

@@ -1,10 +1,11 @@
 """Parquet files."""
 
 import contextlib
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from typing import Any, final
 
-from text2array_jax._src.core.extras import require
+from text2array_jax._src.core.checks import require
 from text2array_jax._src.readers.files import decompressor, open_bytes
 from text2array_jax._src.readers.options import BLOCK_BYTES, Place, too_large
 from text2array_jax._src.readers.records import Format, Located, Reader, find_columns
@@ -22,6 +23,7 @@ class _ParquetReader(Reader):
             present = file.schema_arrow.names
             positions = find_columns(self.options.columns or present, present, self.path)
             in_file = {name: present[i] for name, i in positions.items()}
+            self._refuse_packed(file.schema_arrow.metadata or {}, in_file.values())
             row = sum(file.metadata.row_group(i).num_rows for i in range(start))
             names = sorted(set(in_file.values()))
             for row_group in range(file.num_row_groups)[start:stop]:
@@ -30,6 +32,15 @@ class _ParquetReader(Reader):
                     for values in zip(*columns, strict=True):
                         row += 1
                         yield dict(zip(in_file, values, strict=True)), self._place(row)
+
+    def _refuse_packed(self, metadata: dict[bytes, bytes], columns: Iterable[str]) -> None:
+        """Refuse a table from ``to_arrow`` whose segments would come as one more field."""
+        traits = json.loads(metadata.get(b"text2array_jax.traits.1", "{}"))
+        if {own["segments"] for own in traits.values()}.intersection(columns):
+            raise ValueError(
+                f"{self.path} holds a packed Dataset, whose segments samples cannot carry: open it "
+                "with Dataset.from_arrow(pyarrow.parquet.read_table(path))"
+            )
 
     def _batches(self, file: Any, row_group: int, names: list[str], before: int) -> Iterator[Any]:
         """A row group in small batches, of which no row is over the limit."""
@@ -78,4 +89,6 @@ class _ParquetReader(Reader):
                 ) from None
 
 
-PARQUET = Format("parquet", _ParquetReader, ("parquet", "pq"), options=(), signature=b"PAR1\x15")
+PARQUET = Format(
+    "parquet", _ParquetReader, ("parquet", "pq"), options=(), signature=b"PAR1\x15", noun="row"
+)

@@ -25,6 +25,6 @@ def _parse_whole(text: TextFile) -> Numbered:
     yield first, {"text": "".join(blocks)}
 
 
-LINES = Format("lines", text_opener(_parse_lines, to_line))
-PARAGRAPHS = Format("paragraphs", text_opener(_parse_paragraphs, to_paragraph))
-TEXT = Format("text", text_opener(_parse_whole))
+LINES = Format("lines", text_opener(_parse_lines, to_line), noun="line")
+PARAGRAPHS = Format("paragraphs", text_opener(_parse_paragraphs, to_paragraph), noun="paragraph")
+TEXT = Format("text", text_opener(_parse_whole), noun="document")

@@ -4,7 +4,7 @@ import glob
 import itertools
 import os
 from collections.abc import Iterable
-from typing import Any, final
+from typing import final
 
 import attrs
 
@@ -157,7 +157,7 @@ def _expand(name: str) -> tuple[str, ...]:
 
 
 @final
-@stored("files")
+@stored("files", "paths options file_field start stop")
 @attrs.frozen(repr=False)
 class FileRecords(Records):
     """The samples of several files in a row, each in its own format, or of a part of one.
@@ -173,15 +173,6 @@ class FileRecords(Records):
     stop: int | None = None
     #: Saves a part from opening its file again. It is not pickled, so formats are free to change.
     reader: Reader | None = attrs.field(default=None, eq=False)
-
-    def _arguments(self) -> dict[str, Any]:
-        return {
-            "paths": self.paths,
-            "options": self.options,
-            "file_field": self.file_field,
-            "start": self.start,
-            "stop": self.stop,
-        }
 
     @property
     def formats(self) -> tuple[str, ...]:
@@ -225,7 +216,7 @@ def _with_file_name(pairs: Located, field: str, path: str) -> Located:
 
 
 @final
-@stored("parallel files")
+@stored("parallel files", "fields paths options ranges")
 @attrs.frozen(repr=False)
 class ParallelRecords(Records):
     """Files whose lines correspond, read side by side."""
@@ -234,14 +225,6 @@ class ParallelRecords(Records):
     paths: tuple[str, ...]
     options: ReadOptions
     ranges: tuple[tuple[int, int | None], ...] = ()  # of a part: its bytes in each file
-
-    def _arguments(self) -> dict[str, Any]:
-        return {
-            "fields": self.fields,
-            "paths": self.paths,
-            "options": self.options,
-            "ranges": self.ranges,
-        }
 
     @property
     def formats(self) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, final
 
 import attrs
 
-from text2array_jax._src.core.checks import whole
+from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.files import digest
 from text2array_jax._src.readers.files import Advance, TextFile
 from text2array_jax._src.readers.options import TEXT_OPTIONS, Place, ReadOptions, brief, error_at
@@ -53,9 +53,8 @@ class Records(abc.ABC):
     @abc.abstractmethod
     def _split(self, size: int) -> list["Records"]: ...
 
-    @abc.abstractmethod
-    def _arguments(self) -> dict[str, Any]:
-        """What a pickle holds. Users keep pickles, so the keys may only be added to."""
+    #: What a pickle holds. ``@stored`` writes this method.
+    _arguments: Callable[[], dict[str, Any]]
 
     def __iter__(self) -> Iterator[Record]:
         return map(operator.itemgetter(0), self.located())
@@ -65,7 +64,7 @@ class Records(abc.ABC):
 
         A file that cannot be entered midway, such as a compressed one, is a single part.
         """
-        return self._split(whole("size", size, 1))
+        return self._split(check_int("size", size, 1))
 
     def fingerprint(self) -> str:
         """A checksum of the options, the byte ranges, and each file's path, size and time."""
@@ -134,6 +133,11 @@ class Format:
     also_under: tuple[str, ...] = ()
     #: The bytes that every file of a binary format starts with.
     signature: bytes = b""
+    #: For ``inspect``: what a sample is called, all tokens if they are fixed, and the columns that
+    #: suit no field.
+    noun: str = "record"
+    vocab: tuple[str, ...] | None = None
+    free_form: tuple[str, ...] = ()
 
 
 def text_opener(

@@ -1,1 +1,1 @@
-"""Declared fields, fitted and encoded."""
+"""The Schema: what concerns several fields at once."""

@@ -1,97 +1,94 @@
-"""A Schema as JSON."""
+"""A Schema as JSON. Users' files hold the keys that are written here and by ``@stored``."""
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
-import attrs
-
-from text2array_jax._src.core.pad import given
-from text2array_jax._src.schema.fields import AnswerMask, Label, Number, Text
-from text2array_jax._src.schema.spec import Spec
-from text2array_jax._src.schema.text import callables
-from text2array_jax._src.tokens.hashed import Hashed
-from text2array_jax._src.tokens.splitters import Words
+from text2array_jax._src.core.files import PathLike, document_bytes, load_document
+from text2array_jax._src.core.pickling import SAVABLE, Savable
+from text2array_jax._src.data.storage import current_schema
+from text2array_jax._src.schema.state import SchemaState
 from text2array_jax._src.tokens.store import from_state
-from text2array_jax._src.tokens.subwords import Subwords
 from text2array_jax._src.tokens.vocab import Vocab
 
-FORMAT = 1
-_KINDS: dict[str, Any] = {
-    kind.__name__: kind for kind in (Text, Label, Number, AnswerMask, Words, Hashed)
-}
-
-Tokenizers = Mapping[str, Callable[[str], Any]]
+_FORMAT = 1
 
 
-def to_content(spec: Spec) -> dict[str, Any]:
-    """``spec`` as JSON-able values. A user's callable is stored by the keys that tell it apart."""
-    texts = {name: field for name, field in spec.fields.items() if isinstance(field, Text)}
-    own = {name: callables(field) for name, field in texts.items()}
-
-    def described(tokenizer: Any, name: str) -> Any:
-        if tokenizer is None or isinstance(tokenizer, str):
-            return tokenizer
-        if isinstance(tokenizer, tuple):
-            return [described(step, name) for step in tokenizer]
-        if isinstance(tokenizer, Subwords):
-            return {"kind": "Subwords", **tokenizer.__getstate__()}
-        if isinstance(tokenizer, Words | Hashed):
-            return {"kind": type(tokenizer).__name__, **attrs.asdict(tokenizer)}
-        alike = [
-            step for steps in own.values() for step in steps if _name(step) == _name(tokenizer)
-        ]
-        keys = [_name(tokenizer)] * all(step == tokenizer for step in alike)
-        keys += [name if len(own[name]) == 1 else f"{name}.{own[name].index(tokenizer)}"]
-        return {"kind": "callable", "keys": keys}
-
-    fields = {name: {"kind": type(f).__name__, **given(f)} for name, f in spec.fields.items()}
-    for name, field in texts.items():
-        fields[name]["tokenizer"] = described(field.tokenizer, name)
-    owners = [name for name in spec.vocab if spec.root(name, "share") == name]
+def callables(state: SchemaState) -> dict[str, list[Callable[..., Any]]]:
+    """The user's own code among the options of each field."""
     return {
-        "fields": fields,
-        "stores": {name: spec.vocab[name].__getstate__() for name in owners},
-        "depths": spec.depths,
-        "label_types": spec.label_types,
-        "marks": spec.marks,
+        name: [
+            each
+            for option in field._arguments().values()
+            for each in (option if isinstance(option, tuple) else [option])
+            if callable(each) and not isinstance(each, Savable)
+        ]
+        for name, field in state.fields.items()
     }
 
 
-def _name(tokenizer: Any) -> str:
-    return str(getattr(tokenizer, "__name__", type(tokenizer).__name__))
+def to_content(state: SchemaState) -> dict[str, Any]:
+    """``state`` as JSON-able values. A user's callable is stored as the keys that tell it apart."""
+    own = callables(state)
+
+    def described(value: Any, name: str) -> Any:
+        if isinstance(value, tuple):
+            return [described(each, name) for each in value]
+        if isinstance(value, Savable):
+            options = {key: described(each, name) for key, each in value._arguments().items()}
+            return {"kind": type(value).__name__, **options}
+        if not callable(value):
+            return value
+        alike = [each for field in own.values() for each in field if _name(each) == _name(value)]
+        keys = [_name(value)] * all(each == value for each in alike)
+        keys += [name if len(own[name]) == 1 else f"{name}.{own[name].index(value)}"]
+        return {"kind": "callable", "keys": keys}
+
+    stores = {
+        name: store.__getstate__()
+        for name, store in state.vocab.items()
+        if name in state.codecs
+        and (
+            (owner := state.codecs[name].vocab_owner) == name or state.vocab.get(owner) is not store
+        )
+    }
+    fields = {name: described(field, name) for name, field in state.fields.items()}
+    return {"fields": fields, "stores": stores, **state.learned}
 
 
-def from_content(content: Mapping[str, Any], tokenizers: Tokenizers) -> Spec:
-    """The inverse of :func:`to_content`."""
-    fields = {}
-    for name, options in content["fields"].items():
-        if "tokenizer" in options:
-            options["tokenizer"] = _made(options["tokenizer"], name, tokenizers)
-        fields[name] = _KINDS[options.pop("kind")](**options)
-    spec = Spec(fields, Vocab(), content["depths"], content["label_types"], content["marks"])
-    stores = {name: from_state(state) for name, state in content["stores"].items()}
-    spec.vocab.update(
-        {n: stores[spec.root(n, "share")] for n in fields if spec.root(n, "share") in stores}
-    )
-    return spec
+def _name(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
 
 
-def _made(described: Any, field: str, tokenizers: Tokenizers) -> Any:
-    if isinstance(described, list):
-        return tuple(_made(step, field, tokenizers) for step in described)
-    if not isinstance(described, dict):
-        return described
-    kind = described.pop("kind")
-    if kind == "Subwords":
-        subwords = Subwords.__new__(Subwords)
-        subwords.__setstate__(described)
-        return subwords
-    if kind != "callable":
-        return _KINDS[kind](**described)
-    for key in described["keys"]:
-        if key in tokenizers:
-            return tokenizers[key]
-    raise ValueError(
-        f"field '{field}' uses a tokenizer of yours, and a file holds no code: pass it back, as in "
-        f"Schema.load(path, tokenizers={{{described['keys'][0]!r}: ...}})"
-    )
+def to_bytes(state: SchemaState) -> bytes:
+    """The file of a Schema."""
+    return document_bytes("schema", _FORMAT, to_content(state))
+
+
+def load(path: PathLike, given: Mapping[str, Callable[..., Any]]) -> SchemaState:
+    """The Schema in a file, with the user's callables ``given`` back."""
+
+    def made(value: Any, name: str) -> Any:
+        if isinstance(value, list):
+            return tuple(made(each, name) for each in value)
+        if not isinstance(value, dict) or "kind" not in value:
+            return value
+        if (kind := value.pop("kind")) in SAVABLE:
+            return SAVABLE[kind]._from_arguments({k: made(each, name) for k, each in value.items()})
+        if kind != "callable":
+            raise ValueError(f"field '{name}' of {path} needs {kind}: upgrade text2array_jax")
+        if keys := [key for key in value["keys"] if key in given]:
+            return given[keys[0]]
+        raise ValueError(
+            f"field '{name}' uses a tokenizer of yours, and a file holds no code: pass it back, as "
+            f"in Schema.load(path, tokenizers={{{value['keys'][0]!r}: ...}})"
+        )
+
+    content = load_document(current_schema(Path(path).expanduser()), "schema", _FORMAT)
+    fields = {name: made(field, name) for name, field in content.pop("fields").items()}
+    stores = {name: from_state(store) for name, store in content.pop("stores").items()}
+    state = SchemaState(fields, Vocab(), **content)
+    for name, codec in state.codecs.items():
+        if (store := stores.get(name, stores.get(codec.vocab_owner))) is not None:
+            state.vocab[name] = store
+    return state

@@ -1,34 +1,33 @@
 """Fields declared once, for the same preprocessing at training, test and serving time."""
 
 import types
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from pathlib import Path
 from typing import Any, final
 
 import attrs
 
-from text2array_jax._src.batching.arrays import Arrays
-from text2array_jax._src.batching.batch import pad_columns
-from text2array_jax._src.core.checks import warn
-from text2array_jax._src.core.chunks import Chunk, check_source
-from text2array_jax._src.core.files import PathLike, load_document, save_document
+from text2array_jax._src.core.checks import suggest, warn
+from text2array_jax._src.core.chunks import Chunk, check_samples
+from text2array_jax._src.core.files import PathLike, save_bytes
 from text2array_jax._src.core.samples import iterate
 from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.data.storage import current_schema
-from text2array_jax._src.schema import jobs, saving
-from text2array_jax._src.schema.decoding import decode
+from text2array_jax._src.fields.base import Field
+from text2array_jax._src.padding.arrays import Arrays
+from text2array_jax._src.padding.batch import pad_table
+from text2array_jax._src.schema import saving, work, writing
 from text2array_jax._src.schema.encoding import encode_chunk
-from text2array_jax._src.schema.fields import Field
-from text2array_jax._src.schema.spec import Spec
+from text2array_jax._src.schema.state import SchemaState
 from text2array_jax._src.tokens.vocab import Vocab
+
+_PAD_OPTIONS = ("pad_with", "pad", "rows", "device", "max_bytes")
 
 
 @final
 class Schema:
     """Named fields, and the vocabularies that :meth:`fit` finds for them.
 
-    Fields are :class:`Text`, :class:`Label`, :class:`Number` or :class:`AnswerMask`, given as
+    Fields, such as :class:`Text`, :class:`Label` and :class:`Number`, are given as
     keywords or in a dict. Samples are mappings, files from :func:`read`, a pandas DataFrame, a
     Hugging Face dataset, or tuples with ``names=``.
 
@@ -42,13 +41,19 @@ class Schema:
     """
 
     def __init__(self, fields: Mapping[str, Field] | None = None, /, **named: Field) -> None:
-        self._spec = Spec.declare({**(fields or {}), **named})
+        self._state = SchemaState({**(fields or {}), **named})
 
     @classmethod
-    def _of(cls, spec: Spec) -> "Schema":
+    def _of(cls, state: SchemaState) -> "Schema":
         schema = cls.__new__(cls)
-        schema._spec = spec
+        schema._state = state
         return schema
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_spec": self._state}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._state = state["_spec"]
 
     def __repr__(self) -> str:
         return f"Schema({', '.join(f'{n}={_brief(field)}' for n, field in self.fields.items())})"
@@ -56,13 +61,13 @@ class Schema:
     @property
     def fields(self) -> Mapping[str, Field]:
         """The fields by name."""
-        return types.MappingProxyType(self._spec.fields)
+        return types.MappingProxyType(self._state.fields)
 
     @property
     def vocab(self) -> Vocab:
         """The tokens and classes of each field, except those that bring their own ids."""
-        self._spec.require_fit()
-        return self._spec.vocab
+        self._state.require_fit()
+        return self._state.vocab
 
     def fit(
         self,
@@ -75,7 +80,7 @@ class Schema:
 
         With an ``executor``, its workers count parts of the samples; the result is the same.
         """
-        return self._of(jobs.fit(Spec.declare(self._spec.fields), samples, names, executor))
+        return self._of(work.fit(self._state, samples, names, executor))
 
     def encode(
         self,
@@ -96,10 +101,10 @@ class Schema:
                 writing their own shards; the result is the same.
             names: The field names of tuple samples.
         """
-        self._spec.require_fit()
+        self._state.require_fit()
         if path is None:
-            return jobs.encode(self._spec, samples, names, executor)
-        return jobs.write(self._spec, samples, names, executor, path)
+            return work.encode(self._state, samples, names, executor)
+        return writing.write(self._state, samples, names, executor, path)
 
     def __call__(
         self, samples: Iterable[Any], *, names: Sequence[str] | None = None, **options: Any
@@ -108,18 +113,21 @@ class Schema:
 
         A Label that the samples lack is left out, and a prompt may come without its answer.
         """
-        self._spec.require_fit()
-        check_source(samples)
-        encoded, kept = encode_chunk(
-            self._spec, Chunk(list(iterate(samples)), names=names), serving=True
-        )
-        encoded.notes.warn()
-        if encoded.notes.skipped:
-            warn(
-                f"{encoded.notes.skipped} samples are over max_len and were skipped: the batch's "
-                "index says which are left"
+        self._state.require_fit()
+        check_samples(samples)
+        if unknown := [option for option in options if option not in _PAD_OPTIONS]:
+            raise TypeError(
+                f"a Schema takes no option {unknown[0]!r}: {suggest(unknown[0], _PAD_OPTIONS)}"
             )
-        return pad_columns(encoded.columns, encoded.notes.traits, kept, **options)
+        chunk = Chunk(list(iterate(samples)), names=names)
+        (table, stats), kept = encode_chunk(self._state, chunk, serving=True)
+        stats.review(self._state)
+        if stats.skipped:
+            warn(
+                f"{stats.skipped} samples are over max_len and were skipped: the batch's index "
+                "says which are left"
+            )
+        return pad_table(table, kept, **options)
 
     def decode(self, name: str, ids: Any, *, skip_specials: bool = True, join: bool = False) -> Any:
         """The tokens or classes of ``ids``, which may be nested in any way.
@@ -127,40 +135,36 @@ class Schema:
         ``skip_specials`` stops each sequence at ``eos`` and drops special tokens, but not the
         unknown token. ``join`` undoes the tokenizers, to give strings.
         """
-        self._spec.require_fit(name)
-        return decode(self._spec, name, ids, skip_specials, join)
+        self._state.require_fit(name)
+        return self._state.codecs[name].decode(ids, skip_specials, join)
 
     def size(self, name: str) -> int:
         """How many ids a field has: the rows of its embedding table, or its classes."""
-        spec = self._spec
-        spec.require_fit(name)
-        if name not in spec.codecs and name not in spec.vocab:
-            raise ValueError(
-                f"field '{name}' holds no ids, so it has no size: name a Text or Label"
-            )
-        return spec.codecs[name].size if name in spec.codecs else len(spec.vocab[name])
+        self._state.require_fit(name)
+        return self._state.codecs[name].size()
 
     def special_ids(self, name: str) -> dict[str, int]:
         """A field's special ids by role (``"pad"``, ``"unk"``, ``"bos"``, ``"eos"``) or token."""
-        self._spec.require_fit(name)
-        return dict(self._spec.codecs[name].special_ids) if name in self._spec.codecs else {}
+        self._state.require_fit(name)
+        return self._state.codecs[name].special_ids()
 
     def save(self, path: PathLike) -> None:
         """Write the Schema, with its vocabularies and subword models, to one JSON file."""
-        save_document(path, "schema", saving.FORMAT, saving.to_content(self._spec))
+        save_bytes(path, saving.to_bytes(self._state))
 
     @classmethod
-    def load(cls, path: PathLike, *, tokenizers: saving.Tokenizers | None = None) -> "Schema":
+    def load(
+        cls, path: PathLike, *, tokenizers: Mapping[str, Callable[[str], Any]] | None = None
+    ) -> "Schema":
         """Read what :meth:`save` wrote.
 
         ``tokenizers`` passes your own callables back, each under its name or its field's. If
         that would not tell them apart, the error names the key to use.
         """
-        content = load_document(current_schema(Path(path).expanduser()), "schema", saving.FORMAT)
-        return cls._of(saving.from_content(content, tokenizers or {}))
+        return cls._of(saving.load(path, tokenizers or {}))
 
 
-def _brief(field: Field) -> str:
+def _brief(field: Any) -> str:
     """A field as it would be declared."""
     shown = [
         f"{own.name}={own.repr(value) if callable(own.repr) else repr(value)}"

@@ -1,4 +1,4 @@
-"""Encoding one part into shards, keeping those that an interrupted run finished."""
+"""Encoding into the shards of a folder, keeping those that an interrupted run finished."""
 
 import functools
 import itertools
@@ -6,14 +6,17 @@ import pickle
 import sys
 import types
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from text2array_jax._src.core.chunks import Chunk
-from text2array_jax._src.core.files import digest
+from text2array_jax._src.core.files import PathLike, digest
+from text2array_jax._src.core.progress import progress
+from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.shards import (
     SHARD_VALUES,
     Entry,
@@ -21,114 +24,143 @@ from text2array_jax._src.data.shards import (
     value_key,
     write_shard,
 )
-from text2array_jax._src.data.storage import Target, shard_columns
-from text2array_jax._src.schema import saving
-from text2array_jax._src.schema.encoding import encode_chunk
-from text2array_jax._src.schema.fields import AnswerMask, Text
-from text2array_jax._src.schema.notes import Encoded, Notes
-from text2array_jax._src.schema.sources import fetch
-from text2array_jax._src.schema.spec import Spec
-from text2array_jax._src.schema.text import callables
-from text2array_jax._src.schema.work import Part, chunks_of
+from text2array_jax._src.data.storage import Target, shard_columns, writing
+from text2array_jax._src.data.stored import to_stored
+from text2array_jax._src.data.table import FieldTable
+from text2array_jax._src.fields.sources import fetch
+from text2array_jax._src.schema import saving, work
+from text2array_jax._src.schema.encoding import Encoded, EncodeStats, encode_chunk
+from text2array_jax._src.schema.state import SchemaState
 
 _WRAPPERS = staticmethod, classmethod, type(functools.cache(len))
 
 
-def write_part(
-    spec: Spec, spec_key: str, target: Target, part: Part, tick: Callable[[int], object]
-) -> list[tuple[Entry, Notes]]:
+class _Shard(NamedTuple):
+    """A written shard: its entry in the manifest, its fields with no samples, and its stats."""
+
+    entry: Entry
+    blank: FieldTable[Ragged]
+    stats: EncodeStats
+
+
+def write(
+    state: SchemaState,
+    samples: Any,
+    names: work.Names,
+    executor: Executor | None,
+    path: PathLike,
+    with_schema: bool = False,
+) -> Dataset:
+    """``samples`` as a Dataset in the folder ``path``; ``with_schema`` saves that beside it."""
+    sent, parts = state.without_counts(), work.parts(samples, names)
+    with writing(path) as target:
+        job = functools.partial(_write_part, sent, _schema_key(sent), target)
+        with progress("Encoding", samples) as bar:
+            results = work.run(
+                job, parts, executor, bar, lambda own: sum(s.stats.read for s in own)
+            )
+            shards = [shard for result in results for shard in result]
+        shards = shards or [_write_shard(target.shard(), [work.encode_nothing(state, samples)])]
+        entries, stats = (
+            [own.entry for own in shards],
+            EncodeStats.total([own.stats for own in shards]),
+        )
+        stats.review(state)
+        table = work.with_tokens(state, shards[0].blank)
+        table.skipped = {digest([entry["columns"] for entry in entries])[:16]: stats.skipped}
+        target.finish(entries, to_stored(table)[1], saving.to_bytes(state) if with_schema else None)
+        return Dataset.load(path)
+
+
+def _write_part(
+    state: SchemaState, schema_key: str, target: Target, part: work.Part, tick: work.Tick
+) -> list[_Shard]:
     """The shards of ``part``.
 
     A shard is named by the Schema, the part and its number. One that is already there is kept
     if its checksums hold and its first samples encode the same now, which they might not if a
     tokenizer depends on something outside the program.
     """
-    stream, shards = chunks_of(part), []
-    key = _part_key(spec, part)
+    stream, shards, key = work.chunks_of(part), [], _part_key(state, part)
     for number, chunk in enumerate(stream):
-        pieces = [encode_chunk(spec, chunk)[0]]
-        folder = target.shard(spec_key, key, number)
+        encoded = [encode_chunk(state, chunk)[0]]
+        folder = target.shard(schema_key, key, number)
         entry = finished_shard(folder)
-        if entry is not None and _begins_with(folder, entry, pieces[0]):
-            notes = Notes(pieces[0].notes.traits, chunk.place(0), **entry["notes"])
-            shards.append((entry, notes))
-            tick(notes.read)
+        if entry is not None and _begins_with(folder, entry, encoded[0].table):
+            stats = EncodeStats(chunk.place(0), encoded[0].stats.infos, **entry["stats"])
+            shards.append(_Shard(entry, encoded[0].table.blank, stats))
+            tick(stats.read)
             if entry["last"]:
                 break
             for _ in itertools.islice(stream, entry["chunks"] - 1):
                 pass
             continue
-        shards.append(_write_shard(spec, folder, pieces, stream, tick))
+        size = _values(encoded[0])
+        tick(len(chunk))
+        while size < SHARD_VALUES and (more := next(stream, None)) is not None:
+            encoded.append(encode_chunk(state, more)[0])
+            size += _values(encoded[-1])
+            tick(len(more))
+        shards.append(_write_shard(folder, encoded, last=size < SHARD_VALUES))
     return shards
 
 
-def _write_shard(
-    spec: Spec,
-    folder: Path,
-    pieces: list[Encoded],
-    stream: Iterator[Chunk],
-    tick: Callable[[int], object],
-) -> tuple[Entry, Notes]:
-    """Add chunks to the first of ``pieces`` until they fill a shard. No values outlive the call."""
-    tick(pieces[0].notes.read)
-    size = _values(pieces[0])
-    while size < SHARD_VALUES and (chunk := next(stream, None)) is not None:
-        pieces.append(encode_chunk(spec, chunk)[0])
-        size += _values(pieces[-1])
-        tick(len(chunk))
-    whole, last = Encoded.concat(pieces), size < SHARD_VALUES
-    noted = whole.notes.recorded()
-    return write_shard(
-        folder, whole.columns, chunks=len(pieces), last=last, notes=noted
-    ), whole.notes
+def _write_shard(folder: Path, encoded: list[Encoded], last: bool = True) -> _Shard:
+    """Write the chunks that are ``encoded``, with what a rerun needs in order to skip them."""
+    (table, stats), earlier = Encoded.join(encoded), "a sample in a shard of an earlier run"
+    remarks = {
+        name: {
+            topic: (n, [(earlier, words) for _, words in cases[:1]])
+            for topic, (n, cases) in own.items()
+        }
+        for name, own in stats.remarks.items()
+    }
+    counts = {"read": stats.read, "skipped": stats.skipped, "remarks": remarks}
+    entry = write_shard(folder, to_stored(table)[0], chunks=len(encoded), last=last, stats=counts)
+    return _Shard(entry, table.blank, stats)
 
 
-def _values(piece: Encoded) -> int:
-    return sum(len(column.values) + len(column) for column in piece.columns.values())
+def _values(encoded: Encoded) -> int:
+    return sum(len(own.values) + len(own) for own in to_stored(encoded.table)[0].values())
 
 
-def _begins_with(folder: Path, entry: Entry, piece: Encoded) -> bool:
+def _begins_with(folder: Path, entry: Entry, table: FieldTable[Ragged]) -> bool:
+    columns = to_stored(table)[0]
     for name, stored in shard_columns(folder, entry).items():
-        column = piece.columns.get(name)
+        column = columns.get(name)
         if column is None or len(column) > len(stored):
             return False
         found = stored.take(np.arange(len(column)))
-        if found.values.tobytes() != column.values.tobytes() or not all(
-            map(np.array_equal, found.offsets, column.offsets)
-        ):
+        same_offsets = all(map(np.array_equal, found.offsets, column.offsets))
+        if not same_offsets or found.values.tobytes() != column.values.tobytes():
             return False
-    return True
+    return "stats" in entry
 
 
-def _part_key(spec: Spec, part: Part) -> list[object]:
-    """What stands for ``part``: its files, or else the values that ``spec`` reads."""
+def _part_key(state: SchemaState, part: work.Part) -> list[object]:
+    """What stands for ``part``: its files, or else the values that the fields read."""
     if not isinstance(part, list):
         return [records.fingerprint() for records in part]
     key: list[object] = [part[0].first]
-    for chunk, (name, field) in itertools.product(part, spec.fields.items()):
-        if isinstance(field, AnswerMask):
-            continue
-        for source in (*getattr(field, "prompt", ()), spec.source(name)):
-            try:
-                key.append(value_key(fetch(chunk, source, name)))
-            except Exception:
-                encode_chunk(spec, chunk)  # says what is wrong with the values
-                raise
+    for chunk, (name, codec) in itertools.product(part, state.codecs.items()):
+        try:
+            key += [value_key(fetch(chunk, source, name)) for source in codec.sources]
+        except Exception:
+            encode_chunk(state, chunk)  # says what is wrong with the values
+            raise
     return key
 
 
-def schema_key(spec: Spec) -> str:
-    """What stands for ``spec``, with the code and the state of the user's tokenizers.
+def _schema_key(state: SchemaState) -> str:
+    """What stands for a Schema, with the code and the state of the user's tokenizers.
 
     If one of them cannot be looked into, the key is new each time, so no shard is kept.
     """
-    texts = [field for field in spec.fields.values() if isinstance(field, Text)]
-    own = [step for text in texts for step in callables(text)]
     try:
-        code = value_key(own, _CodePickler)
+        code = value_key(saving.callables(state), _CodePickler)
     except Exception:
         code = uuid.uuid4().hex
-    return digest([saving.to_content(spec), code])
+    return digest([saving.to_content(state), code])
 
 
 class _CodePickler(pickle.Pickler):

@@ -1,17 +1,46 @@
-"""From tokens to counts, from counts to a store, and from tokens to ids."""
+"""From tokens to counts, and from counts to a store."""
 
-import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, final
 
 import attrs
 
 from text2array_jax._src.core.checks import suggest
-from text2array_jax._src.core.nested import int_array
-from text2array_jax._src.core.ragged import row_of
-from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.store import StringStore
+
+
+@final
+@attrs.define
+class Counts:
+    """What one field holds in some samples. Parts merged in order give the ties of one pass."""
+
+    #: The tokens of each source. They are kept apart so that no order depends on the parts.
+    by_source: dict[str, Counter[str]] = attrs.Factory(dict)
+    #: The most ragged axes that the tokens had.
+    depth: int = 0
+    #: Whatever else the field notes of its values, such as their types.
+    seen: set[str] = attrs.Factory(set)
+
+    def add(self, tokens: Iterable[str], depth: int, source: str = "") -> None:
+        """Count ``tokens``, which may be a Counter."""
+        self.by_source.setdefault(source, Counter()).update(tokens)
+        self.depth = max(depth, self.depth)
+
+    def merge(self, later: "Counts") -> None:
+        """Add the counts of the samples that come next."""
+        for source, tokens in later.by_source.items():
+            self.add(tokens, later.depth, source)
+        self.seen |= later.seen
+
+
+def total(fields: Iterable[Counts]) -> Counter[str]:
+    """How often each token occurs in all ``fields``."""
+    counts: Counter[str] = Counter()
+    for field in fields:
+        for tokens in field.by_source.values():
+            counts.update(tokens)
+    return counts
 
 
 def token_tuple(tokens: Iterable[str]) -> tuple[str, ...]:
@@ -21,7 +50,7 @@ def token_tuple(tokens: Iterable[str]) -> tuple[str, ...]:
 
 @final
 @attrs.frozen(kw_only=True)
-class StoreOptions:
+class VocabOptions:
     """Which tokens a store keeps, and which it reserves."""
 
     min_count: float = 1
@@ -32,14 +61,14 @@ class StoreOptions:
     eos: str | None = None
     specials: tuple[str, ...] = attrs.field(default=(), converter=token_tuple)
 
-    def updated(self, name: str, options: Mapping[str, Any]) -> "StoreOptions":
+    def updated(self, name: str, options: Mapping[str, Any]) -> "VocabOptions":
         """These options, with those that a user gave for the field ``name``."""
         if not isinstance(options, Mapping):
             raise TypeError(
                 "options must map each field to its own options, as in {'ws': {'min_count': 2}} "
                 f"(got {name!r}: {options!r})"
             )
-        known = attrs.fields_dict(StoreOptions)
+        known = attrs.fields_dict(VocabOptions)
         for option in options:
             if option not in known:
                 raise ValueError(
@@ -67,27 +96,3 @@ class StoreOptions:
         store = StringStore([*reserved, *common], self.unk)
         store.counts, store.specials = counts, self.roles()
         return store
-
-
-def unknown_token(name: str, token: object, place: str, fix: str | None = None) -> ValueError:
-    """The error for a token that a store with no default lacks."""
-    fix = fix or "add it to the vocabulary, or give the field an unknown token with unk="
-    return ValueError(f"cannot find '{token}' in the vocabulary of field '{name}' ({place}): {fix}")
-
-
-def lookup(
-    store: StringStore,
-    tokens: Sequence[str],
-    offsets: Sequence[Array],
-    name: str,
-    where: Where,
-    fix: str | None = None,
-) -> Array:
-    """The int32 ids of ``tokens``, the leaves below ``offsets``."""
-    unknown = -1 if store.default is None else store.map.get(store.default, -1)
-    found = map(store.map.get, tokens, itertools.repeat(unknown))
-    ids = int_array(found, len(tokens), "i")
-    if unknown < 0 and ids.min(initial=0) < 0:
-        at = int(ids.argmin())
-        raise unknown_token(name, tokens[at], where(row_of(offsets, at)), fix)
-    return ids

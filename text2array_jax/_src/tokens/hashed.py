@@ -5,17 +5,20 @@ from collections.abc import Sequence
 from typing import final
 
 import attrs
-import numpy as np
 
-from text2array_jax._src.core.checks import whole_field
+from text2array_jax._src.core.checks import int_field
+from text2array_jax._src.core.nested import int_array
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.samples import Array
+from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.samples import Where
+from text2array_jax._src.tokens.base import Encoder, IdTokenizer
+from text2array_jax._src.tokens.counting import VocabOptions
 
 
-@stored("hashed")
+@stored("hashed", "size")
 @final
 @attrs.frozen
-class Hashed:
+class Hashed(IdTokenizer):
     """A tokenizer that hashes each word to one of ``size`` ids, so it needs no fit.
 
     The field's special tokens take the first ids. The hash is 64-bit BLAKE2b of the word's
@@ -28,13 +31,29 @@ class Hashed:
         (True, 1000)
     """
 
-    size: int = whole_field("size", validator=attrs.validators.lt(2**31))
+    size: int = int_field("size", validator=attrs.validators.lt(2**31))
 
-    def _ids(self, tokens: Sequence[str], reserved: int) -> Array:
-        ids = {token: reserved + _hash(token) % (self.size - reserved) for token in set(tokens)}
-        return np.fromiter(map(ids.__getitem__, tokens), np.int32, len(tokens))
+    def _encoder(self, name: str, options: VocabOptions, sep: str | None) -> Encoder:
+        return _HashEncoder(name, self.size, attrs.evolve(options, unk=None).roles(), sep)
 
 
-def _hash(token: str) -> int:
-    digest = hashlib.blake2b(token.encode("utf-8", "surrogatepass"), digest_size=8).digest()
-    return int.from_bytes(digest, "little")
+@final
+class _HashEncoder(Encoder):
+    def __init__(self, name: str, size: int, roles: dict[str, str], sep: str | None) -> None:
+        reserved = list(dict.fromkeys([*roles.values(), *([] if sep is None else [sep])]))
+        if size <= len(reserved):
+            raise ValueError(
+                f"field '{name}' needs a Hashed size above its {len(reserved)} special tokens"
+            )
+        self.size, self.reserved = size, len(reserved)
+        self.fingerprint = f"Hashed({size}) after {len(reserved)}"
+        self.special_ids = {role: reserved.index(token) for role, token in roles.items()}
+        self.separator = [] if sep is None else [reserved.index(sep)]
+
+    def encode(self, tokens: list[str], where: Where, firsts: Sequence[int] | None) -> Ragged:
+        ids = {token: self._id(token) for token in set(tokens)}
+        return Ragged(int_array(list(map(ids.__getitem__, tokens)), "i"))
+
+    def _id(self, token: str) -> int:
+        digest = hashlib.blake2b(token.encode("utf-8", "surrogatepass"), digest_size=8).digest()
+        return self.reserved + int.from_bytes(digest, "little") % (self.size - self.reserved)

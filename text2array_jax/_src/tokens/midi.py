@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import Any
 
-from text2array_jax._src.core.extras import require
+from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.files import PathLike, atomic_write
 from text2array_jax._src.core.midi_events import (
     MIDI_EVENTS,

@@ -9,15 +9,18 @@ from typing import Any, TypeAlias, final
 
 import attrs
 
+from text2array_jax._src.core.checks import check_choice
 from text2array_jax._src.core.nested import joined, offsets_for
-from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.pickling import Savable, stored
+from text2array_jax._src.core.ragged import where_value
 from text2array_jax._src.core.samples import Array, Where
+from text2array_jax._src.tokens.base import IdTokenizer
 
 #: ``"whitespace"``, ``"chars"``, ``"bytes"`` or a callable.
 Splitter: TypeAlias = str | Callable[[str], Any]
 
 #: The token of a byte is the character with its number.
-BYTE_TOKENS = tuple(map(chr, range(256)))
+_BYTE_TOKENS = tuple(map(chr, range(256)))
 _JOINER = "\u200d"
 
 
@@ -25,10 +28,10 @@ def _characters(value: Any) -> str:
     return "".join(sorted(set("".join(value))))
 
 
-@stored("words")
+@stored("words", "punctuation separators")
 @final
 @attrs.frozen
-class Words:
+class Words(Savable):
     """The ``"words"`` tokenizer: splits at white space, and makes each punctuation mark a token.
 
     Combining marks stay with the character before them, and a joined emoji is one token.
@@ -81,7 +84,60 @@ def _pattern(punctuation: str, separators: str, marks: str) -> re.Pattern[str]:
     return re.compile(f"{word}|{flag}|{mark}(?:{_JOINER}{mark})*")
 
 
-def split_all(
+@final
+@attrs.frozen
+class Tokenizers:
+    """What a ``tokenizer`` option stands for: splitters in turn, then perhaps a source of ids."""
+
+    splitters: tuple[Splitter, ...]
+    own_ids: IdTokenizer | None
+
+    @classmethod
+    def of(cls, option: Any) -> "Tokenizers":
+        """Check and take apart one tokenizer, a tuple of them, or None."""
+        steps = () if option is None else option if isinstance(option, tuple) else (option,)
+        for number, step in enumerate(steps, 1):
+            if isinstance(step, str):
+                check_choice("tokenizer", step, ("words", "whitespace", "chars", "bytes"))
+            elif not isinstance(step, IdTokenizer) and not callable(step):
+                raise TypeError(
+                    f"tokenizer must be a name, a callable, Hashed or Subwords (got {step!r:.60}): "
+                    "wrap a Hugging Face tokenizer in Subwords()"
+                )
+            if number < len(steps) and (isinstance(step, IdTokenizer) or step == "bytes"):
+                raise ValueError(f"{step!r} must be the last tokenizer (got {option!r})")
+        own_ids = steps[-1] if steps and isinstance(steps[-1], IdTokenizer) else None
+        return cls(
+            tuple(Words() if s == "words" else s for s in steps if s is not own_ids), own_ids
+        )
+
+    @property
+    def fixed_tokens(self) -> tuple[str, ...] | None:
+        """All tokens that there can be, if those are known beforehand."""
+        return _BYTE_TOKENS if "bytes" in self.splitters else None
+
+    @property
+    def splits_words(self) -> bool:
+        """Whether one word may get several ids."""
+        return self.own_ids is not None and self.own_ids._splits_words
+
+    @property
+    def word_splitters(self) -> int:
+        """How many splitters are sure to give words, and not parts of words."""
+        return sum(isinstance(step, Words) or step == "whitespace" for step in self.splitters)
+
+    def split(
+        self, texts: list[str], offsets: tuple[Array, ...], name: str, where: Where
+    ) -> tuple[list[str], tuple[Array, ...]]:
+        """The tokens of ``texts``, and their offsets. A bare string gives words by default."""
+        default = () if offsets or self.splits_words else (Words(),)
+        for splitter in self.splitters or default:
+            texts, level = _split(splitter, texts, name, where_value(offsets, where))
+            offsets = (*offsets, level)
+        return texts, offsets
+
+
+def _split(
     splitter: Splitter, texts: list[str], name: str, where: Where
 ) -> tuple[list[str], Array]:
     """The tokens of all ``texts`` in one list, and their offsets. ``where`` names a text."""

@@ -3,11 +3,13 @@
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Iterable, Iterator, MutableSet, Sequence
+from collections.abc import Iterable
 from typing import Any, Self
 
+from ordered_set import OrderedSet
 
-class StringStore(MutableSet[str], Sequence[str]):
+
+class StringStore(OrderedSet):  # type: ignore[misc]
     """A set of strings that is also a sequence: a string's position is its id.
 
     Args:
@@ -30,30 +32,15 @@ class StringStore(MutableSet[str], Sequence[str]):
         self.default = default
         self.counts: Counter[str] = Counter()
         self.specials: dict[str, str] = {}
-        self._reset(() if initial is None else initial)
+        self.items: list[str] = list(dict.fromkeys(() if initial is None else initial))
+        self.map: dict[str, int] = dict(zip(self.items, itertools.count()))
 
-    def _reset(self, tokens: Iterable[str]) -> None:
-        self.items = list(dict.fromkeys(tokens))
-        self.map = dict(zip(self.items, itertools.count()))
-
-    def _from_iterable(self, tokens: Iterable[str]) -> Self:  # type: ignore[override]
+    def _from_iterable(self, tokens: Iterable[str]) -> Self:
         """A store like this one that holds ``tokens``. The set operators call it too."""
         store = type(self)(tokens)
         store.default, store.counts = self.default, self.counts.copy()
         store.specials = {role: t for role, t in self.specials.items() if t in store}
         return store
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.items)
-
-    def __reversed__(self) -> Iterator[str]:
-        return reversed(self.items)
-
-    def __contains__(self, token: object) -> bool:
-        return token in self.map
 
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
@@ -85,7 +72,7 @@ class StringStore(MutableSet[str], Sequence[str]):
         self.specials.update(state["specials"])
         self.counts.update(state["counts"])
 
-    def index(self, s: Any) -> Any:  # type: ignore[override]
+    def index(self, s: Any) -> Any:
         """The id of the string ``s``, or the ids of a list of strings."""
         try:
             return self.get_loc(s)
@@ -94,80 +81,40 @@ class StringStore(MutableSet[str], Sequence[str]):
                 raise ValueError(f"cannot find '{s}'") from None
             return self.map[self.default]
 
-    def get_loc(self, key: Any) -> Any:
-        """Like :meth:`index`, but one unknown string is always a ``KeyError``."""
-        return [self.index(token) for token in key] if _is_many(key) else self.map[key]
-
-    get_indexer = get_loc
-
-    def add(self, key: str) -> int:  # type: ignore[override]
-        """Add a string unless it is there, and return its id."""
-        position = self.map.setdefault(key, len(self.items))
-        if position == len(self.items):
-            self.items.append(key)
-        return position
-
-    append = add
+    # Releases of OrderedSet differ in these, and its copies would lose the default.
 
     def update(self, sequence: Iterable[str]) -> int | None:
         """Add each string, and return the id of the last."""
-        try:
-            ids = list(map(self.add, sequence))
-        except TypeError:
-            raise ValueError(f"Argument needs to be an iterable, got {type(sequence)}") from None
-        return ids[-1] if ids else None
+        tokens: Any = list(sequence) if isinstance(sequence, Iterable) else sequence
+        return super().update(tokens) if tokens != [] else None
 
-    def discard(self, key: str) -> None:
-        """Remove a string if it is there. Later strings move down one id."""
-        if key in self.map:
-            self.difference_update([key])
-
-    def pop(self) -> str:
+    def pop(self) -> Any:
         """Remove and return the last string."""
-        if not self.items:
-            raise KeyError("Set is empty")
-        del self.map[self.items[-1]]
-        return self.items.pop()
-
-    def clear(self) -> None:
-        """Remove every string."""
-        self._reset(())
+        return super().pop()
 
     def copy(self) -> Self:
         """An independent store with the same strings and ``default``."""
-        return self._from_iterable(self.items)
+        return self._from_iterable(self)
 
     def union(self, *sets: Iterable[str]) -> Self:
         """These strings, then the new ones of ``sets``."""
-        return self._from_iterable(itertools.chain(self, *sets))
+        return self._from_iterable(super().union(*sets))
 
     def intersection(self, *sets: Iterable[str]) -> Self:
         """The strings that all ``sets`` have too, in this store's order."""
-        return self._from_iterable(filter(set(self).intersection(*sets).__contains__, self))
-
-    def __and__(self, other: Iterable[str]) -> Self:
-        return self.intersection(other)
+        return self._from_iterable(super().intersection(*sets))
 
     def difference(self, *sets: Iterable[str]) -> Self:
         """The strings that none of ``sets`` has."""
-        return self.intersection(set(self).difference(*sets))
+        return self._from_iterable(super().difference(*sets))
 
     def symmetric_difference(self, other: Iterable[str]) -> Self:
         """The strings that only this store has, then those that only ``other`` has."""
-        others = list(other)
-        return self.difference(others).union(token for token in others if token not in self)
-
-    def intersection_update(self, other: Iterable[str]) -> None:
-        """:meth:`intersection`, in place."""
-        self._reset(self.intersection(other))
-
-    def difference_update(self, *sets: Iterable[str]) -> None:
-        """:meth:`difference`, in place."""
-        self._reset(self.difference(*sets))
+        return self._from_iterable(super().symmetric_difference(list(other)))
 
     def symmetric_difference_update(self, other: Iterable[str]) -> None:
         """:meth:`symmetric_difference`, in place."""
-        self._reset(self.symmetric_difference(other))
+        super().symmetric_difference_update(OrderedSet(other))
 
     def issubset(self, other: Iterable[str]) -> bool:
         """Whether ``other`` has all of these strings."""
@@ -175,7 +122,7 @@ class StringStore(MutableSet[str], Sequence[str]):
 
     def issuperset(self, other: Iterable[str]) -> bool:
         """Whether this store has all strings of ``other``."""
-        return all(token in self.map for token in other)
+        return self.map.keys() >= set(other)
 
 
 def _is_many(value: Any) -> bool:

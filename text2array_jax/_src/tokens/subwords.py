@@ -5,16 +5,18 @@ import functools
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, final
+from typing import Any, Self, final
 
 import numpy as np
 
-from text2array_jax._src.core.extras import require
+from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.nested import joined, offsets_for
 from text2array_jax._src.core.ragged import Ragged
-from text2array_jax._src.core.samples import Array
+from text2array_jax._src.core.samples import Where
+from text2array_jax._src.tokens.base import Encoder, IdTokenizer
+from text2array_jax._src.tokens.counting import VocabOptions
 
 #: What models call their special tokens, for a tokenizer that comes with no configuration.
 _USUAL = {
@@ -24,10 +26,11 @@ _USUAL = {
     "eos": ("[SEP]", "[EOS]", "</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"),
     "mask": ("[MASK]", "<mask>"),
 }
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @final
-class Subwords:
+class Subwords(IdTokenizer):
     """A pretrained Hugging Face tokenizer, which brings its own ids and needs no fit.
 
     A string gets the ids that the tokenizer gives it. A list of words becomes one flat
@@ -48,6 +51,8 @@ class Subwords:
         ['[CLS]', 'Un', '##pad', '##ded', '[SEP]']
     """
 
+    _splits_words = True
+
     def __init__(self, model: Any, *, add_special_tokens: bool = True) -> None:
         text, config = _definition(model)
         try:
@@ -57,17 +62,24 @@ class Subwords:
             raise ValueError(f"{model} is not a tokenizer: pass a tokenizer.json file") from None
         named = {role: config.get(f"{role}_token") for role in _USUAL}
         named["pad"] = named["pad"] or (definition.get("padding") or {}).get("pad_token")
-        self.__setstate__(
-            {
-                "name": os.fspath(model) if isinstance(model, str) else type(model).__name__,
-                "definition": json.dumps(definition | {"padding": None, "truncation": None}),
-                "named": {r: t["content"] if isinstance(t, dict) else t for r, t in named.items()},
-                "add_special_tokens": bool(add_special_tokens),
-            }
-        )
+        # What pickles and saved Schemas hold, under these keys.
+        self._state: dict[str, Any] = {
+            "name": os.fspath(model) if isinstance(model, str) else type(model).__name__,
+            "definition": json.dumps(definition | {"padding": None, "truncation": None}),
+            "named": {r: t["content"] if isinstance(t, dict) else t for r, t in named.items()},
+            "add_special_tokens": bool(add_special_tokens),
+        }
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _arguments(self) -> dict[str, Any]:
         return self._state
+
+    @classmethod
+    def _from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
+        subwords = cls.__new__(cls)
+        subwords._state = dict(arguments)
+        return subwords
+
+    __getstate__ = _arguments
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._state = state
@@ -81,32 +93,55 @@ class Subwords:
     def __hash__(self) -> int:
         return hash(self._state["definition"])
 
-    @property
-    def _model(self) -> "Model":
-        return _compiled(self._state["definition"])
+    def _check(self, options: VocabOptions) -> None:
+        if options.unk != "<unk>":
+            raise ValueError("Subwords use the model's own unknown token: leave unk out")
 
-    def _wrapping(self) -> tuple[list[int], list[int]]:
-        """The ids before and after each sequence."""
-        return self._model.wrapping if self._state["add_special_tokens"] else ([], [])
+    def _encoder(self, name: str, options: VocabOptions, sep: str | None) -> Encoder:
+        return _SubwordEncoder(name, self, options.roles(), sep)
 
-    def _special_ids(self) -> dict[str, int]:
-        model, (before, after) = self._model, self._model.wrapping
-        found = {
-            "unk": model.unk,
-            "bos": before[0] if before else None,
-            "eos": after[-1] if after else None,
-        }
-        roles = {}
+
+@final
+class _SubwordEncoder(Encoder):
+    def __init__(self, name: str, subwords: Subwords, roles: dict[str, str], sep: str | None):
+        self.name, self.model = name, _compiled(subwords._state["definition"])
+        model, (before, after) = self.model, self.model.wrapping
+        self.tokens, self.size = model.tokens, len(model.tokens)
+        self.wrapping = model.wrapping if subwords._state["add_special_tokens"] else ((), ())
+        self.separator = model.encode([sep or ""]).values.tolist()
+
+        probed = {"unk": [model.unk], "bos": before[:1], "eos": after[-1:]}
+        ids = {}
         for role, usual in _USUAL.items():
-            options = [
-                found.get(role),
-                model.ids.get(self._state["named"][role]),
-                *map(model.added.get, usual),
-            ]
-            roles[role] = next((i for i in options if i is not None), None)
-        if roles["pad"] is None:
-            roles["pad"] = roles["eos"]
-        return {role: i for role, i in roles.items() if i is not None}
+            named = model.ids.get(subwords._state["named"][role])
+            found = [*probed.get(role, ()), named, *map(model.added.get, usual)]
+            ids[role] = next((own for own in found if own is not None), None)
+        ids["pad"] = ids["eos"] if ids["pad"] is None else ids["pad"]
+        for role, token in roles.items():
+            if (role, token) in (("pad", "<pad>"), ("unk", "<unk>")):  # a Text's defaults
+                continue
+            if token not in model.ids:
+                raise ValueError(
+                    f"field '{name}' has {role}={token!r}, which {subwords!r} lacks: leave it "
+                    f"out, or choose from the model's own, {list(model.added)[:8]}"
+                )
+            ids[role] = model.ids[token]
+        self.special_ids = {role: own for role, own in ids.items() if own is not None}
+        self.control_ids = list(set(model.added.values()) - set(ids.values()))
+
+    def encode(self, tokens: list[str], where: Where, firsts: Sequence[int] | None) -> Ragged:
+        if _SURROGATE.search("".join(tokens)):
+            at = next(i for i, token in enumerate(tokens) if _SURROGATE.search(token))
+            raise ValueError(
+                f"field '{self.name}' of {where(at)} holds half of a surrogate pair, which no "
+                "subword model can read: mend or drop that sample"
+            )
+        return (
+            self.model.encode(tokens) if firsts is None else self.model.encode_words(tokens, firsts)
+        )
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self.model.tokenizer.decode(ids, skip_special_tokens=False))
 
 
 def _definition(model: Any) -> tuple[str, dict[str, Any]]:
@@ -141,19 +176,19 @@ def _definition(model: Any) -> tuple[str, dict[str, Any]]:
             ) from error
         with contextlib.suppress(hub.errors.EntryNotFoundError, OSError):
             config = Path(hub.hf_hub_download(model, "tokenizer_config.json"))
-    return path.read_text("utf-8"), json.loads(
-        config.read_text("utf-8")
-    ) if config.is_file() else {}
+    settings = json.loads(config.read_text("utf-8")) if config.is_file() else {}
+    return path.read_text("utf-8"), settings
 
 
-class Model:
+@final
+class _Model:
     """A tokenizer made ready, and what probing it shows."""
 
     def __init__(self, text: str) -> None:
         tokenizer = require("tokenizers", "subwords").Tokenizer.from_str(text)
-        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         definition = json.loads(text)
-        self.ids: dict[str, int] = self._tokenizer.get_vocab()
+        self.ids: dict[str, int] = self.tokenizer.get_vocab()
         added = definition.get("added_tokens") or ()
         self.added = {token["content"]: token["id"] for token in added if token["special"]}
         names = {i: token for token, i in self.ids.items()}
@@ -173,17 +208,17 @@ class Model:
         self.wrapping = wrapped[:at], wrapped[at + len(alone) :]
 
     def _lists(self, texts: Sequence[str], special: bool = False) -> list[list[int]]:
-        encode = getattr(self._tokenizer, "encode_batch_fast", self._tokenizer.encode_batch)
+        encode = getattr(self.tokenizer, "encode_batch_fast", self.tokenizer.encode_batch)
         return [encoding.ids for encoding in encode(texts, add_special_tokens=special)]
 
     def encode(self, texts: Sequence[str]) -> Ragged:
         """The pieces of each text, with no special ids around them."""
         return _ragged(self._lists(texts))
 
-    def encode_words(self, words: list[str], firsts: Array) -> Ragged:
+    def encode_words(self, words: list[str], firsts: Sequence[int]) -> Ragged:
         """At least one piece for each word. Those at ``firsts`` begin a sentence."""
         spaced = [self._space + word for word in words]
-        for at in firsts.tolist():
+        for at in firsts:
             spaced[at] = words[at]
         distinct = list(dict.fromkeys(spaced))
         stand_in = [self.unk] if self.unk is not None else self._lists([" "])[0] or [0]
@@ -192,13 +227,9 @@ class Model:
         }
         return _ragged([pieces[word] for word in spaced])
 
-    def decode(self, ids: list[int]) -> str:
-        """The text of ``ids``."""
-        return str(self._tokenizer.decode(ids, skip_special_tokens=False))
-
 
 def _ragged(lists: list[list[int]]) -> Ragged:
     return Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
 
 
-_compiled = functools.lru_cache(8)(Model)
+_compiled = functools.lru_cache(8)(_Model)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence, Sized
 from typing import Any
 
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.samples import Sample, as_source, is_indexable, iterate
+from text2array_jax._src.core.samples import Sample, as_samples, is_indexable, iterate
 
 
 @stored("view")
@@ -59,7 +59,7 @@ class SequenceView(SizedView, Sequence[Sample]):
 
 def view(vocab: Any, source: Any, to_ids: bool) -> View:
     """The view that can do all that ``source`` can."""
-    source = as_source(source)
+    source = as_samples(source)
     kind = (
         SequenceView if is_indexable(source) else SizedView if isinstance(source, Sized) else View
     )

@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections import Counter, UserDict, defaultdict
+from collections import UserDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
@@ -10,7 +10,14 @@ import attrs
 
 from text2array_jax._src.core.checks import suggest, warn
 from text2array_jax._src.core.files import PathLike, load_document, save_document
-from text2array_jax._src.core.nested import check_depth, entries, flatten, is_nested, strings
+from text2array_jax._src.core.nested import (
+    check_depth,
+    entries,
+    flatten,
+    is_nested,
+    joined,
+    strings,
+)
 from text2array_jax._src.core.progress import progress
 from text2array_jax._src.core.samples import (
     FieldName,
@@ -20,9 +27,10 @@ from text2array_jax._src.core.samples import (
     named,
     sample_number,
 )
-from text2array_jax._src.tokens.counting import StoreOptions, token_tuple, unknown_token
+from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
 from text2array_jax._src.tokens.store import StringStore, from_state
 from text2array_jax._src.tokens.views import view
+from text2array_jax._src.tokens.vocabulary import lookup
 
 _FORMAT = 1
 
@@ -73,17 +81,19 @@ class Vocab(UserDict[FieldName, StringStore]):
                 (``"<unk>"``), ``bos``, ``eos`` and ``specials``. None leaves a token out.
             pbar: A tqdm bar to update. By default one is shown on a terminal.
         """
-        defaults = StoreOptions(pad=cls.PAD_TOKEN, unk=cls.UNK_TOKEN)
+        defaults = VocabOptions(pad=cls.PAD_TOKEN, unk=cls.UNK_TOKEN)
         chosen = {name: defaults.updated(name, given) for name, given in (options or {}).items()}
         with contextlib.closing(progress("Counting", samples) if pbar is None else pbar) as bar:
-            counts, nested = _count(samples, bar)
+            counts = _count(samples, bar)
         for name in chosen.keys() - counts.keys():
             hint = suggest(name, counts)
             warn(f"options name '{name}', but no such field holds strings: {hint}")
         stores = {}
-        for name, counter in counts.items():
+        for name, found in counts.items():
             own = chosen.get(name, defaults)
-            stores[name] = (own if name in nested else attrs.evolve(own, pad=None)).store(counter)
+            stores[name] = (own if found.depth else attrs.evolve(own, pad=None)).store(
+                total([found])
+            )
         return cls(stores)
 
     def extend(self, samples: Iterable[Sample], fields: Iterable[FieldName] | None = None) -> None:
@@ -95,7 +105,7 @@ class Vocab(UserDict[FieldName, StringStore]):
 
     def coverage(self, samples: Iterable[Sample]) -> dict[FieldName, float]:
         """For each field, the share of the tokens in ``samples`` that its store knows."""
-        counts, _ = _count(samples)
+        counts = {name: total([found]) for name, found in _count(samples).items()}
         return {
             name: sum(n for token, n in counter.items() if token in self[name]) / counter.total()
             for name, counter in counts.items()
@@ -139,21 +149,28 @@ class Vocab(UserDict[FieldName, StringStore]):
 
 
 def _ids(store: StringStore, value: Any, name: str, number: int) -> Any:
-    if type(value) is list and value and type(store) is StringStore:
-        known = store.map
-        try:  # the common shapes, with no call per token
-            if type(value[0]) is str:
-                return [known[t] if t in known else _ids(store, t, name, number) for t in value]
-            if set(map(type, value)) == {list}:
-                return [[known[token] for token in inner] for inner in value]
-        except (KeyError, TypeError):
-            pass
+    """``value`` with ids for its strings, however unevenly it nests."""
+
+    def where(_: int) -> str:
+        return sample_number(number)
+
+    if type(value) is list:  # the common shapes, with no call per token
+        if _all_strings(value):
+            return lookup(store, value, name, where)
+        if set(map(type, value)) == {list} and _all_strings(tokens := joined(value)):
+            ids, ends = lookup(store, tokens, name, where), itertools.accumulate(map(len, value))
+            return [ids[start:end] for start, end in itertools.pairwise([0, *ends])]
     if isinstance(value, str):
-        try:
-            return store.index(value)
-        except ValueError:
-            raise unknown_token(name, value, sample_number(number)) from None
+        return lookup(store, [value], name, where)[0]
     return [_ids(store, v, name, number) for v in entries(value)] if is_nested(value) else value
+
+
+def _all_strings(values: list[Any]) -> bool:
+    try:
+        "".join(values)
+    except TypeError:
+        return False
+    return True
 
 
 def _strings(store: StringStore, value: Any, name: str, number: int) -> Any:
@@ -196,23 +213,21 @@ def _holds_strings(value: Any, name: str, number: int) -> bool:
     return any(isinstance(leaf, str) for leaf in _first_leaves(value, name, number, 1))
 
 
-def _count(samples: Any, bar: Any = None) -> tuple[dict[str, Counter[str]], set[str]]:
-    """The tokens of each field that holds strings, and the fields that hold sequences."""
-    counts: dict[str, Counter[str]] = {}
+def _count(samples: Any, bar: Any = None) -> dict[str, Counts]:
+    """The counts of each field that holds strings. Its depth is 1 if any value is a sequence."""
+    counts: dict[str, Counts] = {}
     nested: set[str] = set()
     waiting: dict[str, dict[int, Any]] = defaultdict(dict)
 
     def flush() -> None:
         for name, values in waiting.items():
-            if name not in nested and any(map(is_nested, values.values())):
-                nested.add(name)
+            depth = int(name in nested or any(map(is_nested, values.values())))
             try:
                 leaves, offsets = flatten(list(values.values()), name, sample_number)
-                counts[name].update(strings(leaves, offsets, name, sample_number))
+                counts[name].add(strings(leaves, offsets, name, sample_number), depth)
             except (TypeError, ValueError):  # uneven nesting, or values that are not strings
-                for number, value in values.items():
-                    if _holds_strings(value, name, number):
-                        counts[name].update(_tokens(value, name, number))
+                texts = [(n, own) for n, own in values.items() if _holds_strings(own, name, n)]
+                counts[name].add(joined([_tokens(own, name, n) for n, own in texts]), depth)
         waiting.clear()
 
     for number, sample in enumerate(iterate(samples)):
@@ -220,7 +235,7 @@ def _count(samples: Any, bar: Any = None) -> tuple[dict[str, Counter[str]], set[
             sample = named(sample, None, sample_number(number))
         for name, value in sample.items():
             if name not in counts and _holds_strings(value, name, number):
-                counts[name] = Counter()
+                counts[name] = Counts()
             if name in counts:
                 waiting[name][number] = value
             elif is_nested(value):
@@ -230,4 +245,4 @@ def _count(samples: Any, bar: Any = None) -> tuple[dict[str, Counter[str]], set[
         if number % 256 == 255:
             flush()
     flush()
-    return counts, nested
+    return counts

@@ -1,1 +1,0 @@
-"""Batches, iterators and the DataLoader."""

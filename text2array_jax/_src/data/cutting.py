@@ -1,0 +1,138 @@
+"""What ``pack`` and ``windows`` share: cutting the fields that are equally long in step."""
+
+from collections.abc import Mapping
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.checks import check_int
+from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.columns import Spans
+from text2array_jax._src.data.table import (
+    COUNTS,
+    FieldData,
+    FieldTable,
+    WordStarts,
+    equal_lengths,
+    with_word_starts,
+)
+from text2array_jax._src.plans.packing import Pieces
+
+
+@final
+@attrs.frozen(eq=False)
+class LengthGroups:
+    """The sequences of a table, grouped by equal lengths. Groups that have a limit come first."""
+
+    table: FieldTable[Column]
+    names: list[list[Any]]
+    #: ``[samples, groups]``
+    sizes: Array
+    limits: list[int]
+
+    @classmethod
+    def of(
+        cls, table: FieldTable[Column], length: int | Mapping[str, int | None], verb: str
+    ) -> "LengthGroups":
+        """Give every group the limit ``length``, or the limit of the field that it names."""
+        if any(field.segments is not None for field in table.values()):
+            raise ValueError(f"{verb} cannot take packed rows: give it the Dataset before packing")
+        if not isinstance(length, Mapping):
+            length = {name: length for name, field in table.items() if field.is_sequence}
+        for name in length:
+            table.sequence(name)
+        limited: list[tuple[list[Any], Array]] = []
+        limits, free = [], []
+        for names, sizes in equal_lengths(with_word_starts(table)) if any(length.values()) else ():
+            if apart := [name for name in names if length.get(name, 0) is None]:
+                free.append((apart, sizes))
+                names = [name for name in names if name not in apart]
+            own = {name: check_int("length", length[name]) for name in names if name in length}
+            for limit in dict.fromkeys(own.values()):
+                default = next(iter(own.values()))
+                limited.append(([n for n in names if own.get(n, default) == limit], sizes))
+                limits.append(limit)
+            if names and not own:
+                free.append((names, sizes))
+        if not limits:
+            raise ValueError(f"{verb} needs a field of sequences (got the fields {tuple(table)})")
+        groups = limited + free
+        stacked = np.stack([sizes for _, sizes in groups], axis=1, dtype=np.int64)
+        return cls(table, [names for names, _ in groups], stacked, limits)
+
+    def number(self, name: object) -> int:
+        """The group of a sequence."""
+        return next(number for number, names in enumerate(self.names) if name in names)
+
+    def uncut(self) -> Pieces:
+        """Every sample as one piece."""
+        return Pieces(np.arange(len(self.sizes)), np.zeros_like(self.sizes), self.sizes)
+
+    def require_one(self, action: str, fix: str, repeat: bool = False) -> None:
+        """Refuse to cut several groups, as it is not known which of their parts go together.
+
+        With ``repeat``, groups with no limit go whole with every part.
+        """
+        shown = [names[0] for names in self.names if names[0] in self.table]
+        if len(self.limits if repeat else shown) > 1:
+            raise ValueError(
+                f"{action}, but fields '{shown[0]}' and '{shown[1]}' differ in "
+                f"length, so they cannot be cut in step: {fix}"
+            )
+
+    def spans(self, base: Column | None, number: int, pieces: Pieces, bounds: Array) -> Spans:
+        """The rows of a column of group ``number``, each made of the pieces between two bounds."""
+        return Spans(
+            base, bounds, pieces.samples, pieces.starts[:, number], pieces.sizes[:, number]
+        )
+
+    def cut(self, pieces: Pieces, bounds: Array) -> FieldTable[Column]:
+        """The table with its sequences in such rows, and with each count given for each piece.
+
+        Fields that are no sequences are left to the caller.
+        """
+        fields = with_word_starts(self.table)
+        for number, names in enumerate(self.names):
+            length = self.limits[number] if number < len(self.limits) else None
+            for name in names:
+                values, info, *_ = field = fields[name]
+                info = info._replace(length=length, length_group=str(names[0]))
+                fields[name] = field.replace(
+                    values=self.spans(values, number, pieces, bounds), info=info
+                )
+        is_first = np.zeros(len(pieces.samples), bool)  # a sample counts at its first piece only
+        is_first[np.unique(pieces.samples, return_index=True)[1]] = True
+        table: FieldTable[Column] = FieldTable()
+        for name in self.table:
+            field = self._with_word_starts(name, fields, pieces, bounds)
+            counts = {role: own for role, own in field.side_columns().items() if role in COUNTS}
+            table[name] = field.replace(
+                **{
+                    r: Ragged(own.take(pieces.samples).values * is_first)
+                    for r, own in counts.items()
+                }
+            )
+        table.skipped = self.table.skipped
+        return table
+
+    def _with_word_starts(
+        self, name: str, fields: Mapping[Any, FieldData[Any]], pieces: Pieces, bounds: Array
+    ) -> FieldData[Column]:
+        """A field with its word starts counted from the start of each row, if no sample is cut."""
+        field, starts = fields[name], fields.get(WordStarts(name))
+        if starts is None:
+            return field
+        ids, words = both = [self.number(name), self.number(WordStarts(name))]
+        if np.array_equal(pieces.sizes[:, both], self.sizes[:, both][pieces.samples]):
+            before = offsets_of(pieces.sizes[:, ids])
+            shift = before[:-1] - before[bounds[:-1]].repeat(np.diff(bounds))
+            info = field.info._replace(word_starts=starts.info)
+            return field.replace(word_starts=attrs.evolve(starts.values, shift=shift), info=info)
+        if ids != words and (aligned := [n for n in self.names[words] if n in self.table]):
+            raise ValueError(
+                f"cutting field '{name}' would part it from '{min(aligned)}', which follows its "
+                "words: give the Text a max_len that fits a row"
+            )
+        return field.replace(word_starts=None, info=field.info._replace(word_starts=None))

@@ -1,0 +1,136 @@
+"""Several samples in each row."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from text2array_jax._src.core import seeds
+from text2array_jax._src.core.checks import check_choice, check_int, check_optional_int
+from text2array_jax._src.core.ragged import Column, Ragged, run_sum
+from text2array_jax._src.core.samples import numbered
+from text2array_jax._src.core.truncation import TRUNCATING, kept_span, over_caps, refuse_overflow
+from text2array_jax._src.data.columns import Spans
+from text2array_jax._src.data.cutting import LengthGroups
+from text2array_jax._src.data.dataset import Dataset, table_of
+from text2array_jax._src.data.table import FieldData
+from text2array_jax._src.plans import packing
+from text2array_jax._src.plans.packing import Pieces
+
+#: The length group of the fields that have one value for each sample of a row.
+_PER_SEGMENT = "#segment"
+
+
+def pack(
+    data: Dataset,
+    length: int | Mapping[str, int | None],
+    *,
+    strategy: str = "best_fit",
+    overflow: str = "split",
+    max_segments: int | None = None,
+    seed: int | None = None,
+) -> Dataset:
+    """Put several samples in each row, so that little of a batch is padding.
+
+    ::
+
+        samples       [5, 6]  [7, 8, 9]
+        row of 6      5 6 7 8 9 0
+        segment_ids   1 1 2 2 2 0
+        positions     0 1 0 1 2 0
+
+    Fields of equal length are packed in step, and a scalar field becomes one value per segment.
+    The result shares the values of ``data``, and its batches are padded to ``length``.
+
+    Args:
+        data: The samples to pack.
+        length: The length of a row, or one for each field, as for source and target.
+        strategy: ``"best_fit"`` never splits a sample that fits a row. ``"concat"`` joins all
+            samples and cuts wherever a row ends.
+        overflow: For a sample longer than a row: ``"split"``, ``"truncate"``,
+            ``"truncate_left"``, ``"skip"`` or ``"error"``.
+        max_segments: The most samples in a row.
+        seed: Shuffle the samples first.
+
+    Example:
+        >>> rows = t2a.pack(t2a.Dataset.from_arrays(ids=[[5, 6], [7, 8, 9]]), 6)
+        >>> t2a.collate(rows).segment_ids("ids")
+        array([[1, 1, 2, 2, 2, 0]], dtype=int32)
+    """
+    check_choice("strategy", strategy, ("best_fit", "concat"))
+    check_choice("overflow", overflow, ("split", "truncate", "truncate_left", "skip", "error"))
+    max_segments = check_optional_int("max_segments", max_segments)
+    groups = LengthGroups.of(source := table_of(data), length, "pack")
+    if max(groups.limits) >= 2**31:
+        raise ValueError(f"length must be under 2**31, to fit an array's axis (got {length!r})")
+    pieces = groups.uncut()
+    if seed is not None:
+        pieces = pieces.take(seeds.permutation(source.size, check_int("seed", seed, None), "pack"))
+    pieces = _apply_overflow(groups, pieces, overflow)
+    skipped = source.size - len(pieces.samples)
+    if strategy == "concat":
+        groups.require_one('strategy="concat" cuts samples', 'use strategy="best_fit"')
+        pieces, bounds = packing.concatenate(pieces, groups.limits[0], max_segments)
+    else:
+        pieces = packing.split(pieces, groups.limits[0], groups.limits[0])
+        pieces, bounds = packing.best_fit(pieces, groups.limits, max_segments)
+
+    table = groups.cut(pieces, bounds)
+    segments = [groups.spans(None, number, pieces, bounds) for number in range(len(groups.names))]
+    most = max_segments or int(np.diff(bounds).max(initial=1))
+    for name, field in table.items():
+        if source[name].is_sequence:
+            field = field.replace(segments=segments[groups.number(name)])
+            if overflow in TRUNCATING and groups.number(name) < len(groups.limits):
+                field = _count_truncated(field, name, groups, pieces)
+        else:
+            values = Spans(field.values, bounds, pieces.samples, None, np.ones_like(pieces.samples))
+            info = field.info._replace(
+                length=most, length_group=_PER_SEGMENT, aligned=(_PER_SEGMENT,)
+            )
+            field = field.replace(
+                values=values, info=info._replace(empty_shape=(0, *info.empty_shape))
+            )
+        table[name] = field.map_counts(lambda counts: Ragged(counts.values, (bounds,)))
+    table.count_skipped(skipped)
+    return Dataset(table)
+
+
+def _apply_overflow(groups: LengthGroups, pieces: Pieces, overflow: str) -> Pieces:
+    """Whole samples, with ``overflow`` applied to those over a limit."""
+    for number, limit in enumerate(groups.limits):
+        name, sizes = groups.names[number][0], pieces.sizes[:, number : number + 1]
+        over = over_caps(sizes, [limit])[:, 0]
+        if overflow == "error":
+            fix = 'raise length, or set overflow="split" or "truncate"'
+            refuse_overflow(name, sizes, [limit], numbered(pieces.samples), fix)
+        elif overflow == "skip":
+            pieces = pieces.take(np.flatnonzero(~over))
+        elif overflow in TRUNCATING:
+            pieces = Pieces(pieces.samples, pieces.starts.copy(), pieces.sizes.copy())
+            pieces.starts[:, number], pieces.sizes[:, number] = kept_span(
+                sizes[:, 0], limit, overflow
+            )
+        elif over.any():
+            sample, size = pieces.samples[over][0], sizes[over][0, 0]
+            problem = (
+                f"field '{name}' of sample {sample} has length {size}, more than a row of {limit}"
+            )
+            groups.require_one(problem, 'set overflow="truncate" or "skip"')
+    return pieces
+
+
+def _count_truncated(
+    field: FieldData[Column], name: str, groups: LengthGroups, pieces: Pieces
+) -> FieldData[Column]:
+    """``field``, whose counts are one for each piece, with what the row's length cut off added."""
+    number, every = groups.number(name), np.arange(len(pieces.samples))
+    lost = np.maximum(groups.sizes[pieces.samples, number] - groups.limits[number], 0)
+    before = 0 if field.cut is None else field.cut.take(every).values
+    field = field.replace(cut=Ragged((lost + before).astype(np.int32)))
+    if field.unanswered is None:
+        return field
+    short, unanswered = pieces.take(np.flatnonzero(lost)), field.unanswered.take(every)
+    span = short.starts[:, number], short.sizes[:, number]
+    answers = groups.table[name].values.take(short.samples, span)
+    unanswered.values[lost > 0] = run_sum(answers.values, answers.bounds()) == 0
+    return field.replace(unanswered=unanswered)

@@ -1,0 +1,113 @@
+"""A table of fields as folders, Arrow tables and pickles hold it: named columns and a description.
+
+Each side column is one more column, marked ``hidden``, which its field names. Users' files hold
+the keys that are spelled out here, so those may never change.
+"""
+
+import copyreg
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from text2array_jax._src.core.pickling import _restore, restores
+from text2array_jax._src.core.ragged import Column
+from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, FieldTable
+
+C = TypeVar("C", bound=Column)
+
+# Each stored key, with its attribute of ColumnInfo. Readers of format 1 refuse a key that they do
+# not know under "traits", so later ones are "details", left out where they are the default.
+_TRAITS = {
+    "value": "pad_id",
+    "side": "side",
+    "length": "length",
+    "group": "length_group",
+    "specials": "specials",
+    "unk": "unk",
+    "tokens": "tokens",
+    "words": "one_per_word",
+}
+_DETAILS = {
+    "aligned": "aligned",
+    "empty_shape": "empty_shape",
+    "fingerprint": "fingerprint",
+    "flags": "flags",
+    "wrapping": "wrapping",
+}
+#: Each key that names a hidden column, with its attribute of FieldData.
+_LINKS = {"segments": "segments", "starts": "word_starts", "cut": "cut", "unanswered": "unanswered"}
+
+
+def to_stored(table: FieldTable[C]) -> tuple[dict[str, C], dict[str, Any]]:
+    """The columns of ``table`` by name, and a JSON-able description of them."""
+    columns = {name: field.values for name, field in table.items()}
+    infos = {name: field.info for name, field in table.items()}
+    links: dict[str, dict[str, str]] = {name: {} for name in table}
+    segment_names: dict[int, str] = {}  # fields that were packed in step share one column
+    for name, field in table.items():
+        for key, role in _LINKS.items():
+            if (column := getattr(field, role)) is None:
+                continue
+            hidden = f"{name}#{key}"
+            while hidden in columns:  # a user's field may be called so
+                hidden += "#"
+            hidden = segment_names.setdefault(id(column), hidden) if key == "segments" else hidden
+            columns[hidden], links[name][key] = column, hidden
+            infos[hidden] = (key == "starts" and field.info.word_starts) or PLAIN
+    traits, details = {}, {}
+    for name, info in infos.items():
+        traits[name] = {key: getattr(info, own) for key, own in _TRAITS.items()}
+        traits[name] |= {
+            "hidden": name not in table,
+            **dict.fromkeys(_LINKS),
+            **links.get(name, {}),
+        }
+        details[name] = {
+            key: value for key, own in _DETAILS.items() if (value := getattr(info, own))
+        }
+    skipped = {"skipped": sum(table.skipped.values()), "skipped_by": dict(table.skipped)}
+    return columns, {"traits": traits, "details": details, **skipped}
+
+
+@restores("table")
+def from_stored(columns: Mapping[str, C], description: Mapping[str, Any]) -> FieldTable[C]:
+    """The inverse of :func:`to_stored`. Columns may have been added or removed since."""
+    traits, details = description.get("traits", {}), description.get("details")
+
+    def info(name: str) -> ColumnInfo:
+        found = {own: traits[name][key] for key, own in _TRAITS.items()}
+        if details is not None:
+            found |= {_DETAILS[key]: own for key, own in details[name].items() if key in _DETAILS}
+        elif group := found["length_group"]:
+            found["aligned"] = [group]
+        return ColumnInfo(**{k: tuple(v) if isinstance(v, list) else v for k, v in found.items()})  # type: ignore[arg-type]
+
+    table: FieldTable[C] = FieldTable()
+    for name, column in columns.items():
+        if name not in traits:
+            table[name] = FieldData(column)
+        elif not traits[name]["hidden"]:
+            links = {_LINKS[k]: traits[name][k] for k in _LINKS if traits[name][k] in columns}
+            starts = info(links["word_starts"]) if "word_starts" in links else None
+            sides = {role: columns[hidden] for role, hidden in links.items()}
+            table[name] = FieldData(column, info(name)._replace(word_starts=starts), **sides)
+    if "skipped_by" in description:
+        table.skipped = description["skipped_by"]
+    else:
+        table.count_skipped(description.get("skipped", 0))
+    return table
+
+
+def _pickled(table: FieldTable[Any]) -> Any:
+    columns, description = to_stored(table)
+    return _restore, ("table", {"columns": columns, "description": description})
+
+
+copyreg.pickle(FieldTable, _pickled)
+restores("traits")(dict)  # pickles of format 1 hold each column's traits as an object
+
+
+def check_names(table: FieldTable[Any]) -> None:
+    """Refuse a field name that a file would give back as another."""
+    for name in table:
+        if not isinstance(name, str):
+            raise TypeError(f"a stored field needs a string as its name (got {name!r}): rename it")

@@ -1,0 +1,60 @@
+"""Long samples as windows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from text2array_jax._src.core.checks import check_optional_int, warn
+from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.columns import select
+from text2array_jax._src.data.cutting import LengthGroups
+from text2array_jax._src.data.dataset import Dataset, table_of
+from text2array_jax._src.data.table import FieldData
+from text2array_jax._src.plans import packing
+
+
+def windows(
+    data: Dataset, length: int | Mapping[str, int | None], stride: int | None = None
+) -> Dataset:
+    """Cut long samples into windows of ``length``, one every ``stride`` entries.
+
+    A sample's last window may be short; batches are padded to ``length``. The new fields
+    ``window_source`` and ``window_start`` say which sample a window is from, and where in it.
+    Fields of equal length are cut in step and scalars are repeated. If sequences differ in
+    length, ``length={"context": 384}`` names the one to cut, and the others are repeated whole.
+    ``None`` as a length repeats a field even where its lengths happen to be the same.
+
+    Example:
+        >>> list(t2a.windows(t2a.Dataset.from_arrays(ids=[[1, 2, 3, 4, 5]]), 3, stride=2))[1]
+        {'ids': [3, 4, 5], 'window_source': 0, 'window_start': 2}
+    """
+    groups = LengthGroups.of(table_of(data), length, "windows")
+    fix = "name the field to cut, as in length={name: 128}"
+    groups.require_one("windows cuts samples", fix, repeat=True)
+    size = groups.limits[0]
+    stride = check_optional_int("stride", stride) or size
+    if stride > size:
+        raise ValueError(f"stride must be at most {size}, or tokens are lost (got {stride})")
+    pieces = packing.split(groups.uncut(), size, stride)
+    table = groups.cut(pieces, np.arange(len(pieces.samples) + 1))
+    for name, field in table.items():
+        if not field.is_sequence:
+            table[name] = field.replace(values=select(field.values, pieces.samples))
+    starts = _fit_for_device(pieces.starts[:, 0])
+    for name, values in (("window_source", pieces.samples), ("window_start", starts)):
+        if name in table:
+            raise ValueError(f"the data already has a field '{name}': take windows only once")
+        table[name] = FieldData(Ragged(values.copy()))
+    return Dataset(table)
+
+
+def _fit_for_device(starts: Array) -> Array:
+    """``starts`` in a dtype that JAX keeps, since it narrows int64 to int32 by default."""
+    last = starts.max(initial=0)
+    if last >= 2**32:
+        warn(
+            f"window_start reaches {last:,}, which needs 64 bits: enable jax_enable_x64 before "
+            "putting these windows on a device, or cut the sample into shorter ones first"
+        )
+    return starts.astype(np.uint32) if 2**31 <= last < 2**32 else starts

@@ -1,0 +1,1 @@
+"""The kinds of field that a Schema declares, one to a file."""

@@ -1,0 +1,260 @@
+"""What every kind of field has in common.
+
+A :class:`Field` is what the user declares, and holds options only. Its :class:`Codec` does the
+work for one Schema: ``count`` and ``fit``, then ``encode`` and ``finish``, and ``decode``.
+"""
+
+import abc
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.core.nested import entries, flatten, is_nested
+from text2array_jax._src.core.pad import RIGHT
+from text2array_jax._src.core.pickling import Savable
+from text2array_jax._src.core.ragged import Caps, Ragged
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.table import FieldData
+from text2array_jax._src.fields.sources import fetch
+from text2array_jax._src.tokens.counting import Counts
+from text2array_jax._src.tokens.store import StringStore
+
+#: What a field noticed in some samples: for each topic, how often, and the first few cases as
+#: ``(place, words about it)``. The remarks of chunks and workers add up.
+Remarks: TypeAlias = dict[str, tuple[int, list[tuple[object, str]]]]
+
+
+class Field(Savable, abc.ABC):
+    """The declaration of a field: a frozen attrs class with a ``@stored`` list of its options."""
+
+    __slots__ = ()
+
+    @abc.abstractmethod
+    def _codec(self, name: str, schema: "Context") -> "Codec[Any]":
+        """The Codec of this field, under ``name``."""
+
+
+F = TypeVar("F", bound=Field)
+
+
+class Context(NamedTuple):
+    """The parts of a Schema that its codecs share."""
+
+    codecs: Mapping[str, "Codec[Any]"]
+    #: Users may replace a store, so look it up here each time.
+    vocab: dict[str, StringStore]
+    #: What else fitting found, as JSON: under a stored key, such as ``"depths"``, for each field.
+    learned: dict[str, dict[str, Any]]
+
+
+@final
+@attrs.define(eq=False)
+class UncutField:
+    """A field of one chunk as ids or numbers, before truncation and special tokens."""
+
+    values: Ragged
+    #: Whether ``values`` has one level more than the field: the ids of each word.
+    has_subwords: bool = False
+    #: How many axes lead down to the words; None if all do, and 0 if there are no words.
+    word_axes: int | None = None
+    #: The room on each axis, less that of special ids, and what happens to a longer sample.
+    caps: Caps = ()
+    overflow: str = "truncate"
+    remarks: Remarks = attrs.Factory(dict)
+    #: What the codec needs again in ``finish``. An array has an entry for each sample.
+    memo: dict[str, Any] = attrs.Factory(dict)
+    #: What ``finish`` leaves for fields that are derived from this one.
+    offers: dict[str, FieldData[Ragged]] = attrs.Factory(dict)
+
+    def flat(self) -> Ragged:
+        """The values with the field's own depth."""
+        if not self.has_subwords:
+            return self.values
+        *outer, words, ids = self.values.offsets
+        return Ragged(self.values.values, (*outer, ids[words]))
+
+
+class Codec(abc.ABC, Generic[F]):
+    """One field of one Schema at work."""
+
+    #: Whether ``fit`` needs to see samples, and whether the field is of no use until it has.
+    counts_samples = needs_fit = False
+    #: Whether it is left out when the samples to serve lack it, as a target is.
+    optional = False
+    #: Whether it has words for other fields to follow, and an answer for a mask to mark.
+    alignable, has_answer = True, False
+
+    def __init__(self, field: F, name: str, schema: Context) -> None:
+        self.field, self.name, self.schema = field, name, schema
+        source = getattr(field, "source", None)
+        #: The keys that it reads from each sample. The last is its own.
+        self.sources: tuple[str, ...] = (name if source is None else source,)
+        self.aligned_with: str | None = getattr(field, "aligned_with", None)
+        self.side: str = getattr(field, "side", RIGHT)
+        #: The field whose vocabulary it uses.
+        self.vocab_owner = name
+
+    def link(self) -> None:
+        """Check and follow references to other fields, once all codecs exist."""
+
+    def count(self, chunk: Chunk, counts: Counts) -> None:
+        """Add what ``fit`` needs to know of ``chunk`` to ``counts``."""
+
+    def fit(self, counts: Mapping[str, Counts]) -> None:
+        """Put what ``counts`` show into ``schema``. They are empty unless it ``counts_samples``."""
+
+    @abc.abstractmethod
+    def encode(self, chunk: Chunk, serving: bool) -> UncutField | None:
+        """The field's values in ``chunk``; None if :meth:`derive` gives them."""
+
+    def finish(
+        self, uncut: UncutField, cut: FieldData[Ragged], lost: Array, place: Callable[[int], object]
+    ) -> FieldData[Ragged]:
+        """The field once it is ``cut``, by which each sample ``lost`` some tokens."""
+        return cut
+
+    def derive(self, others: Mapping[str, UncutField]) -> FieldData[Ragged]:
+        """The field, made from what finished ``others`` offer."""
+        raise NotImplementedError
+
+    def review(self, remarks: Remarks) -> None:
+        """Warn of, or refuse, what the remarks on all samples together show."""
+
+    def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
+        """See :meth:`Schema.decode`."""
+        raise ValueError(f"field '{self.name}' holds no ids, so there is nothing to decode")
+
+    def tokens(self) -> Sequence[str] | None:
+        """The token of each id, if there are such."""
+        return self.schema.vocab.get(self.name)
+
+    def size(self) -> int:
+        """The number of ids."""
+        if (tokens := self.tokens()) is None:
+            raise ValueError(
+                f"field '{self.name}' holds no ids, so it has no size: name a Text or Label"
+            )
+        return len(tokens)
+
+    def special_ids(self) -> dict[str, int]:
+        """The special ids by role or token."""
+        return {}
+
+    # The rest are tools for subclasses.
+
+    def other(self, option: str, name: str) -> "Codec[Any]":
+        """The field that this one names in ``option``."""
+        if name not in self.schema.codecs:
+            raise ValueError(
+                f"field '{self.name}' has {option}={name!r}, which is no field: "
+                f"{suggest(name, self.schema.codecs)}"
+            )
+        return self.schema.codecs[name]
+
+    def chain(self, option: str) -> list["Codec[Any]"]:
+        """This field, the one that its ``option`` names, the one that that one names, and so on."""
+        found: list[Codec[Any]] = [self]
+        while (name := getattr(found[-1].field, option, None)) is not None:
+            if len(found) > len(self.schema.codecs):
+                raise ValueError(
+                    f"{option} leads from field '{name}' back to itself: leave it out of one field"
+                )
+            found.append(found[-1].other(option, name))
+        return found
+
+    def leaves(self, chunk: Chunk, source: str | None = None) -> tuple[Any, tuple[Array, ...]]:
+        """The values of a source, by default the field's own, flat; and their offsets."""
+        source = self.sources[-1] if source is None else source
+        return flatten(fetch(chunk, source, self.name), self.name, chunk.where)
+
+    def recall(self, key: str, default: Any) -> Any:
+        """What ``fit`` found under ``key``."""
+        return self.schema.learned.get(key, {}).get(self.name, default)
+
+    def remember(self, key: str, value: Any) -> None:
+        """Keep ``value``, which must suit JSON, with the Schema."""
+        self.schema.learned.setdefault(key, {})[self.name] = value
+
+    def as_deep_as_fitted(self, column: Ragged, chunk: Chunk) -> Ragged:
+        """``column``, which must have the ragged axes that ``fit`` saw."""
+        depth = self.recall("depths", column.depth)
+        column = column.deepened(depth) if column.depth or not len(chunk) else column
+        if column.depth != depth and len(chunk):
+            raise ValueError(
+                f"field '{self.name}' has inconsistent nesting depth: {chunk.where(0)} gives it "
+                f"{column.depth} ragged axes, but it was fitted with {depth}; nest them as then"
+            )
+        return column
+
+    def walk_ids(
+        self,
+        ids: Any,
+        token: Callable[[int], Any],
+        sequence: Callable[[list[int]], Any],
+        joins: Sequence[Callable[[list[Any]], Any]] = (),
+    ) -> Any:
+        """``ids`` of any nesting, through ``token`` if one id and ``sequence`` if innermost.
+
+        The lists above those go through ``joins``, from the inside out.
+        """
+        size = self.size()
+
+        def checked(value: Any) -> int:
+            try:
+                number = operator.index(value)
+            except TypeError:
+                raise TypeError(
+                    f"field '{self.name}' decodes integer ids (got {value!r}): take an argmax of "
+                    "scores first"
+                ) from None
+            if not 0 <= number < size:
+                raise IndexError(
+                    f"id {number} is out of range: field '{self.name}' has ids 0 to {size - 1}, so "
+                    "remove ignored positions first"
+                )
+            return number
+
+        def walk(value: Any) -> tuple[Any, int]:
+            """The decoded value, and its number of levels."""
+            if not is_nested(value):
+                return token(checked(value)), 0
+            items = entries(value)
+            if not len(items) and getattr(value, "ndim", 1) > 1:
+                return [], value.ndim
+            if not any(map(is_nested, items)):
+                return sequence(list(map(checked, items))), 1
+            parts, levels = zip(*map(walk, items), strict=True)
+            join = joins[max(levels) - 1] if max(levels) <= len(joins) else list
+            return join(list(parts)), max(levels) + 1
+
+        return walk(ids)[0]
+
+
+def string_option(default: str | None = None, *, kw_only: bool = True) -> Any:
+    """An attrs field for an option that is a string or None."""
+
+    def check(_: Any, option: Any, value: Any) -> None:
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"{option.name} must be one string (got {value!r:.60})")
+
+    return attrs.field(default=default, kw_only=kw_only, validator=check)
+
+
+def check_distinct(
+    name: str, values: Iterable[Any] | None, key: Callable[[Any], Any]
+) -> tuple[Any, ...] | None:
+    """An option that lists what each id stands for. ``key`` gives the token of one value."""
+    if values is None:
+        return None
+    if isinstance(values, str | set | frozenset):
+        raise TypeError(f"{name} must be a list, in the order of the ids (got {values!r:.60})")
+    items = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
+    keys = list(map(key, items))
+    if not all(isinstance(key, str) for key in keys) or len(set(keys)) < len(keys):
+        raise ValueError(f"{name} must be tokens that all differ (got {items!r:.80})")
+    return items

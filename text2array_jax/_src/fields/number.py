@@ -1,0 +1,172 @@
+"""A field of numbers, which files may spell with either decimal mark."""
+
+import decimal
+import math
+import re
+from collections.abc import Collection, Mapping
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.checks import one_of
+from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.core.dtypes import cast
+from text2array_jax._src.core.nested import to_ragged
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.ragged import Ragged, row_of, where_value
+from text2array_jax._src.fields.base import (
+    Codec,
+    Context,
+    Field,
+    Remarks,
+    UncutField,
+    string_option,
+)
+from text2array_jax._src.tokens.counting import Counts
+
+_SPACES = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+_OTHER = {".": ",", ",": "."}
+_TRUTH = {"true": 1, "false": 0}
+
+
+def _numeric(dtype: Any) -> str:
+    found = np.dtype(dtype)
+    if found.kind not in "biuf" and found.name != "bfloat16":
+        raise ValueError(f"dtype must be a float, integer or bool type (got {dtype!r})")
+    return str(found.name)
+
+
+@stored("number", "source dtype aligned_with decimal")
+@final
+@attrs.frozen(kw_only=True)
+class Number(Field):
+    """A field of numbers, or of strings that spell them. A value that does not fit is an error.
+
+    Args:
+        source: As for :class:`Text`.
+        dtype: The dtype of the column.
+        aligned_with: As for :class:`Text`.
+        decimal: The decimal mark, ``"."`` or ``","``. By default it is told from the values,
+            those seen in ``fit`` included; ``"1,234"`` with no telling value is an error.
+
+    Example:
+        >>> t2a.Schema(score=t2a.Number())([{"score": "2,5"}, {"score": 4}])["score"]
+        array([2.5, 4. ], dtype=float32)
+    """
+
+    source: str | None = string_option(kw_only=False)
+    dtype: str = attrs.field(default="float32", converter=_numeric)
+    aligned_with: str | None = string_option()
+    decimal: str | None = attrs.field(
+        default=None, validator=attrs.validators.optional(one_of(".", ","))
+    )
+
+    def _codec(self, name: str, schema: Context) -> Codec[Any]:
+        return _NumberCodec(self, name, schema)
+
+
+@final
+class _NumberCodec(Codec[Number]):
+    """The remark ``"."`` or ``","`` says that some value can be read only with that decimal mark.
+
+    ``"?."`` or ``"?,"`` says that one, such as ``1.234``, was read with it though either would do.
+    """
+
+    def link(self) -> None:
+        self.counts_samples = self.field.decimal is None
+
+    def count(self, chunk: Chunk, counts: Counts) -> None:
+        counts.seen |= _proven([_readings(text, None) for text in _texts(self.leaves(chunk)[0])])
+
+    def fit(self, counts: Mapping[str, Counts]) -> None:
+        if self.counts_samples:
+            self.remember("marks", "".join(sorted(counts[self.name].seen)))
+
+    def encode(self, chunk: Chunk, serving: bool) -> UncutField:
+        leaves, offsets = self.leaves(chunk)
+        texts, dtype = _texts(leaves), np.dtype(self.field.dtype)
+        readings = {text: _readings(text, self.field.decimal) for text in texts}
+        proven = _proven(readings.values()) | set(self.recall("marks", ""))
+        remarks: Remarks = {mark: (1, []) for mark in proven}
+        numbers = {}
+        for text, own in readings.items():
+            if len(own) == 1:
+                [numbers[text]] = own.values()
+                continue
+            fix = "is not a number: mend or drop that sample"
+            if own:
+                fix = f"may be {own['.']} or {own[',']}: set Number(decimal='.') or ','"
+            doubt = chunk.place(row_of(offsets, texts[text])), f"holds {text!r:.40}, which {fix}"
+            usual = "." in text and dtype.kind not in "biu"
+            if not own or not (proven or usual):
+                raise self._error(*doubt)
+            mark = "." if usual else min(proven)
+            numbers[text] = own[mark]
+            remarks.setdefault(f"?{mark}", (1, [doubt]))
+        self.review(remarks)
+        where = where_value(offsets, chunk.where)
+        if texts or isinstance(leaves, list):
+            items = [numbers[leaf] if isinstance(leaf, str) else _plain(leaf) for leaf in leaves]
+            leaves = to_ragged(items, self.name, where).values
+        values, lost = cast(leaves, dtype)
+        if lost is not None:
+            problem = (
+                f"holds {leaves[lost]}, which {dtype} cannot hold: give the Number another dtype"
+            )
+            raise self._error(where(lost), problem)
+        return UncutField(Ragged(values, offsets), remarks=remarks)
+
+    def review(self, remarks: Remarks) -> None:
+        for mark, other in _OTHER.items():
+            if f"?{mark}" in remarks and other in remarks:
+                raise self._error(*remarks[f"?{mark}"][1][0])
+
+    def _error(self, place: object, problem: str) -> ValueError:
+        return ValueError(f"field '{self.name}' of {place} {problem}")
+
+
+def _reading(text: str, mark: str) -> int | float | None:
+    """``text`` as a number with this decimal mark, if it can be one."""
+    if "_" in text or (_OTHER[mark] in text and not _GROUPED[mark].fullmatch(text)):
+        return None
+    plain = text.replace(_OTHER[mark], "").replace(mark, ".")
+    try:
+        number = int(plain) if plain.lstrip("+-").isdigit() else float(plain)
+    except ValueError:
+        return _TRUTH.get(plain.lower())
+    return None if number in (math.inf, -math.inf) and "inf" not in plain.lower() else number
+
+
+def _readings(text: str, mark: str | None) -> dict[str, int | float]:
+    """What ``text`` is with each decimal mark that suits it; under ``""`` if it has none."""
+    plain = _SPACES.sub("", text.strip().replace("\u2212", "-"))
+    marks = (mark or ".,") if "." in plain or "," in plain else [""]
+    found = {own: _reading(plain, own or ".") for own in marks}
+    return {own: number for own, number in found.items() if number is not None}
+
+
+def _texts(leaves: Any) -> dict[str, int]:
+    """The distinct strings among ``leaves``, each with its first position."""
+    texts: dict[str, int] = {}
+    for at, leaf in enumerate(
+        leaves if isinstance(leaves, list) or leaves.dtype.kind in "UT" else ()
+    ):
+        if isinstance(leaf, str):
+            texts.setdefault(leaf, at)
+    return texts
+
+
+def _proven(readings: Collection[dict[str, int | float]]) -> set[str]:
+    """The decimal marks that some of the values need."""
+    return {mark for own in readings if len(own) == 1 for mark in own if mark}
+
+
+def _plain(number: Any) -> Any:
+    if isinstance(number, decimal.Decimal):
+        return int(number) if number.as_tuple().exponent == 0 else float(number)
+    return number

@@ -1,0 +1,401 @@
+"""A field of tokens."""
+
+import functools
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.checks import int_field, one_of, warn
+from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.core.nested import strings
+from text2array_jax._src.core.pad import RIGHT, TRUNCATE, PerAxis, per_axis, per_axis_field
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.ragged import Ragged, interleaved, ranges, where_value
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.table import ColumnInfo, FieldData
+from text2array_jax._src.fields.base import (
+    Codec,
+    Context,
+    Field,
+    Remarks,
+    UncutField,
+    check_distinct,
+    string_option,
+)
+from text2array_jax._src.fields.sources import MissingSource
+from text2array_jax._src.tokens.base import Encoder
+from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
+from text2array_jax._src.tokens.splitters import Tokenizers, join_tokens
+from text2array_jax._src.tokens.store import StringStore
+from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
+
+
+def _tuple_for_list(tokenizer: Any) -> Any:
+    return tuple(tokenizer) if isinstance(tokenizer, list) else tokenizer
+
+
+def _check_lower(lower: Any) -> bool:
+    if callable(lower) or isinstance(lower, str):
+        raise TypeError(f"lower must be True or False (got {lower!r:.60})")
+    return bool(lower)
+
+
+def _check_vocab(tokens: Sequence[str] | None) -> tuple[str, ...] | None:
+    return check_distinct("vocab", tokens, lambda token: token)
+
+
+@stored(
+    "text",
+    "source tokenizer lower min_count max_size pad unk bos eos specials share max_len overflow "
+    "side aligned_with vocab prompt sep",
+)
+@final
+@attrs.frozen(kw_only=True)
+class Text(Field):
+    """A field of tokens, encoded as int32 ids.
+
+    Args:
+        source: The key in each sample; by default the field's name. Dots reach into nested
+            records, as in ``"instances.output"`` or ``"instances.0.output"``.
+        tokenizer: Turns each string into a list: ``"words"``, ``"whitespace"``, ``"chars"``,
+            ``"bytes"``, :class:`Words`, :class:`Hashed`, :class:`Subwords`, a callable, or a
+            tuple of these applied in turn. By default ``"words"`` for a string, and none for a
+            list of strings.
+        lower: Lower-case the text first.
+        min_count: Leave rarer tokens out of the vocabulary.
+        max_size: The most tokens to keep, not counting special ones.
+        pad: The padding token. None leaves it out.
+        unk: The unknown token. With None, an unseen token is an error.
+        bos: A token to put before the innermost sequence.
+        eos: A token to put after it. Truncation keeps both.
+        specials: More tokens to reserve ids for.
+        share: A Text field whose vocabulary this one shares and adds to.
+        max_len: The most entries, ``bos`` and ``eos`` included: an int, or one per axis.
+        overflow: For a longer sample: ``"truncate"``, ``"truncate_left"``, ``"skip"`` or
+            ``"error"``.
+        side: Where padding goes, ``"right"`` or ``"left"``.
+        aligned_with: A field whose words this one follows: it has one entry for each, and both
+            are cut at the same word.
+        vocab: Fixed tokens, in the order of their ids. Special tokens that it lacks follow.
+        prompt: One or more sources to put before this one in a single sequence. See
+            :class:`AnswerMask`.
+        sep: A token to put between those parts, or any text for ``Subwords``. It counts as
+            special only if ``specials`` lists it.
+
+    Example:
+        >>> samples = [{"text": "To be, or not"}]
+        >>> schema = t2a.Schema(text=t2a.Text(lower=True, eos="</s>", max_len=4)).fit(samples)
+        >>> schema.decode("text", schema(samples)["text"], skip_specials=False)
+        [['to', 'be', ',', '</s>']]
+    """
+
+    source: str | None = string_option(kw_only=False)
+    tokenizer: Any = attrs.field(default=None, converter=_tuple_for_list)
+    lower: bool = attrs.field(default=False, converter=_check_lower)
+    min_count: int = int_field("min_count", 0, default=1)
+    max_size: int | None = int_field("max_size", 0, optional=True, default=None)
+    pad: str | None = string_option("<pad>")
+    unk: str | None = string_option("<unk>")
+    bos: str | None = string_option()
+    eos: str | None = string_option()
+    specials: tuple[str, ...] = attrs.field(default=(), converter=token_tuple)
+    share: str | None = string_option()
+    max_len: PerAxis = per_axis_field("max_len")
+    overflow: str = attrs.field(
+        default=TRUNCATE, validator=one_of("truncate", "truncate_left", "skip", "error")
+    )
+    side: str = attrs.field(default=RIGHT, validator=one_of("right", "left"))
+    aligned_with: str | None = string_option()
+    vocab: tuple[str, ...] | None = attrs.field(
+        default=None,
+        converter=_check_vocab,
+        repr=lambda tokens: "None" if tokens is None else f"<{len(tokens):,} tokens>",
+    )
+    prompt: tuple[str, ...] = attrs.field(default=(), converter=token_tuple)
+    sep: str | None = string_option()
+
+    def __attrs_post_init__(self) -> None:
+        if self.sep is not None and not self.prompt:
+            raise ValueError("sep stands between a prompt and its answer: give prompt too")
+        tokenizers = Tokenizers.of(self.tokenizer)
+        own_ids = tokenizers.own_ids or tokenizers.fixed_tokens
+        if own_ids and self.vocab is not None:
+            raise ValueError(f"tokenizer={self.tokenizer!r} brings its own ids: leave vocab out")
+        if tokenizers.own_ids:
+            tokenizers.own_ids._check(_vocab_options(self))
+        fixed = own_ids or self.vocab is not None
+        if (fixed or self.share) and (self.min_count > 1 or self.max_size is not None):
+            raise ValueError(
+                "min_count and max_size apply to a vocabulary that the field counts itself: "
+                + (f"set them on '{self.share}'" if self.share else "leave them out")
+            )
+
+    def _codec(self, name: str, schema: Context) -> Codec[Any]:
+        return _TextCodec(self, name, schema)
+
+
+def _vocab_options(text: Text) -> VocabOptions:
+    names = ("min_count", "max_size", "pad", "unk", "bos", "eos", "specials")
+    return VocabOptions(**{name: getattr(text, name) for name in names})
+
+
+@final
+class _TextCodec(Codec[Text]):
+    def __init__(self, field: Text, name: str, schema: Context) -> None:
+        super().__init__(field, name, schema)
+        self.tokenizers, self.options = Tokenizers.of(field.tokenizer), _vocab_options(field)
+        self.sources = (*field.prompt, *self.sources)
+        self.alignable, self.has_answer = not field.prompt, bool(field.prompt)
+        self.needs_fit = self.tokenizers.own_ids is None
+        self.fixed_tokens = self.tokenizers.fixed_tokens if field.vocab is None else field.vocab
+
+    def link(self) -> None:
+        field, owner = self.field, self.chain("share")[-1]
+        shares = isinstance(owner, _TextCodec) and owner.needs_fit and self.needs_fit
+        if not isinstance(owner, _TextCodec) or (
+            field.share and not (shares and field.vocab is None)
+        ):
+            raise ValueError(
+                f"field '{self.name}' cannot share the vocabulary of '{field.share}': both must be "
+                "Text fields, and Hashed or Subwords are shared by passing them to each"
+            )
+        for role in ("pad", "unk"):
+            if getattr(field, role) not in (f"<{role}>", getattr(owner.field, role)):
+                raise ValueError(
+                    f"field '{self.name}' shares a vocabulary, whose {role} token is that of its "
+                    f"owner: set {role}= on '{owner.name}'"
+                )
+        self.vocab_owner = owner.name
+        self.counts_samples = self.needs_fit and owner.fixed_tokens is None
+
+    @functools.cached_property
+    def sharers(self) -> dict[str, Text]:
+        """The fields that use the same vocabulary, this one included."""
+        codecs = self.schema.codecs.items()
+        return {name: own.field for name, own in codecs if own.vocab_owner == self.vocab_owner}
+
+    def count(self, chunk: Chunk, counts: Counts) -> None:
+        for source in self.sources:
+            tokens, offsets, _ = self._tokenize(chunk, source)
+            counts.add(tokens, len(offsets), source)
+
+    def fit(self, counts: Mapping[str, Counts]) -> None:
+        if self.counts_samples:
+            self.remember("depths", counts[self.name].depth)
+        if not self.needs_fit or self.vocab_owner != self.name:
+            return
+        options = self.options
+        for text in (self.field, *self.sharers.values()):  # reserve the special tokens of all
+            more = (text.bos, text.eos, *text.specials, text.sep)
+            options = attrs.evolve(
+                options,
+                bos=options.bos or text.bos,
+                eos=options.eos or text.eos,
+                specials=(*options.specials, *(token for token in more if token is not None)),
+            )
+        if self.fixed_tokens is None:
+            store = options.store(total(counts[name] for name in self.sharers))
+        else:
+            roles = options.roles()
+            first = roles.values() if self.field.vocab is None else ()
+            store = StringStore([*first, *self.fixed_tokens, *roles.values()], self.field.unk)
+            store.specials = roles
+        self.schema.vocab.update(dict.fromkeys(self.sharers, store))
+
+    @property
+    def encoder(self) -> Encoder:
+        """What gives the ids: the tokenizer, or the vocabulary as it is now."""
+        if self._own_encoder:
+            return self._own_encoder
+        texts = self.sharers.values()  # a separator is often an ordinary token too
+        ordinary = {own.sep for own in texts} - {token for own in texts for token in own.specials}
+        store = self.schema.vocab[self.name]
+        return VocabularyEncoder(self.name, store, self.options, self.field.sep, ordinary)
+
+    @functools.cached_property
+    def _own_encoder(self) -> Encoder | None:
+        tokenizer = self.tokenizers.own_ids
+        return tokenizer._encoder(self.name, self.options, self.field.sep) if tokenizer else None
+
+    def tokens(self) -> Sequence[str] | None:
+        return self.encoder.tokens
+
+    def size(self) -> int:
+        return self.encoder.size
+
+    def special_ids(self) -> dict[str, int]:
+        return dict(self.encoder.special_ids)
+
+    def _wrapping(self, encoder: Encoder) -> tuple[Sequence[int], Sequence[int]]:
+        """The ids before and after the innermost sequence."""
+        before, after = encoder.wrapping
+        before = before if self.field.bos is None else [encoder.special_ids["bos"]]
+        return before, after if self.field.eos is None else [encoder.special_ids["eos"]]
+
+    def _tokenize(self, chunk: Chunk, source: str) -> tuple[list[str], tuple[Array, ...], int]:
+        """The tokens of a source, their offsets, and how deep its strings were nested."""
+        leaves, offsets = self.leaves(chunk, source)
+        texts = strings(leaves, offsets, self.name, chunk.where)
+        texts = list(map(str.lower, texts)) if self.field.lower else texts
+        return *self.tokenizers.split(texts, offsets, self.name, chunk.where), len(offsets)
+
+    def _ids(self, chunk: Chunk, source: str, encoder: Encoder) -> UncutField:
+        tokens, offsets, nesting = self._tokenize(chunk, source)
+        subwords = self.tokenizers.splits_words and bool(offsets)
+        firsts = offsets[-1][:-1][np.diff(offsets[-1]) > 0].tolist() if subwords else None
+        ids = encoder.encode(tokens, where_value(offsets, chunk.where), firsts)
+        word_axes = max(nesting + self.tokenizers.word_splitters, min(len(offsets), 1))
+        values = Ragged(ids.values, (*offsets, *ids.offsets))
+        return UncutField(values, subwords, word_axes, memo={"split": subwords or nesting > 0})
+
+    def encode(self, chunk: Chunk, serving: bool) -> UncutField:
+        field, encoder = self.field, self.encoder
+        before, after = self._wrapping(encoder)
+        if field.prompt:
+            uncut = self._prompted(chunk, encoder, serving)
+        else:
+            uncut = self._ids(chunk, self.sources[-1], encoder)
+            if isinstance(field.max_len, tuple) and not uncut.has_subwords:
+                uncut.values = uncut.values.deepened(len(field.max_len))
+            uncut.values = self.as_deep_as_fitted(uncut.values, chunk)
+        *outer, inner = per_axis(
+            field.max_len, uncut.values.depth - uncut.has_subwords, "max_len", self.name
+        )
+        least = len(before) + len(after) + uncut.has_subwords  # a kept word needs room for an id
+        if inner is not None and inner < least:
+            raise ValueError(
+                f"field '{self.name}' needs a max_len of at least {least}, given its special "
+                f"tokens (got {inner})"
+            )
+        specials = len(before) + len(after) * ("no answer" not in uncut.memo)
+        uncut.caps, uncut.overflow = (*outer, inner and inner - specials), field.overflow
+        return uncut
+
+    def _prompted(self, chunk: Chunk, encoder: Encoder, serving: bool) -> UncutField:
+        """The prompt and its answer in one sequence. When ``serving``, the answer may be absent."""
+
+        def part(source: str) -> Ragged:
+            column = self._ids(chunk, source, encoder).flat()
+            if column.depth != 1:
+                raise ValueError(
+                    f"field '{self.name}' joins a prompt and its answer, so '{source}' must give "
+                    f"one sequence per sample, not nested ones ({chunk.where(0)}): pick one record "
+                    "of a list with its index, as in 'instances.0.output'"
+                )
+            return column
+
+        parts = [each for source in self.field.prompt for each in (part(source), encoder.separator)]
+        try:
+            answer = part(self.sources[-1])
+        except MissingSource:
+            if not serving:
+                raise
+            return UncutField(interleaved(parts, len(chunk)), memo={"no answer": True})
+        ids = interleaved([*parts, answer], len(chunk))
+        return UncutField(ids, memo={"answers": answer.lengths()})
+
+    def finish(
+        self, uncut: UncutField, cut: FieldData[Ragged], lost: Array, place: Callable[[int], object]
+    ) -> FieldData[Ragged]:
+        encoder, values = self.encoder, cut.values
+        before, after = self._wrapping(encoder)
+        after = () if "no answer" in uncut.memo else after  # the model is to go on from here
+        one_per_word = values.depth > 1 or not (before or after or self.tokenizers.splits_words)
+        info = cut.info.with_ids(encoder.special_ids, encoder.control_ids)
+        info = info._replace(one_per_word=one_per_word, fingerprint=encoder.fingerprint)
+        if before or after:
+            *outer, inner = values.offsets
+            wrapped = interleaved([before, Ragged(values.values, (inner,)), after], len(inner) - 1)
+            values = Ragged(wrapped.values, (*outer, *wrapped.offsets))
+        if before or after or self.tokenizers.splits_words:  # its last axis is as long as no other
+            info = info._replace(aligned=info.aligned[: values.depth - 1] or (f"{self.name}#ids",))
+        starts = None
+        if not one_per_word:
+            info = info._replace(length_group=self.name + "#ids" * ("#" in self.name))
+            if uncut.memo.get("split") or self._is_followed:
+                starts = _word_starts(uncut, len(before))
+                info = info._replace(word_starts=cut.info, wrapping=len(before) + len(after))
+        if self.has_answer:
+            _mark_answers(uncut, values, info, len(before), len(after), lost, place)
+        return cut.replace(values=values, info=info, word_starts=starts)
+
+    @functools.cached_property
+    def _is_followed(self) -> bool:
+        others = (codec.aligned_with for codec in self.schema.codecs.values())
+        return self.aligned_with is not None or self.name in others
+
+    def review(self, remarks: Remarks) -> None:
+        if "unanswered" in remarks:
+            count, cases = remarks["unanswered"]
+            places = "; ".join(str(place) for place, _ in cases)
+            warn(
+                f"field '{self.name}': max_len leaves no room for the answer in {count:,} samples, "
+                f'first {places}: raise it, or set overflow="skip"'
+            )
+
+    def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
+        encoder, (*outer, inner) = self.encoder, (None, *self.tokenizers.splitters)
+        tokens, roles = encoder.tokens, encoder.special_ids
+        if tokens is None:
+            raise ValueError(f"field '{self.name}' is hashed, which cannot be undone")
+        hidden = set(ColumnInfo().with_ids(roles, encoder.control_ids).specials)
+
+        def sequence(ids: list[int]) -> Any:
+            if skip_specials:
+                ids = list(
+                    itertools.dropwhile({roles.get("pad"), roles.get("bos")}.__contains__, ids)
+                )
+                ids = ids[: ids.index(roles["eos"])] if roles.get("eos") in ids else ids
+                ids = [i for i in ids if i not in hidden]
+            text = encoder.decode(ids) if join else None
+            if text is not None:
+                return text
+            return (
+                join_tokens(inner, [tokens[i] for i in ids]) if join else [tokens[i] for i in ids]
+            )
+
+        undone = outer[:0:-1] if join and not self.tokenizers.splits_words else ()
+        joins = [functools.partial(join_tokens, splitter) for splitter in undone]
+        return self.walk_ids(ids, tokens.__getitem__, sequence, joins)
+
+
+def _word_starts(uncut: UncutField, before: int) -> Ragged:
+    """Where each word's first id is, in sequences that begin with ``before`` special ids."""
+    words, last = uncut.values.offsets[0], uncut.values.offsets[-1]
+    counts = np.diff(words)
+    starts = (
+        last[:-1] - last[words[:-1]].repeat(counts) if uncut.has_subwords else ranges(0, counts)
+    )
+    return Ragged((starts + before).astype(np.int32), (words,))
+
+
+def _mark_answers(
+    uncut: UncutField,
+    ids: Ragged,
+    info: ColumnInfo,
+    before: int,
+    after: int,
+    lost: Array,
+    place: Callable[[int], object],
+) -> None:
+    """Offer the mask of the answers that end ``ids``, and remark on those that were cut off."""
+    answers = uncut.memo.get("answers", 0)
+    cut_from_end, body = lost * (uncut.overflow != "truncate_left"), ids.lengths() - before - after
+    left = np.clip(answers - cut_from_end, 0, body)
+    mask = np.zeros(len(ids.values), bool)
+    mask[ranges(ids.offsets[0][:-1] + before + body - left, left + after * (cut_from_end == 0))] = (
+        True
+    )
+    gone = (left == 0) & ((answers > 0) | (cut_from_end > 0))
+    like_ids = ColumnInfo(side=info.side, length_group=info.length_group, aligned=info.aligned)
+    uncut.offers["answer mask"] = FieldData(
+        Ragged(mask, ids.offsets), like_ids, unanswered=Ragged(gone.astype(np.int8))
+    )
+    if gone.any():
+        uncut.remarks["unanswered"] = (
+            int(gone.sum()),
+            [(place(at), "") for at in np.flatnonzero(gone)[:5]],
+        )

@@ -1,0 +1,1 @@
+"""The three iterators of text2array."""

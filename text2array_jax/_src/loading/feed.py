@@ -1,0 +1,239 @@
+"""From a Dataset to padded batches: the axes to plan on, the plan, and this host's rows of it."""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, final
+
+import numpy as np
+
+from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.ragged import Column, offsets_of, run_sum
+from text2array_jax._src.core.samples import Array, numbered, sample_number
+from text2array_jax._src.data.columns import blocks, weights
+from text2array_jax._src.data.table import FieldTable, equal_lengths, with_word_starts
+from text2array_jax._src.loading.options import Options
+from text2array_jax._src.padding.arrays import Arrays
+from text2array_jax._src.padding.assemble import Frame, assemble, gather, resolve_padding, too_large
+from text2array_jax._src.padding.device import Placement
+from text2array_jax._src.plans.epochs import Plan, Steps, bucketed_plan, plain_plan
+from text2array_jax._src.plans.shapes import Cost, holds
+
+#: Batches are gathered together up to this many cells, which stay in the processor's cache.
+_CELLS, _BATCHES = 1 << 20, 256
+
+
+@final
+class Feed:
+    """Plans the batches of a table, and gathers and pads them.
+
+    A plan knows only numbered axes, and a shape as a *box*: one width for each of those.
+    """
+
+    def __init__(self, table: FieldTable[Column], options: Options, placement: Placement) -> None:
+        self.table, self.options, self.placement = table, options, placement
+        self.fields = with_word_starts(table)
+        lengths: dict[Any, Array] = {}
+        leaders = {}
+        for names, sizes in equal_lengths(self.fields):
+            for name in names:  # equally long fields are padded alike, unless given shapes differ
+                alike = (
+                    n
+                    for n in names
+                    if name not in table or self._given(n, 0) == self._given(name, 0)
+                )
+                leaders[name], lengths[name] = next(alike), sizes
+                info = self.fields[name].info._replace(length_group=repr(leaders[name]))
+                self.fields[name] = self.fields[name].replace(info=info)
+        self.pads = resolve_padding(self.fields, options.pad)
+        #: For each axis of the plan, the width that each sample needs; and each field's axes.
+        self.needs: list[Array] = []
+        self.axes_of: dict[Any, tuple[int, ...]] = {}
+        given: list[Any] = []
+        for name in self.fields:
+            axes = []
+            for at, needs in enumerate(self._needs(name, lengths.get(name))):
+                own = self._given(name if at else leaders.get(name, name), at)
+                same = (
+                    i
+                    for i, other in enumerate(self.needs)
+                    if given[i] == own and np.array_equal(needs, other)
+                )
+                axes.append(next(same, len(self.needs)))
+                if axes[-1] == len(self.needs):
+                    self.needs.append(needs)
+                    given.append(own)
+            self.axes_of[name] = tuple(axes)
+        self.plan = self._plan()
+
+    def _given(self, name: Any, axis: int) -> list[tuple[int, ...]]:
+        """The widths of an axis in the shapes that the user gave."""
+        return [tuple(own.get(name, ()))[axis + 1 : axis + 2] for own in self.options.shapes or ()]
+
+    def _needs(self, name: Any, lengths: Array | None) -> Iterator[Array]:
+        """For each axis of a field, the width that each sample needs once it is cut and padded."""
+        column, pad = self.fields[name].values, self.pads[name]
+        if not pad.axes:
+            return
+        if lengths is not None and len(pad.axes) == 1:
+            extents = lengths[:, None]
+        else:
+            extents = column.measure(lambda part: pad.truncate(part).extents())
+        if any(axis.overflow == "error" for axis in pad.axes):
+            pad.check_caps(name, extents, sample_number)
+        for number, (axis, longest) in enumerate(zip(pad.axes, extents.T, strict=True), 1):
+            if (widest := axis.width(np.int64(longest.max(initial=0)))) >= 2**31:
+                raise ValueError(
+                    f"field '{name}' would be padded to {widest:,} on axis {number}, and an axis "
+                    "must be under 2**31: cap it with a smaller max_len or length, or take windows"
+                )
+            limited = axis.cap or axis.multiple  # which may be too large for int32
+            yield np.ascontiguousarray(
+                axis.width(longest.astype(np.int64)) if limited else longest, np.int32
+            )
+
+    def _plan(self) -> Plan:
+        options, size, axes = self.options, self.table.size, tuple(self.axes_of.values())
+        limit = options.max_shapes if options.shapes is None else self._boxes(options.shapes)
+        if not options.bucket_by or not size:
+            plan = plain_plan(
+                size, self.needs, Cost(axes, options.batch_size or 1), options.shuffle, limit
+            )
+        else:
+            for name in options.bucket_by:
+                self.table.sequence(name)
+            by = sorted({axis for name in options.bucket_by for axis in self.axes_of[name]})
+            cost = Cost(axes, options.batch_size, self._budget(), tuple(by))
+            if isinstance(limit, np.ndarray):
+                limit = limit[cost.rows(limit) > 0]
+            plan = bucketed_plan(size, self.needs, cost, options.shuffle, options.drop_last, limit)
+        if isinstance(limit, np.ndarray) and plan.boxes is not None:
+            for box in plan.boxes[~holds(limit, plan.boxes).any(axis=1)]:
+                widths = {name: own[1:] for name, own in self.shape(0, box).items()}
+                warn(
+                    f"the given shapes do not hold all of this data, so {widths} is added: "
+                    "nothing is cut, and a jitted function compiles once more"
+                )
+        return plan
+
+    def _budget(self) -> tuple[int, int] | None:
+        name, max_tokens = self.options.bucket_by[0], self.options.max_tokens
+        if max_tokens is None:
+            return None
+        axis = self.axes_of[name][0]
+        over = np.flatnonzero(self.needs[axis] > max_tokens)
+        if len(over):
+            raise ValueError(
+                f"field '{name}' of sample {over[0]} is padded to {self.needs[axis][over[0]]}, "
+                f"more than max_tokens={max_tokens}: raise max_tokens, or cap the field with max_len"
+            )
+        return max_tokens, axis
+
+    def _boxes(self, shapes: Sequence[Mapping[str, Sequence[int]]]) -> Array:
+        """Another loader's shapes as boxes. An axis that they do not name holds all samples."""
+        boxes = np.full((len(shapes), len(self.needs)), -1, np.int64)
+        for box, shape in zip(boxes, shapes, strict=True):
+            for name in self.table:
+                given = shape.get(name)
+                if self.axes_of[name] and len(given or ()) != 1 + len(self.axes_of[name]):
+                    raise ValueError(
+                        f"each of shapes must give field '{name}' a shape with "
+                        f"{1 + len(self.axes_of[name])} axes, as loader.shapes does (got {shape!r})"
+                    )
+                if given:
+                    np.maximum.at(box, list(self.axes_of[name]), given[1:])
+        longest = [sizes.max(initial=0) for sizes in self.needs]
+        return np.where(boxes < 0, np.array(longest, np.int64), boxes)
+
+    def shape(self, rows: int, box: Sequence[int] | Array) -> dict[str, tuple[int, ...]]:
+        """The shape of each field's array."""
+        return {
+            name: (
+                rows,
+                *(
+                    int(box[own]) or self.pads[name].empty_width(at)
+                    for at, own in enumerate(self.axes_of[name])
+                ),
+            )
+            for name in self.table
+        }
+
+    def check_size(self, rows: int, box: Array) -> None:
+        """Refuse a shape that is too large, naming the longest samples that it holds."""
+        for name, shape in self.shape(rows, box).items():
+            itemsize, max_bytes = self.pads[name].dtype.itemsize, self.options.max_bytes
+            if math.prod(shape) * itemsize > max_bytes:
+                held = np.arange(self.table.size)
+                for axis, sizes in enumerate(self.needs):
+                    held = held[sizes[held] <= box[axis]]
+                sizes = np.array([self.needs[axis][held] for axis in self.axes_of[name]]).T
+                raise too_large(name, shape, itemsize, max_bytes, sizes, numbered(held))
+
+    @property
+    def partial(self) -> bool:
+        """Whether other hosts hold a part of each batch."""
+        return self.placement.spans_processes or self.hosts > 1
+
+    @property
+    def hosts(self) -> int:
+        """The count of ``shard``."""
+        return self.options.shard[1] if self.options.shard else 1
+
+    def global_rows(self, counts: Array, full: Array) -> Array:
+        """The rows, on all hosts together, of batches with ``counts`` of ``full`` samples."""
+        options = self.options
+        filled = options.pad_last or options.drop_last or options.shard or self.placement.sharded
+        rows = full if filled else counts
+        return np.asarray(rows + -rows % (self.hosts * self.placement.parts()))
+
+    @functools.cached_property
+    def _unseen_weights(self) -> Array | None:
+        """For each sample, the memory that gathering it takes beyond what its box shows."""
+        unseen = [
+            weights(self.fields[name].values)
+            for name, pad in self.pads.items()
+            if pad.dtype.kind == "O" or any(axis.cap for axis in pad.axes[1:])
+        ]
+        return sum(unseen[1:], unseen[0]) if unseen else None
+
+    def batches(self, steps: Steps) -> Iterator[tuple[Arrays, int]]:
+        """Each batch on the host, with the rows that it has on the device."""
+        for first in range(0, len(steps.starts), _BATCHES):
+            ahead = steps.at(slice(first, first + _BATCHES))
+            boxes, rows = self.plan.widths(ahead), self.global_rows(ahead.counts, ahead.rows)
+            cells = rows * self.plan.cost.cells(boxes)
+            if self._unseen_weights is not None:
+                cells += run_sum(self._unseen_weights[ahead.samples()], offsets_of(ahead.counts))
+            for part in blocks(cells, _CELLS):
+                try:
+                    made = self._gather(ahead.at(part), boxes[part], rows[part])
+                except Exception:  # go through them singly, to raise at the batch at fault
+                    singles = (self._gather(ahead.at(i), boxes[i], rows[i]) for i in part[:, None])
+                    made = itertools.chain.from_iterable(singles)
+                yield from zip(made, (rows[part] // self.hosts).tolist(), strict=True)
+
+    def _gather(self, steps: Steps, boxes: Array, rows: Array) -> Iterator[Arrays]:
+        if not self.partial:
+            return self.padded(Frame(steps.samples(), steps.counts.tolist(), rows.tolist()), boxes)
+        own = {size: self._own_rows(size) for size in set(rows.tolist())}
+        held = [own[size] for size in rows.tolist()]
+        parts = [
+            steps.order[start + places[places < count]]
+            for start, count, places in zip(steps.starts, steps.counts, held, strict=True)
+        ]
+        frame = Frame(np.concatenate(parts), list(map(len, parts)), list(map(len, held)))
+        return self.padded(frame, boxes)
+
+    def _own_rows(self, rows: int) -> Array:
+        if self.options.shard is None:
+            return self.placement.own_rows(rows)
+        index, count = self.options.shard
+        return np.arange(index * rows // count, (index + 1) * rows // count)
+
+    def padded(self, frame: Frame, boxes: Array) -> Iterator[Arrays]:
+        """The batches of ``frame``, with one of ``boxes`` each."""
+        by_axis = boxes.T.tolist()
+        widths = {name: [by_axis[axis] for axis in axes] for name, axes in self.axes_of.items()}
+        fields = gather(self.fields, self.pads, frame.samples, numbered(frame.samples))
+        return assemble(fields, self.pads, frame._replace(widths=widths), self.options.max_bytes)

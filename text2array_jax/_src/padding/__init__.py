@@ -1,0 +1,1 @@
+"""From columns to padded Arrays, on the host or a device."""

@@ -1,0 +1,270 @@
+"""Padded arrays that know their lengths."""
+
+import json
+from collections.abc import Mapping
+from types import ModuleType
+from typing import Any, NamedTuple, Self, final
+
+import jax
+import jax.export
+import jax.numpy as jnp
+import numpy as np
+
+from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.dtypes import is_text
+from text2array_jax._src.core.pickling import _restore, restores
+from text2array_jax._src.kernels.masks import (
+    attention_mask_in,
+    length_mask_in,
+    segment_positions_in,
+)
+from text2array_jax._src.kernels.modes import any_mode
+
+
+class Layout(NamedTuple):
+    """How one field was padded. Arrays are named by their position among the extra leaves."""
+
+    #: The lengths of each ragged axis.
+    lengths: tuple[int, ...] = ()
+    side: str = "right"
+    specials: tuple[int, ...] = ()
+    words: bool = False
+    segments: int | None = None
+    #: Each word's first id before padding, the number of words, and the side they are padded on.
+    starts: tuple[int, int, str] | None = None
+
+    def moved(self, by: int) -> "Layout":
+        """The layout for extra leaves that stand ``by`` places later."""
+        starts = self.starts and (self.starts[0] + by, self.starts[1] + by, self.starts[2])
+        segments = None if self.segments is None else self.segments + by
+        lengths = tuple(at + by for at in self.lengths)
+        return self._replace(lengths=lengths, segments=segments, starts=starts)
+
+
+def _namespace(*arrays: Any) -> ModuleType:
+    return np if all(isinstance(array, np.ndarray) for array in arrays) else jnp
+
+
+@any_mode("ids")
+def _among(ids: Any, specials: tuple[int, ...]) -> Any:
+    xp = _namespace(ids)
+    return xp.isin(ids, xp.asarray(specials))
+
+
+@final
+class Arrays(dict[str, Any]):
+    """A batch: a dict from field name to padded array, and a JAX pytree.
+
+    It carries the true lengths, so masks never depend on the pad value. Its methods give NumPy
+    arrays on the host and JAX arrays on a device or under ``jit``. ``copy()``, ``|``, pickling
+    and assigning an array of the same shape keep the lengths. String fields stay on the host,
+    and any pytree operation drops them.
+
+    Example:
+        >>> x = t2a.collate([{"ws": [5, 0, 6]}, {"ws": [7]}], rows=3)
+        >>> x.mask("ws").astype(int)
+        array([[1, 1, 1],
+               [1, 0, 0],
+               [0, 0, 0]])
+        >>> x.lengths("ws").tolist(), x.valid.tolist()
+        ([3, 1, 0], [True, True, False])
+    """
+
+    # Batches share these, so they are replaced and never changed. The first extra is the index.
+    _layouts: Mapping[str, Layout] = {}
+    _extras: tuple[Any, ...] = ()
+    _dropped: tuple[str, ...] = ()
+
+    @property
+    def index(self) -> Any:
+        """``[B]``: each row's index in its Dataset, or its row number; -1 on filler rows."""
+        if not self._extras:
+            raise AttributeError("these Arrays have no rows: make them with to_array or collate")
+        return self._extras[0]
+
+    @property
+    def valid(self) -> Any:
+        """``[B]``, bool: False on filler rows."""
+        return self.index >= 0
+
+    def lengths(self, name: str, axis: int = 1) -> Any:
+        """int32, shape ``array.shape[:axis]``: the true length of each list on ``axis``."""
+        lengths = self._layout(name).lengths
+        if axis == 0 or abs(axis) > len(lengths):
+            raise ValueError(
+                f"field '{name}' has {len(lengths)} ragged axes, counted from 1 (got axis {axis})"
+            )
+        return self._extras[lengths[axis - 1 if axis > 0 else axis]]
+
+    def mask(self, name: str, axis: int | None = None, *, specials: bool = True) -> Any:
+        """bool, True on real cells: the array's shape, or ``shape[:axis + 1]``.
+
+        For a scalar field it is :attr:`valid`. ``specials=False`` also hides the special tokens
+        of the field's vocabulary, except the unknown token, which stands for a real word.
+        """
+        layout, array = self._layout(name), self[name]
+        axis = len(layout.lengths) if axis is None else axis
+        if axis == 0:
+            mask = self.valid
+        else:
+            lengths = self.lengths(name, axis)
+            size = array.shape[lengths.ndim]
+            mask = length_mask_in(_namespace(lengths), lengths, size, layout.side)
+        if not specials and layout.specials and mask.ndim == array.ndim:
+            mask = mask & ~_among(array, layout.specials)
+        return mask
+
+    def segment_ids(self, name: str) -> Any:
+        """int32 ``[B, T]``: 0 on padding, else 1, or 1, 2, ... for the samples of a packed row."""
+        segments = self._layout(name).segments
+        return self.mask(name, 1).astype(np.int32) if segments is None else self._extras[segments]
+
+    def positions(self, name: str) -> Any:
+        """int32 ``[B, T]``: counts from 0 in each segment, and is 0 on padding."""
+        segments = self.segment_ids(name)
+        return segment_positions_in(_namespace(segments), segments)
+
+    def attention_mask(self, name: str, keys: str | None = None, **options: Any) -> Any:
+        """bool ``[B, 1, T, S]``, by :func:`attention_mask`. ``keys`` names another field."""
+        queries = self.segment_ids(name)
+        others = None if keys is None else self.segment_ids(keys)
+        traced = [value for value in options.values() if isinstance(value, jax.Array)]
+        return attention_mask_in(_namespace(queries, *traced), queries, others, **options)
+
+    @any_mode()
+    def word_starts(self, name: str) -> Any:
+        """int32, shaped like the fields aligned with ``name``: where each word's first id is.
+
+        It counts ``bos`` and left padding, and is 0 where there is no word. With no aligned field,
+        its width follows from that of ``name``.
+        """
+        layout = self._layout(name)
+        if layout.starts is None and not layout.words:
+            raise ValueError(
+                f"field '{name}' does not know its words: word_starts needs a Text field over "
+                "split words, that is a list of strings or tokenizer=('words', Subwords(...))"
+            )
+        lengths = self.lengths(name)
+        xp, size = _namespace(lengths), self[name].shape[lengths.ndim]
+        if layout.starts is None:
+            return xp.arange(size, dtype=np.int32) * self.mask(name, 1)
+        starts, counts = (self._extras[at] for at in layout.starts[:2])
+        if layout.side == "left":
+            starts = starts + (size - lengths)[..., None]
+        return starts * length_mask_in(xp, counts, starts.shape[-1], layout.starts[2])
+
+    def _layout(self, name: str) -> Layout:
+        if name not in self:
+            self.__missing__(name)
+        if name not in self._layouts:
+            raise KeyError(
+                f"field '{name}' has no lengths, as it was added or given another shape after "
+                "padding: ask for those of a field that has them"
+            )
+        return self._layouts[name]
+
+    def __missing__(self, name: str) -> Any:
+        if name in self._dropped:
+            raise KeyError(
+                f"field '{name}' holds strings, which stay on the host, so jit or another pytree "
+                "operation dropped it: read it before that, or encode it as ids"
+            )
+        raise KeyError(f"no field {name!r} in this batch: {suggest(name, self)}")
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        if name in self._layouts:
+            before = getattr(self.get(name), "shape", None)
+            if before is None or getattr(value, "shape", None) != before:
+                self._layouts = {n: own for n, own in self._layouts.items() if n != name}
+        super().__setitem__(name, value)
+
+    def setdefault(self, name: str, default: Any = None, /) -> Any:
+        """As for a dict."""
+        if name not in self:
+            self[name] = default
+        return self[name]
+
+    def update(self, other: Any = (), /, **named: Any) -> None:
+        """As for a dict. The fields of other :class:`Arrays` bring their lengths along."""
+        padded = isinstance(other, Arrays) and other._extras
+        if padded and self._extras and self.index.shape != other.index.shape:
+            raise ValueError(
+                f"only Arrays of the same rows can be joined (got {self.index.shape} and "
+                f"{other.index.shape}): pad both with the same rows="
+            )
+        for name, value in dict(other, **named).items():
+            self[name] = value
+        if padded:
+            by = 0 if other._extras is self._extras else len(self._extras)
+            theirs = {n: own for n, own in other._layouts.items() if n in other and n not in named}
+            self._layouts = {**self._layouts, **{n: own.moved(by) for n, own in theirs.items()}}
+            self._extras = self._extras[:by] + other._extras
+
+    def copy(self) -> "Arrays":
+        """A shallow copy that keeps the lengths."""
+        out = Arrays(self)
+        vars(out).update(vars(self))
+        return out
+
+    def __ior__(self, other: Any) -> Self:  # type: ignore[override]
+        self.update(other)
+        return self
+
+    def __or__(self, other: Any) -> "Arrays":  # type: ignore[override]
+        return self.copy().__ior__(other) if isinstance(other, Mapping) else NotImplemented
+
+    def __ror__(self, other: Any) -> "Arrays":  # type: ignore[override]
+        return Arrays(other) | self if isinstance(other, Mapping) else NotImplemented
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        layouts = {name: layout._asdict() for name, layout in self._layouts.items()}
+        state = {"layouts": layouts, "extras": self._extras, "dropped": self._dropped}
+        return _restore, ("arrays", {"fields": dict(self)}), state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._layouts = {name: Layout(**layout) for name, layout in state["layouts"].items()}
+        self._extras, self._dropped = state["extras"], state["dropped"]
+
+
+def _flatten(batch: Arrays) -> tuple[list[Any], Any]:
+    strings = [name for name, array in batch.items() if is_text(array)]
+    names = tuple(sorted(batch.keys() - strings, key=str))
+    dropped = tuple(sorted({*batch._dropped, *strings}.difference(names), key=str))
+    leaves = [*map(batch.__getitem__, names), *batch._extras]
+    return leaves, (names, tuple(map(batch._layouts.get, names)), dropped)
+
+
+def _flatten_with_keys(batch: Arrays) -> tuple[list[Any], Any]:
+    leaves, static = _flatten(batch)
+    keys = [*static[0], *(f"#{at}" for at in range(len(batch._extras)))]
+    return list(zip(map(jax.tree_util.DictKey, keys), leaves, strict=True)), static
+
+
+def _unflatten(static: Any, children: Any) -> Arrays:
+    names, layouts, dropped = static
+    leaves = tuple(children)
+    batch = Arrays(zip(names, leaves, strict=False))
+    batch._layouts = {n: own for n, own in zip(names, layouts, strict=True) if own is not None}
+    batch._extras, batch._dropped = leaves[len(names) :], dropped
+    return batch
+
+
+def _from_json(data: bytes) -> Any:
+    """The static part of a batch, from an exported function. JSON made lists of its tuples."""
+
+    def tuples(value: Any) -> Any:
+        return tuple(map(tuples, value)) if isinstance(value, list) else value
+
+    names, layouts, dropped = tuples(json.loads(data))
+    return names, tuple(own and Layout(*own) for own in layouts), dropped
+
+
+restores("arrays")(lambda fields: Arrays(fields))
+jax.tree_util.register_pytree_with_keys(Arrays, _flatten_with_keys, _unflatten, _flatten)
+# Users' exported functions hold this name, and the fields of Layout in their order.
+jax.export.register_pytree_node_serialization(
+    Arrays,
+    serialized_name="text2array_jax.Arrays",
+    serialize_auxdata=lambda static: json.dumps(static).encode(),
+    deserialize_auxdata=_from_json,
+)

@@ -1,0 +1,339 @@
+"""From fields to :class:`Arrays`: resolve the padding, gather rows, and pad them as batches."""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias, final
+
+import numpy as np
+
+from text2array_jax._src.core.checks import DefaultStr, suggest, warn
+from text2array_jax._src.core.dtypes import cast
+from text2array_jax._src.core.pad import NO_PAD, Axis, Pad, axes_of
+from text2array_jax._src.core.padder import Slots, descend, row_slots, scatter
+from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, run_sum, where_value
+from text2array_jax._src.core.samples import Array, Where, numbered
+from text2array_jax._src.core.truncation import TRUNCATING, kept_span, refuse_overflow, truncate
+from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, Fields, WordStarts
+from text2array_jax._src.padding.arrays import Arrays, Layout
+
+_FREE = Axis()
+
+
+class ResolvedPad(NamedTuple):
+    """How one field is padded: the user's options, completed by what the field remembers."""
+
+    info: ColumnInfo
+    axes: tuple[Axis, ...]
+    side: str
+    #: The pad value. None is the zero of the dtype.
+    fill: Any
+    dtype: np.dtype[Any]
+
+    def truncate(self, column: Ragged, first_axis: int = 0) -> Ragged:
+        """``column`` within the caps, from ``first_axis`` on, that may truncate."""
+        for at in range(first_axis, len(self.axes)):
+            column = truncate(column, at, self.axes[at].cap, self.axes[at].overflow)
+        return column
+
+    def check_caps(self, name: str, extents: Array, where: Where) -> None:
+        """Raise for the first sample whose longest lists are over a cap that may not truncate."""
+        caps = [axis.cap if axis.overflow == "error" else None for axis in self.axes]
+        fix = 'raise max_len or length, or set overflow="truncate"'
+        refuse_overflow(name, extents, caps, where, fix)
+
+    def empty_width(self, axis: int) -> int:
+        """The width of an axis that has no entries: the one it had in empty arrays."""
+        shape = self.info.empty_shape
+        return int(self.axes[axis].width(shape[axis])) if axis < len(shape) else 0
+
+
+Pads: TypeAlias = Mapping[Any, ResolvedPad]
+
+
+def resolve_padding(
+    fields: Fields[Column], pad: Mapping[str, Pad], pad_with: Any = None, filler: bool = True
+) -> Pads:
+    """The padding of each field. ``filler`` says that there may be filler rows."""
+    by_field = hasattr(pad_with, "keys")
+    for option, given in (("pad", pad), ("pad_with", pad_with if by_field else ())):
+        for name in (name for name in given if name not in fields):
+            known = [own for own in fields if not isinstance(own, WordStarts)]
+            problem = f"{option} names the field {name!r}, which the samples do not have"
+            warn(f"{problem}: {suggest(name, known)}")
+    pads = {}
+    for name, (values, info, *_) in fields.items():
+        options, depth, dtype = pad.get(name, NO_PAD), values.depth, values.dtype
+        if info is PLAIN and options is NO_PAD and pad_with is None:
+            pads[name] = _plain(depth, dtype)
+            continue
+        if options.dtype is not None and dtype.kind == "O":
+            raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
+        dtype, fill = dtype if options.dtype is None else options.dtype, options.value
+        if fill is None and not isinstance(name, WordStarts):
+            takes_any = depth and dtype.kind not in "bO"
+            fill = pad_with.get(name) if by_field else pad_with if takes_any else None
+        fill = info.pad_id if fill is None else fill
+        fill = _fill(fill, dtype, name) if fill is not None and (depth or filler) else None
+        axes, side = list(axes_of(options, depth, name)), options.side
+        for mate in (mate for mate in pad if mate in fields):
+            other = fields[mate].info  # what a field leaves open, one that is as long decides
+            if not info.length_group or other.length_group != info.length_group:
+                continue
+            side = pad[mate].side if isinstance(side, DefaultStr) else side
+            for at, axis in enumerate(axes_of(pad[mate], fields[mate].values.depth, mate)[:depth]):
+                alike = at < len(info.aligned) and info.aligned[at] in other.aligned[at : at + 1]
+                axes[at] = axis if axes[at] == _FREE and (alike or not at) else axes[at]
+        if info.length and axes[0] == _FREE:
+            axes[0] = Axis(info.length, info.length, None, "truncate")
+        side = info.side if isinstance(side, DefaultStr) else side
+        pads[name] = ResolvedPad(info, tuple(axes), side, fill, dtype)
+    return pads
+
+
+@functools.cache
+def _plain(depth: int, dtype: np.dtype[Any]) -> ResolvedPad:
+    return ResolvedPad(PLAIN, (_FREE,) * depth, "right", None, dtype)
+
+
+def _fill(value: Any, dtype: np.dtype[Any], name: str) -> Any:
+    if dtype.kind == "O" and np.isscalar(value):
+        return str(value)
+    if type(value) is int and value == 0:
+        return None
+    given = np.asarray(value)
+    if given.ndim == 0 and given.dtype.kind in "biufcV":
+        fill, lost = cast(given, dtype)
+        if lost is None:
+            return fill
+    raise ValueError(
+        f"field '{name}' has dtype {dtype}, which cannot hold the pad value {value!r}: give it "
+        f"another with pad={{'{name}': Pad(value, dtype=...)}}"
+    )
+
+
+def gather(fields: Fields[Column], pads: Pads, rows: Array, where: Where) -> Fields[Ragged]:
+    """The values and segments of ``rows``, within their caps. No more of a row is read."""
+    spans = _kept_spans(fields, pads, rows)
+    runs: dict[str, Runs] = {}  # fields of one length group are looked up once
+    gathered = {}
+    for name, (column, info, segments, *_) in fields.items():
+        span, group = spans.get(name), info.length_group
+        if group and span is None and isinstance(column, Ragged):
+            runs[group] = runs.get(group) or column.runs(rows)
+            values = column.gather(runs[group])
+        else:
+            values = column.take(rows, span)
+        values = pads[name].truncate(values, first_axis=1)
+        if any(axis.overflow == "error" for axis in pads[name].axes):
+            pads[name].check_caps(name, values.extents(), where)
+        if isinstance(name, WordStarts) and name.of in spans:
+            values.values -= spans[name.of][0].repeat(values.lengths())
+        gathered[name] = FieldData(
+            values, info, None if segments is None else segments.take(rows, span)
+        )
+    return gathered
+
+
+def _kept_spans(fields: Fields[Column], pads: Pads, rows: Array) -> dict[Any, Span]:
+    """What is kept of ``rows`` on the first axis. A word goes when its first id does."""
+    capped = {
+        n: own.axes[0] for n, own in pads.items() if own.axes and own.axes[0].overflow in TRUNCATING
+    }
+    spans = {
+        name: kept_span(fields[name].values.lengths(rows), axis.cap, axis.overflow)  # type: ignore[arg-type]
+        for name, axis in capped.items()
+    }
+    for name, (first, count) in list(spans.items()):
+        if (starts := fields.get(WordStarts(name))) is None:
+            continue
+        words = starts.values.lengths(rows)
+        skipped, most = kept_span(words, count, str(capped[name].overflow))  # a word has an id
+        near = starts.values.take(rows, (skipped, most))
+        low, high = (
+            skipped + run_sum(near.values < edge.repeat(most), near.offsets[0])
+            for edge in (first, first + count)
+        )
+        group = starts.info.length_group
+        for other, field in fields.items():
+            if field is starts or (group and field.info.length_group == group):
+                start, size = spans.get(other, (0, words))
+                begin, end = np.clip([low, high], start, start + size)
+                spans[other] = begin, end - begin
+    return spans
+
+
+class Frame(NamedTuple):
+    """The batches that consecutive samples are to fill."""
+
+    #: Each sample's index, then each batch's number of samples and of rows.
+    samples: Array
+    counts: Sequence[int]
+    rows: Sequence[int]
+    #: For each field and axis, each batch's width. One batch may leave it to the data.
+    widths: Mapping[Any, Sequence[Sequence[int]]] | None = None
+    #: Whether the widths must be those of the fields throughout, to suit a sharding.
+    sharded: bool = False
+
+
+def assemble(fields: Fields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -> Iterator[Arrays]:
+    """Pad gathered ``fields`` into the batches of ``frame``."""
+    padder = _Padder(frame, max_bytes)
+    arrays: dict[str, Iterable[Array]] = {}
+    layouts: dict[str, Layout] = {}
+    first_axes: dict[str, Slots] = {}
+    for name, (column, info, segments, *_) in fields.items():
+        pad, widths = pads[name], frame.widths[name] if frame.widths else None
+        if isinstance(name, WordStarts) and not any(
+            info.length_group and pads[own].info.length_group == info.length_group for own in arrays
+        ):
+            widths = [_word_widths(first_axes[name.of], pads[name.of], column, frame)]
+        slots, lengths, segments_at = padder.top, [], None
+        for axis in range(column.depth):
+            slots, leaf, key = padder.descend(slots, name, column, pad, axis, widths)
+            lengths.append(padder.add_leaf(key, leaf))
+            first_axes.setdefault(name, slots)
+            if not axis:
+                first_key = key
+        if segments is not None:
+            leaf = scatter(first_axes[name], segments.values, None, np.int32)
+            segments_at = padder.add_leaf(("segments", first_key), leaf)
+        values = padder.values(slots, name, column, pad)
+        if isinstance(name, WordStarts):
+            starts = padder.add_leaf(name, list(values)), lengths[0], pad.side
+            layouts[name.of] = layouts[name.of]._replace(starts=starts)
+        else:
+            arrays[name] = values
+            layouts[name] = Layout(
+                tuple(lengths), pad.side, info.specials, info.one_per_word, segments_at
+            )
+
+    def batch(values: Iterable[Array], extras: tuple[Array, ...]) -> Arrays:
+        made = Arrays(zip(arrays, values, strict=True))
+        made._layouts, made._extras = layouts, extras
+        return made
+
+    return map(batch, zip(*arrays.values(), strict=True), zip(*padder.leaves, strict=True))
+
+
+def _word_widths(ids: Slots, pad: ResolvedPad, starts: Ragged, frame: Frame) -> list[int]:
+    """The widths of word starts that no field is aligned with. They follow from those of the ids.
+
+    A batch that is only as wide as its longest sample needs no room for the special ids.
+    """
+    tight = not frame.widths and not frame.sharded and pad.axes[0] == _FREE
+    widths = [max(shape[1] - tight * pad.info.wrapping, 0) for shape in ids.shapes]
+    most = int(starts.lengths().max(initial=0))
+    return widths if most <= max(widths) else [most] * len(widths)  # as after a user's edit
+
+
+@final
+class _Padder:
+    """One call of :func:`assemble`: the leaves besides the fields, and work that fields share."""
+
+    def __init__(self, frame: Frame, max_bytes: int) -> None:
+        self.max_bytes, self.where = max_bytes, numbered(frame.samples)
+        self.top = row_slots(frame.counts, frame.rows)
+        self.leaves = [scatter(self.top, frame.samples, -1, np.int32)]
+        self._positions: dict[Any, int] = {}
+        self._first_axes: dict[Any, tuple[Slots, list[Array]]] = {}
+
+    def add_leaf(self, key: Any, arrays: list[Array]) -> int:
+        """The position of the leaf ``key``, which is ``arrays`` if it is new."""
+        position = self._positions.setdefault(key, len(self.leaves))
+        if position == len(self.leaves):
+            self.leaves.append(arrays)
+        return position
+
+    def descend(
+        self,
+        slots: Slots,
+        name: Any,
+        column: Ragged,
+        pad: ResolvedPad,
+        axis: int,
+        widths: Sequence[Sequence[int]] | None,
+    ) -> tuple[Slots, list[Array], Any]:
+        """The slots of an axis's entries, each batch's lengths on it, and the key of that leaf.
+
+        Equal first axes are worked out once. They share a leaf only if they were declared equal,
+        as a pytree's structure must not depend on the samples that happen to be in a batch.
+        """
+        offsets, limits = column.offsets[axis], pad.axes[axis]
+        aligned = None if axis else pad.info.aligned[:1]
+        key = (aligned, limits, pad.side) if aligned else (name, axis)
+        same = (
+            None
+            if axis
+            else (offsets.tobytes(), limits, pad.side, tuple(widths[0] if widths else ()))
+        )
+        if same in self._first_axes:
+            return *self._first_axes[same], key
+        lengths = offsets[1:] - offsets[:-1]
+        longest = 0 if widths or not len(lengths) else lengths.item(lengths.argmax())
+        own = widths[axis] if widths else [int(limits.width(longest))]
+        if pad.info.empty_shape:
+            own = [width or pad.empty_width(axis) for width in own]
+        self._check_size(slots, min(4, pad.dtype.itemsize), name, column, pad)
+        found = (
+            descend(slots, offsets, lengths, own, pad.side == "left"),
+            scatter(slots, lengths, None, np.int32),
+        )
+        if same:
+            self._first_axes[same] = found
+        return *found, key
+
+    def _check_size(
+        self, slots: Slots, itemsize: int, name: str, column: Ragged, pad: ResolvedPad
+    ) -> None:
+        for shape in slots.shapes if slots.starts[-1] * itemsize > self.max_bytes else ():
+            if math.prod(shape) * itemsize > self.max_bytes:
+                extents = column.extents()
+                shape = (*shape, *extents.max(axis=0, initial=0)[len(shape) - 1 :].tolist())
+                raise too_large(
+                    name, shape, pad.dtype.itemsize, self.max_bytes, extents, self.where
+                )
+
+    def values(self, slots: Slots, name: str, column: Ragged, pad: ResolvedPad) -> Iterable[Array]:
+        """Each batch's array of a field."""
+        self._check_size(slots, pad.dtype.itemsize, name, column, pad)
+        if pad.dtype.kind == "O":
+            return self._strings(
+                scatter(slots, column.values, pad.fill or "", object), name, column
+            )
+        values, lost = cast(column.values, pad.dtype)
+        if lost is not None:
+            value = column.values[lost]
+            raise (OverflowError if value % 1 == 0 else ValueError)(
+                f"field '{name}' of {where_value(column.offsets, self.where)(lost)} holds {value}, "
+                f"which {pad.dtype} cannot hold: choose a wider dtype"
+            )
+        return scatter(slots, values, pad.fill, pad.dtype)
+
+    def _strings(self, arrays: list[Array], name: str, column: Ragged) -> Iterator[Array]:
+        """``arrays`` with each cell as wide as the longest string, made only when they are due."""
+        for array in arrays:
+            if 4 * array.size * max(map(len, array.flat), default=1) > self.max_bytes:
+                longest = int(np.argmax(list(map(len, column.values))))
+                raise ValueError(
+                    f"field '{name}' would be a {array.shape} array of strings as long as the one "
+                    f"in {where_value(column.offsets, self.where)(longest)}, more than max_bytes="
+                    f"{self.max_bytes:,}: encode it, cap it with Pad(max_len=...), or raise that"
+                )
+        return (array.astype(str) for array in arrays)
+
+
+def too_large(
+    name: str, shape: Sequence[int], itemsize: int, max_bytes: int, extents: Array, where: Where
+) -> ValueError:
+    """The error for an array over ``max_bytes``. ``extents`` are of the samples it might hold."""
+    culprits = [
+        f"{where(int(column.argmax()))} has length {column.max():,} on axis {axis + 1}"
+        for axis, column in enumerate(extents.T if len(extents) else ())
+    ]
+    return ValueError(
+        f"field '{name}' would be padded to {tuple(shape)}, which takes "
+        f"{math.prod(filter(None, shape)) * itemsize:,} bytes, more than max_bytes={max_bytes:,}"
+        f"{''.join('; ' + culprit for culprit in culprits)}: cap it with "
+        f"pad={{'{name}': Pad(max_len=...)}}, use fewer rows, or raise max_bytes"
+    )

@@ -1,0 +1,169 @@
+"""A list of samples that can be padded."""
+
+from collections import UserList
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from text2array_jax._src.core.checks import check_int
+from text2array_jax._src.core.chunks import Chunk, check_samples
+from text2array_jax._src.core.pad import NO_PAD, Pad, check_pad
+from text2array_jax._src.core.ragged import Column, Ragged
+from text2array_jax._src.core.samples import Array, Sample, iterate, numbered
+from text2array_jax._src.data.building import Row, from_samples, to_samples
+from text2array_jax._src.data.dataset import Dataset, as_items, table_of
+from text2array_jax._src.data.table import FieldTable, with_word_starts
+from text2array_jax._src.padding.arrays import Arrays
+from text2array_jax._src.padding.assemble import Frame, assemble, gather, resolve_padding
+from text2array_jax._src.padding.device import Placement
+
+MAX_BYTES = 2**31
+
+
+class Batch(UserList[Sample]):
+    """A list of samples.
+
+    A batch from a :class:`Dataset` makes no dicts until its samples are looked at.
+
+    Example:
+        >>> t2a.Batch([{"cs": [[1], [2, 3]]}, {"cs": [[4]]}]).to_array(pad_with=-1)["cs"].tolist()
+        [[[1, -1], [2, 3]], [[4, -1], [-1, -1]]]
+    """
+
+    #: The table and the rows that the batch was made of. ``data`` is made on first use.
+    _lazy: tuple[FieldTable[Column], Array] | None = None
+
+    def __init__(self, samples: Iterable[Sample] | None = None) -> None:
+        if type(samples) is list:
+            self.data = samples[:]
+        elif isinstance(items := as_items(samples), Dataset):
+            self._lazy = table_of(items), np.arange(len(items))
+        else:
+            self.data = [] if items is None else list(iterate(items))
+
+    @classmethod
+    def _of(cls, table: FieldTable[Column], rows: Array) -> Self:
+        batch = cls.__new__(cls)
+        batch._lazy = table, rows
+        return batch
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "data" or self._lazy is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self.data = list(to_samples(*self._lazy))
+        return self.data
+
+    def __len__(self) -> int:
+        return len(self._lazy[1]) if self._lazy and "data" not in vars(self) else len(self.data)
+
+    def __iter__(self) -> Any:
+        return iter(self.data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "data": self.data, "_lazy": None}
+
+    def __copy__(self) -> Self:
+        copied = type(self).__new__(type(self))
+        vars(copied).update(self.__getstate__(), data=self.data[:])
+        return copied
+
+    def _index(self) -> Array:
+        """Each sample's index in its Dataset if all are known, else its row number."""
+        if self._lazy and len(self._lazy[1]) == len(self.data):  # a replacement takes its place
+            pairs = zip(self.data, self._lazy[1], strict=True)
+            return np.array([row.index if isinstance(row, Row) else at for row, at in pairs])
+        if isinstance(self.data[0], Row) and all(isinstance(row, Row) for row in self.data):
+            return np.array([row.index for row in self.data])  # type: ignore[attr-defined]
+        return np.arange(len(self.data))
+
+    def to_array(
+        self,
+        pad_with: Any = None,
+        *,
+        pad: Mapping[str, Pad] | None = None,
+        rows: int | None = None,
+        device: Any = False,
+        max_bytes: int = MAX_BYTES,
+    ) -> Arrays:
+        """Pad every field to an array with one row per sample.
+
+        The pad value is ``Pad.value``, else ``pad_with``, else the Dataset column's own, else 0.
+
+        Args:
+            pad_with: A value for each field by name, or one for all numeric sequences.
+            pad: A :class:`Pad` for each field by name.
+            rows: Add filler rows up to this number.
+            device: False for NumPy arrays, True for the default JAX device, or a ``jax.Device``
+                or ``NamedSharding``. If that spans processes, each must pass the same samples,
+                the whole batch, and keeps the rows of its own devices. A value that does not
+                survive narrowing is an error.
+            max_bytes: The largest array to allow.
+        """
+        if not self:
+            return Arrays()
+        options: Any = pad_with, pad, rows, device, max_bytes
+        if self._lazy and "data" not in vars(self):
+            return pad_table(self._lazy[0], self._lazy[1], *options, gathered=False)
+        return pad_table(from_samples(Chunk(self.data), max_bytes), self._index(), *options)
+
+
+def pad_table(
+    table: FieldTable[Any],
+    index: Array,
+    pad_with: Any = None,
+    pad: Mapping[str, Pad] | None = None,
+    rows: int | None = None,
+    device: Any = False,
+    max_bytes: int = MAX_BYTES,
+    *,
+    gathered: bool = True,
+) -> Arrays:
+    """One batch of the samples ``index``. If they are ``gathered``, the table holds just them."""
+    size = len(index) if rows is None else check_int("rows", rows, len(index))
+    pad, max_bytes = check_pad(pad), check_int("max_bytes", max_bytes)
+    placement = None if device is False else Placement(device)
+    fields, at = with_word_starts(table), np.arange(len(index)) if gathered else index
+    for name, field in table.items():
+        if isinstance(field.values, Ragged) and not len(field.values.values):
+            fill = pad_with.get(name) if hasattr(pad_with, "keys") else pad_with
+            values = _suit_options(field.values, pad.get(name, NO_PAD), fill)
+            fields[name] = field.replace(values=values)
+    pads = resolve_padding(fields, pad, pad_with, filler=rows is not None)
+    if not gathered or any(axis.cap for own in pads.values() for axis in own.axes):
+        fields = dict(gather(fields, pads, at, numbered(index)))
+    frame = Frame(index, [len(index)], [size], sharded=bool(placement and placement.sharded))
+    [batch] = assemble(fields, pads, frame, max_bytes)
+    return batch if placement is None else placement.put(batch)
+
+
+def _suit_options(column: Ragged, pad: Pad, pad_with: Any) -> Ragged:
+    """A column of only empty lists, with the depth and dtype that its options suggest."""
+    sizes = pad.max_len, pad.length, pad.multiple_of
+    column = column.deepened(max(len(own) if isinstance(own, tuple) else 0 for own in sizes))
+    dtype = np.asarray(pad_with if pad.value is None else pad.value).dtype
+    if column.dtype != np.int64 or dtype.kind not in "fU":
+        return column
+    return Ragged(np.empty(0, object if dtype.kind == "U" else dtype), column.offsets)
+
+
+def collate(
+    samples: Iterable[Any],
+    pad_with: Any = None,
+    *,
+    names: Sequence[str] | None = None,
+    **options: Any,
+) -> Arrays:
+    """Pad ``samples``, with the options of :meth:`Batch.to_array`.
+
+    This is a ``batch_fn`` for Grain and a ``collate_fn`` for PyTorch. ``names`` gives the field
+    names of tuple samples.
+
+    Example:
+        >>> t2a.collate([([4, 5], 1), ([6], 0)], names=("ws", "label"))["ws"].tolist()
+        [[4, 5], [6, 0]]
+    """
+    check_samples(samples)
+    if names is not None:
+        samples = Chunk(list(iterate(samples)), names=names).data
+    return (samples if isinstance(samples, Batch) else Batch(samples)).to_array(pad_with, **options)

@@ -1,0 +1,93 @@
+"""All that a Schema knows: its fields, how they are aligned, and what fitting found."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, final
+
+from text2array_jax._src.core.checks import DefaultStr, suggest
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.fields.base import Codec, Context, Field
+from text2array_jax._src.tokens.counting import Counts
+from text2array_jax._src.tokens.vocab import Vocab
+
+
+@stored("spec")
+@final
+class SchemaState:
+    """The codec of each field. Without ``vocab``, only those that need no samples are fitted."""
+
+    def __init__(
+        self, fields: Mapping[str, Field], vocab: Vocab | None = None, **learned: dict[str, Any]
+    ) -> None:
+        if not fields:
+            raise ValueError("a Schema needs a field, as in Schema(text=Text(), label=Label())")
+        for name, field in fields.items():
+            if not isinstance(name, str) or not isinstance(field, Field):
+                raise TypeError(
+                    f"field {name!r} must be a Text() or another field (got {field!r:.60})"
+                )
+        self.fields, self.vocab = dict(fields), Vocab() if vocab is None else vocab
+        self.learned = {"depths": {}, "label_types": {}, "marks": {}, **learned}
+        self.codecs: dict[str, Codec[Any]] = {}
+        context = Context(self.codecs, self.vocab.data, self.learned)
+        self.codecs.update({name: field._codec(name, context) for name, field in fields.items()})
+        for codec in self.codecs.values():
+            codec.link()
+        #: For each field, its name and those that ``aligned_with`` leads to, in turn.
+        self.leaders = {name: self._leaders(codec) for name, codec in self.codecs.items()}
+        self.sides = {name: self._side(name) for name in fields}
+        for codec in self.codecs.values() if vocab is None else ():
+            if not codec.counts_samples:
+                codec.fit({})
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"fields": self.fields, "vocab": self.vocab, **self.learned}
+
+    def _leaders(self, codec: Codec[Any]) -> list[str]:
+        chain = codec.chain("aligned_with")
+        if len(chain) > 1 and not all(own.alignable for own in chain):
+            raise ValueError(
+                f"field '{codec.name}' cannot be aligned with '{codec.aligned_with}', as one of "
+                "them has no words to follow: for a prompt and its answer, use AnswerMask"
+            )
+        return [own.name for own in chain]
+
+    def _side(self, name: str) -> str:
+        """The side that ``name`` and the fields aligned with it are padded on."""
+        aligned = [n for n, own in self.leaders.items() if own[-1] == self.leaders[name][-1]]
+        chosen = {side for n in aligned if not isinstance(side := self.codecs[n].side, DefaultStr)}
+        if len(chosen) > 1:
+            raise ValueError(f"the aligned fields {aligned} need one side: set it once")
+        return chosen.pop() if chosen else "right"
+
+    def fitted(self, counts: Mapping[str, Counts]) -> "SchemaState":
+        """The same fields, fitted to the ``counts`` of those that count samples."""
+        state = SchemaState(self.fields)
+        for name in counts:
+            state.codecs[name].fit(counts)
+        for name in (name for name in self.fields if name in state.vocab):
+            state.vocab[name] = state.vocab.pop(name)  # in the order of the fields
+        return state
+
+    def without_counts(self) -> "SchemaState":
+        """Without the counts of tokens, which encoding does not need and which can be large."""
+        vocab = Vocab({name: copy.copy(store) for name, store in self.vocab.items()})
+        for store in vocab.values():
+            store.counts.clear()
+        return SchemaState(self.fields, vocab, **self.learned)
+
+    def unfitted(self) -> list[str]:
+        """The fields that still lack a vocabulary."""
+        return [n for n, codec in self.codecs.items() if codec.needs_fit and n not in self.vocab]
+
+    def require_fit(self, *names: str) -> None:
+        """Refuse to go on if one of ``names`` (by default, any field) is unfitted or unknown."""
+        for name in names:
+            if name not in self.fields:
+                raise KeyError(f"the Schema has no field '{name}': {suggest(name, self.fields)}")
+        for name in self.unfitted():
+            if not names or name in names:
+                raise ValueError(
+                    f"field '{name}' is not fitted: use the Schema that fit returns, as in "
+                    "schema = schema.fit(samples)"
+                )
