@@ -1,11 +1,33 @@
+import importlib
+import inspect
+import pkgutil
 import subprocess
 import sys
+
+import text2array
 
 import text2array_jax as t2a
 
 
 def test_only_the_api_is_exported():
-    assert {name for name in vars(t2a) if not name.startswith("_")} == set(t2a.__all__)
+    names = {name for name in vars(t2a) if not name.startswith("_")}
+    assert names - {"batches", "iterators", "samples", "vocab"} == set(t2a.__all__)
+
+
+def test_the_modules_of_text2array_exist_with_their_names():
+    for module in pkgutil.iter_modules(text2array.__path__):
+        theirs, ours = (
+            importlib.import_module(f"{p.__name__}.{module.name}") for p in (text2array, t2a)
+        )
+        defined = {n for n, own in vars(theirs).items() if inspect.getmodule(own) is theirs}
+        assert defined <= set(ours.__all__)
+        assert all(getattr(ours, name) is getattr(t2a, name) for name in ours.__all__)
+
+
+def test_the_source_of_every_class_and_function_can_be_shown():
+    for name in t2a.__all__:
+        if getattr(value := getattr(t2a, name), "__module__", "").startswith(t2a.__name__):
+            assert f" {name}" in inspect.getsource(value)
 
 
 def test_host_work_starts_no_backend_and_imports_no_extra():

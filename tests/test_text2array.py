@@ -26,18 +26,25 @@ options = st.fixed_dictionaries(
 )
 
 
-def agree(program):
-    """Run `program` on both libraries. Errors must have one type, and begin alike."""
+def agree(program, raises=()):
+    """Run `program` on both libraries. Errors must have one type, and begin alike.
+
+    Only an error that it `raises` on purpose counts, so a broken program does not pass.
+    """
     try:
         wanted = program(text2array)
-    except Exception as error:
-        wanted = error
-    if not isinstance(wanted, Exception):
-        assert program(t2a) == wanted
-        return
-    with pytest.raises(type(wanted)) as caught:
-        program(t2a)
-    assert str(caught.value.args[0]).startswith(str(wanted.args[0]))
+    except raises as error:
+        with pytest.raises(type(error)) as caught:
+            program(t2a)
+        assert str(caught.value.args[0]).startswith(str(error.args[0]))
+        return "raised"
+    assert program(t2a) == wanted
+    return "returned"
+
+
+def test_a_program_that_is_broken_in_both_libraries_fails():
+    with pytest.raises(AttributeError):
+        agree(lambda lib: lib.Vocab.from_smaples([]))
 
 
 def vocab_of(lib, samples, options=None):
@@ -121,22 +128,35 @@ def test_string_store(operation, initial, t, default):
         s, o = lib.StringStore(initial, default), lib.StringStore(t)
         return eval(operation, {"s": s, "o": o, "t": t, **globals()}), repr(s), repr(o)
 
-    agree(program)
+    may_fail = operation.startswith(("s.index", "s.pop", "s.remove", "s[0]", "s.update(5)"))
+    agree(program, (LookupError, ValueError) if may_fail else ())
+
+
+@pytest.mark.parametrize(
+    ("program", "error"),
+    [
+        (lambda lib: lib.Vocab()["ws"], KeyError),
+        (lambda lib: lib.BatchIterator([], 0), ValueError),
+        (lambda lib: lib.ShuffleIterator([], scale=-1), ValueError),
+        (lambda lib: len(lib.BatchIterator(iter([]))), TypeError),
+        (lambda lib: lib.Batch([{"a": 1}, {"b": 1}]).to_array(), KeyError),
+        (lambda lib: lib.Batch([{"a": [[1]]}, {"a": [1]}]).to_array(), ValueError),
+        (
+            lambda lib: list(vocab_of(lib, [{"w": "a"}], {"w": {"unk": None}}).stoi([{"w": "b"}])),
+            ValueError,
+        ),
+    ],
+)
+def test_errors(program, error):
+    assert agree(program, error) == "raised"
 
 
 @pytest.mark.parametrize(
     "program",
     [
-        lambda lib: lib.Vocab()["ws"],
-        lambda lib: lib.BatchIterator([], 0),
-        lambda lib: lib.ShuffleIterator([], scale=-1),
-        lambda lib: len(lib.BatchIterator(iter([]))),
         lambda lib: lib.Batch().to_array(),
-        lambda lib: lib.Batch([{"a": 1}, {"b": 1}]).to_array(),
-        lambda lib: lib.Batch([{"a": [[1]]}, {"a": [1]}]).to_array(),
         lambda lib: repr(lib.Batch([{"a": "x", "b": True, "c": (1.5, 2)}]).to_array()),
         lambda lib: plain(lib.Batch([{"a": b"hi", "b": range(2)}]).to_array()),
-        lambda lib: list(vocab_of(lib, [{"w": "a"}], {"w": {"unk": None}}).stoi([{"w": "b"}])),
         lambda lib: repr(
             vocab_of(lib, [{"w": ["a", ["b"]], "m": {"k": 1}}, {"w": None, "t": "c"}])
         ),

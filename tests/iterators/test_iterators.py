@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import text2array_jax as t2a
 from tests import reference, strategies
-from text2array_jax._src.data.building import Row
 
 SAMPLES = [{"i": i, "ws": [1] * (1 + i % 5)} for i in range(40)]
 
@@ -52,7 +51,7 @@ def test_each_epoch_holds_each_sample_once_and_a_dataset_gives_the_same(pipeline
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_a_dataset_is_batched_without_dicts(pipeline, monkeypatch):
     data = t2a.Dataset.from_samples(SAMPLES)
-    monkeypatch.delattr(Row, "__init__")  # making a sample now fails
+    monkeypatch.delattr(type(data[0]), "__init__")  # making a sample now fails
     assert sum(len(batch.to_array()["i"]) for batch in pipeline(data)) == len(SAMPLES)
     with pytest.raises(TypeError):
         data[0]

@@ -411,3 +411,33 @@ def test_a_dataset_takes_under_a_quarter_of_the_memory_of_lists(ewt):
     data = schema.encode(ewt)
     lists = allocated(lambda: [dict(sample) for sample in data])
     assert allocated(functools.partial(schema.encode, ewt)) < lists / 4
+
+
+@pytest.mark.parametrize("name", ["t", "shared"])
+def test_a_replaced_vocabulary_counts_at_once_and_is_saved(name, tmp_path):
+    samples = [{"t": "a b", "shared": "b"}]
+    schema = Schema(t=Text(eos="</s>"), shared=Text(share="t", eos="</s>")).fit(samples)
+    before = schema.encode(samples)[0]
+    schema.vocab[name] = t2a.StringStore(["b", "a", "<unk>", "</s>"], "<unk>")
+    schema.save(tmp_path / "s")
+    after = schema.encode(samples)[0]
+    assert after == before | {name: [1, 0, 3] if name == "t" else [0, 3]}
+    assert Schema.load(tmp_path / "s").encode(samples)[0] == after
+    schema.vocab[name].discard("</s>")
+    with pytest.raises(ValueError, match=f"field '{name}' lacks '</s>'"):
+        schema(samples)
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: Text(("a", "b")), "source must be one string"),
+        (lambda: Text(lower=str.upper), "lower must be True or False"),
+        (lambda: AnswerMask(Text()), "of must be the name of a field"),
+        (lambda: Schema(x=Number())([{"x": 1}], devices=True), "'devices': did you mean 'device'"),
+    ],
+)
+def test_a_wrong_argument_is_named_in_a_short_message(make, message):
+    with pytest.raises(TypeError, match=message) as caught:
+        make()
+    assert len(str(caught.value)) < 120

@@ -20,11 +20,8 @@ _TRAITS, _REST = b"text2array_jax.traits.1", b"text2array_jax.description.1"
 
 def is_described(source: Any) -> bool:
     """Whether ``source`` is a table that :func:`to_arrow` made, so more than its rows."""
-    table = source.data.table if is_instance(source, "datasets", "Dataset") else source
-    is_table = is_instance(table, "pyarrow", "Table") or is_instance(
-        table, "pyarrow", "RecordBatch"
-    )
-    return is_table and _TRAITS in (table.schema.metadata or {})
+    is_table = any(is_instance(source, "pyarrow", kind) for kind in ("Table", "RecordBatch"))
+    return is_table and _TRAITS in (source.schema.metadata or {})
 
 
 def from_arrow(table: Any) -> FieldTable[Column]:

@@ -126,7 +126,7 @@ class Feed:
         if len(over):
             raise ValueError(
                 f"field '{name}' of sample {over[0]} is padded to {self.needs[axis][over[0]]}, "
-                f"more than max_tokens={max_tokens}: raise max_tokens, or cap the field with max_len"
+                f"more than max_tokens={max_tokens}: raise that, or cap the field with max_len"
             )
         return max_tokens, axis
 
