@@ -34,12 +34,14 @@ def agree(program, raises=()):
     try:
         wanted = program(text2array)
     except raises as error:
-        with pytest.raises(type(error)) as caught:
-            program(t2a)
-        assert str(caught.value.args[0]).startswith(str(error.args[0]))
-        return "raised"
-    assert program(t2a) == wanted
-    return "returned"
+        wanted = error
+    if not isinstance(wanted, Exception):
+        assert program(t2a) == wanted
+        return "returned"
+    with pytest.raises(type(wanted)) as caught:
+        program(t2a)
+    assert str(caught.value.args[0]).startswith(str(wanted.args[0]))
+    return "raised"
 
 
 def test_a_program_that_is_broken_in_both_libraries_fails():

@@ -1,6 +1,6 @@
 """From a table to samples and back. Samples remember their table, so they are padded as it is."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeAlias, final
 
 from text2array_jax._src.core.chunks import Chunk
@@ -15,6 +15,8 @@ from text2array_jax._src.data.table import COUNTS, PLAIN, ColumnInfo, FieldData,
 
 #: One sample's entry in each side column of a field.
 Sides: TypeAlias = Mapping[str, Any]
+#: The blank table that a sample is from, and its sides in each field that has any.
+Origin: TypeAlias = tuple[FieldTable[Ragged], Mapping[str, Sides]]
 
 
 @stored("sample")
@@ -22,28 +24,17 @@ Sides: TypeAlias = Mapping[str, Any]
 class Row(dict[str, Any]):
     """A sample of a Dataset: a dict that also knows its index, padding and side columns."""
 
-    __slots__ = ("index", "origin", "sides")
+    __slots__ = ("index", "origin")
 
-    def __init__(
-        self,
-        fields: Any = (),
-        index: int = -1,
-        origin: FieldTable[Ragged] | None = None,
-        sides: Mapping[str, Sides] | None = None,
-    ) -> None:
+    def __init__(self, fields: Any = (), index: int = -1, origin: Origin | None = None) -> None:
         super().__init__(fields)
-        self.index, self.origin, self.sides = index, origin or FieldTable(), sides or {}
+        self.index, self.origin = index, origin
 
     def _arguments(self) -> dict[str, Any]:
-        return {
-            "fields": dict(self),
-            "index": self.index,
-            "origin": self.origin,
-            "sides": self.sides,
-        }
+        return {"fields": dict(self), "index": self.index, "origin": self.origin}
 
     def copy(self) -> "Row":
-        return Row(self, self.index, self.origin, self.sides)
+        return Row(self, self.index, self.origin)
 
 
 @stored("packed value")
@@ -51,40 +42,30 @@ class Row(dict[str, Any]):
 class PackedValue(list[Any]):
     """The field ``name`` of a packed row. It keeps its segments in any dict that it is put in."""
 
-    __slots__ = ("name", "origin", "sides")
+    __slots__ = ("name", "origin")
 
-    def __init__(
-        self,
-        entries: Iterable[Any] = (),
-        name: str = "",
-        origin: FieldTable[Ragged] | None = None,
-        sides: Sides | None = None,
-    ) -> None:
+    def __init__(self, entries: Any = (), name: str = "", origin: Origin | None = None) -> None:
         super().__init__(entries)
-        self.name, self.origin, self.sides = name, origin or FieldTable(), sides or {}
+        self.name, self.origin = name, origin
 
     def _arguments(self) -> dict[str, Any]:
-        return {
-            "entries": list(self),
-            "name": self.name,
-            "origin": self.origin,
-            "sides": self.sides,
-        }
+        return {"entries": list(self), "name": self.name, "origin": self.origin}
 
 
 def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
     """The samples at ``rows``."""
-    origin, packed = table.blank, any(field.segments is not None for field in table.values())
-    samples = [Row((), index, origin) for index in rows.tolist()]
+    packed = any(field.segments is not None for field in table.values())
+    sides: list[dict[str, Sides]] = [{} for _ in rows]
+    samples = [
+        Row((), at, (table.blank, own)) for at, own in zip(rows.tolist(), sides, strict=True)
+    ]
     for name, field in table.items():
-        lists = {role: own.take(rows).tolist() for role, own in field.side_columns().items()}
-        values = field.values.take(rows).tolist()
-        for at, (sample, value) in enumerate(zip(samples, values, strict=True)):
-            sample[name] = value
-            if lists:
-                sample.sides[name] = {role: own[at] for role, own in lists.items()}  # type: ignore[index]
-            if packed and field.values.depth:
-                sample[name] = PackedValue(value, name, origin, sample.sides.get(name))
+        carries = packed and field.values.depth
+        for sample, value in zip(samples, field.values.take(rows).tolist(), strict=True):
+            sample[name] = PackedValue(value, name, sample.origin) if carries else value
+        for role, column in field.side_columns().items():
+            for own, entry in zip(sides, column.take(rows).tolist(), strict=True):
+                own[name] = {**own.get(name, {}), role: entry}
     return samples
 
 
@@ -93,21 +74,18 @@ def _row_of_format_1(fields: Any, index: int, origin: Any, hidden: Mapping[str, 
     description = {"traits": {name: traits for name, (traits, _) in origin.items()}}
     table = from_stored({name: blank for name, (_, blank) in origin.items()}, description)
     entries = from_stored(dict.fromkeys(table) | dict(hidden), description)  # type: ignore[type-var]
-    return Row(fields, index, table, {name: own.side_columns() for name, own in entries.items()})
+    return Row(fields, index, (table, {name: own.side_columns() for name, own in entries.items()}))
 
 
 def from_samples(chunk: Chunk, max_bytes: int | None = None) -> FieldTable[Ragged]:
     """The fields of some samples, with all that those of a Dataset bring along."""
     table: FieldTable[Ragged] = FieldTable()
-    rows = (
-        chunk.data if isinstance(chunk.data, list) and Row in set(map(type, chunk.data)) else None
-    )
+    rows: Any = chunk.data if Row in set(map(type, chunk.data)) else None
     remembered = False
     for name, values in chunk.columns().items():
         column = to_ragged(values, name, chunk.where, max_bytes)
-        if rows or (
-            column.depth and type(values) is list and PackedValue in set(map(type, values))
-        ):
+        has_lists = column.depth and type(values) is list
+        if rows or (has_lists and PackedValue in set(map(type, values))):
             pairs = zip(values, rows or [None] * len(values), strict=True)
             origins = [_origin(value, row, name) for value, row in pairs]
             table[name], remembered = _remembered(column, origins, name, chunk.where), True
@@ -128,17 +106,12 @@ def plain_info(values: Any, column: Ragged) -> ColumnInfo:
 
 def _origin(value: Any, row: Any, name: str) -> tuple[FieldData[Ragged] | None, Sides]:
     """The field that ``value`` was taken from, if that is known, and its side entries."""
-    if type(value) is PackedValue and value.origin:
-        return value.origin[value.name], value.sides
-    return (row.origin.get(name), row.sides.get(name, {})) if type(row) is Row else (None, {})
+    name, holder = (value.name, value) if type(value) is PackedValue else (name, row)
+    origin = holder.origin if type(holder) in (Row, PackedValue) else None
+    return (origin[0].get(name), origin[1].get(name, {})) if origin else (None, {})
 
 
-def _remembered(
-    column: Ragged,
-    origins: Sequence[tuple[FieldData[Ragged] | None, Sides]],
-    name: str,
-    where: Where,
-) -> FieldData[Ragged]:
+def _remembered(column: Ragged, origins: list[Any], name: str, where: Where) -> FieldData[Ragged]:
     """``column`` with the padding and the side columns of the fields that its values are from."""
     known = list({id(own): (at, own) for at, (own, _) in enumerate(origins) if own}.values())
     if not known:

@@ -1,5 +1,6 @@
 """What ``pack`` and ``windows`` share: cutting the fields that are equally long in step."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, final
 
@@ -10,14 +11,7 @@ from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import Spans
-from text2array_jax._src.data.table import (
-    COUNTS,
-    FieldData,
-    FieldTable,
-    WordStarts,
-    equal_lengths,
-    with_word_starts,
-)
+from text2array_jax._src.data.table import FieldTable, WordStarts, equal_lengths, with_word_starts
 from text2array_jax._src.plans.packing import Pieces
 
 
@@ -68,7 +62,7 @@ class LengthGroups:
 
     def uncut(self) -> Pieces:
         """Every sample as one piece."""
-        return Pieces(np.arange(len(self.sizes)), np.zeros_like(self.sizes), self.sizes)
+        return Pieces(np.arange(len(self.sizes)), np.zeros_like(self.sizes), self.sizes.copy())
 
     def require_one(self, action: str, fix: str, repeat: bool = False) -> None:
         """Refuse to cut several groups, as it is not known which of their parts go together.
@@ -84,9 +78,8 @@ class LengthGroups:
 
     def spans(self, base: Column | None, number: int, pieces: Pieces, bounds: Array) -> Spans:
         """The rows of a column of group ``number``, each made of the pieces between two bounds."""
-        return Spans(
-            base, bounds, pieces.samples, pieces.starts[:, number], pieces.sizes[:, number]
-        )
+        starts, sizes = pieces.starts[:, number], pieces.sizes[:, number]
+        return Spans(base, bounds, pieces.samples, starts, sizes)
 
     def cut(self, pieces: Pieces, bounds: Array) -> FieldTable[Column]:
         """The table with its sequences in such rows, and with each count given for each piece.
@@ -94,45 +87,36 @@ class LengthGroups:
         Fields that are no sequences are left to the caller.
         """
         fields = with_word_starts(self.table)
-        for number, names in enumerate(self.names):
-            length = self.limits[number] if number < len(self.limits) else None
+        for number, (names, length) in enumerate(itertools.zip_longest(self.names, self.limits)):
             for name in names:
-                values, info, *_ = field = fields[name]
-                info = info._replace(length=length, length_group=str(names[0]))
+                field = fields[name].with_info(length=length, length_group=str(names[0]))
                 fields[name] = field.replace(
-                    values=self.spans(values, number, pieces, bounds), info=info
+                    values=self.spans(field.values, number, pieces, bounds)
                 )
         is_first = np.zeros(len(pieces.samples), bool)  # a sample counts at its first piece only
         is_first[np.unique(pieces.samples, return_index=True)[1]] = True
         table: FieldTable[Column] = FieldTable()
         for name in self.table:
-            field = self._with_word_starts(name, fields, pieces, bounds)
-            counts = {role: own for role, own in field.side_columns().items() if role in COUNTS}
-            table[name] = field.replace(
-                **{
-                    r: Ragged(own.take(pieces.samples).values * is_first)
-                    for r, own in counts.items()
-                }
+            field = fields[name].map_counts(
+                lambda c: Ragged(c.take(pieces.samples).values * is_first)
             )
+            table[name] = field.replace(word_starts=None).with_info(word_starts=None)
+            starts: Any = fields.get(WordStarts(name))
+            if starts and (shift := self._word_shift(name, pieces, bounds)) is not None:
+                field = field.replace(word_starts=attrs.evolve(starts.values, shift=shift))
+                table[name] = field.with_info(word_starts=starts.info)
         table.skipped = self.table.skipped
         return table
 
-    def _with_word_starts(
-        self, name: str, fields: Mapping[Any, FieldData[Any]], pieces: Pieces, bounds: Array
-    ) -> FieldData[Column]:
-        """A field with its word starts counted from the start of each row, if no sample is cut."""
-        field, starts = fields[name], fields.get(WordStarts(name))
-        if starts is None:
-            return field
+    def _word_shift(self, name: str, pieces: Pieces, bounds: Array) -> Array | None:
+        """Where each piece of a field with word starts begins in its row; None if any is cut."""
         ids, words = both = [self.number(name), self.number(WordStarts(name))]
         if np.array_equal(pieces.sizes[:, both], self.sizes[:, both][pieces.samples]):
             before = offsets_of(pieces.sizes[:, ids])
-            shift = before[:-1] - before[bounds[:-1]].repeat(np.diff(bounds))
-            info = field.info._replace(word_starts=starts.info)
-            return field.replace(word_starts=attrs.evolve(starts.values, shift=shift), info=info)
+            return np.asarray(before[:-1] - before[bounds[:-1]].repeat(np.diff(bounds)))
         if ids != words and (aligned := [n for n in self.names[words] if n in self.table]):
             raise ValueError(
                 f"cutting field '{name}' would part it from '{min(aligned)}', which follows its "
                 "words: give the Text a max_len that fits a row"
             )
-        return field.replace(word_starts=None, info=field.info._replace(word_starts=None))
+        return None

@@ -68,9 +68,7 @@ class Dataset(Sequence[Sample]):
         places: list[object] = []
         for chunk in chunks(as_items(samples), names):
             part = building.from_samples(chunk)
-            if parts and (
-                odd := [n for n in (*parts[0], *part) if n not in part or n not in parts[0]]
-            ):
+            if parts and (odd := sorted(part.keys() ^ parts[0].keys(), key=str)):
                 raise chunk.missing(odd[0], -chunk.first if odd[0] in part else 0)
             for name in stores.keys() & part.keys():
                 ids = _ids(part[name].values, stores[name], name, chunk.where)
@@ -78,19 +76,18 @@ class Dataset(Sequence[Sample]):
                 part[name] = part[name].replace(values=ids) if packed else FieldData(ids)
             parts.append(part)
             places.append(chunk.place(0))
-        for name in parts[0] if parts else ():  # plain samples take the padding of a Dataset's
+        parts = parts or [FieldTable()]
+        for name in parts[0]:  # plain samples take the padding of a Dataset's
             known = next((part[name].info for part in parts if part[name].info != PLAIN), PLAIN)
             for part in (part for part in parts if part[name].info == PLAIN):
                 part[name] = part[name].replace(info=known._replace(word_starts=None))
-        table = join_tables(
-            parts or [FieldTable()], copied, lambda at: f"the samples from {places[at]}"
-        )
-        for name, store in ((name, stores[name]) for name in stores.keys() & table.keys()):
+        table = join_tables(parts, copied, lambda at: f"the samples from {places[at]}")
+        for name in stores.keys() & table.keys():
+            store = stores[name]
             roles = store.specials or {"pad": "<pad>", "unk": store.default or "<unk>"}
-            info = table[name].info.with_ids(
-                {r: store.map[t] for r, t in roles.items() if t in store}
-            )
-            table[name] = table[name].replace(info=info._replace(tokens=tuple(store)))
+            specials = {role: store.map[token] for role, token in roles.items() if token in store}
+            info = table[name].info.with_ids(specials)._replace(tokens=tuple(store))
+            table[name] = table[name].replace(info=info)
         return cls(recheck(table))
 
     @classmethod
@@ -156,9 +153,7 @@ class Dataset(Sequence[Sample]):
         size = len(self)
         if hasattr(index, "__index__") and np.ndim(index) == 0:
             return building.to_samples(self._table, _positions([operator.index(index)], size))[0]
-        rows = (
-            np.arange(*index.indices(size)) if isinstance(index, slice) else _positions(index, size)
-        )
+        rows = _positions(index, size)
         return Dataset(self._table.map(lambda column: select(column, rows)))
 
     def __iter__(self) -> Iterator[Sample]:
@@ -203,7 +198,9 @@ def table_of(data: Any) -> FieldTable[Column]:
 
 
 def _positions(index: Any, size: int) -> Array:
-    """An index array or a boolean mask as positions from 0."""
+    """A slice, an index array or a boolean mask as positions from 0."""
+    if isinstance(index, slice):
+        return np.arange(*index.indices(size))
     rows = np.asarray(index)
     if rows.dtype == bool and rows.shape == (size,):
         return np.flatnonzero(rows)

@@ -1,5 +1,6 @@
 """Tables of the same fields, end to end: chunks of one source, or the Datasets of a mixture."""
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -8,7 +9,7 @@ import numpy as np
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Where
 from text2array_jax._src.data.columns import Concat, scan
-from text2array_jax._src.data.table import COUNTS, SIDE_COLUMNS, ColumnInfo, FieldData, FieldTable
+from text2array_jax._src.data.table import COUNTS, ColumnInfo, FieldData, FieldTable
 
 C = TypeVar("C", bound=Column)
 
@@ -30,16 +31,14 @@ def join_tables(
                 f"field '{name}' is packed in some samples but not in others, whose segments are "
                 "not known: encode, and pack, all of them alike"
             )
-        sides = {}
-        for role in SIDE_COLUMNS:
-            columns = [getattr(part, role) for part in parts]
-            model = next((column for column in columns if column is not None), None)
-            if model is not None and role in COUNTS:  # a part that has no such count lost nothing
-                columns = [
-                    _zeros(len(part.values), model) if own is None else own
-                    for part, own in zip(parts, columns, strict=True)
-                ]
-            if all(column is not None for column in columns):
+        sides, found = {}, [part.side_columns() for part in parts]
+        for role, like in {role: own for each in found for role, own in each.items()}.items():
+            for part, own in zip(parts, found, strict=True):
+                if role in COUNTS and role not in own:  # a part that has no such count lost nothing
+                    zeros = np.zeros((len(part.values), *[1] * like.depth), like.dtype)
+                    own[role] = Ragged.from_dense(zeros)
+            columns = [own[role] for own in found if role in own]
+            if len(columns) == len(parts):
                 if (key := tuple(map(id, columns))) not in shared:
                     shared[key] = join(columns, name, where), columns  # which keep their ids
                 sides[role] = shared[key][0]
@@ -48,22 +47,18 @@ def join_tables(
     return joined
 
 
-def _zeros(rows: int, like: Column) -> Ragged:
-    return Ragged.from_dense(np.zeros((rows, *[1] * like.depth), like.dtype))
-
-
 def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnInfo:
     """What holds for all parts of a field. Refuses parts with other ids or other padding."""
     if all(info == infos[0] for info in infos):
         return infos[0]
     light = [info.without_tokens() for info in infos]
     first = max(light, key=lambda info: info.fingerprint is not None)
+    padding = operator.attrgetter("pad_id", "side", "specials", "unk", "flags")
     for number, info in enumerate(light):
         unrecorded = info.fingerprint is None and info.pad_id is not None  # as in older files
-        padding = [
-            (own.pad_id, own.side, own.specials, own.unk, own.flags) for own in (info, first)
-        ]
-        if padding[0] != padding[1] or not (unrecorded or info.fingerprint == first.fingerprint):
+        if padding(info) != padding(first) or not (
+            unrecorded or info.fingerprint == first.fingerprint
+        ):
             raise ValueError(
                 f"field '{name}' has another vocabulary or padding in {where(number)} than in "
                 f"{where(light.index(first))}: encode all of them with one fitted Schema"

@@ -8,7 +8,7 @@ from text2array_jax._src.core import seeds
 from text2array_jax._src.core.checks import check_choice, check_int, check_optional_int
 from text2array_jax._src.core.ragged import Column, Ragged, run_sum
 from text2array_jax._src.core.samples import numbered
-from text2array_jax._src.core.truncation import TRUNCATING, kept_span, over_caps, refuse_overflow
+from text2array_jax._src.core.truncation import TRUNCATING, kept_span, refuse_overflow
 from text2array_jax._src.data.columns import Spans
 from text2array_jax._src.data.cutting import LengthGroups
 from text2array_jax._src.data.dataset import Dataset, table_of
@@ -84,11 +84,9 @@ def pack(
                 field = _count_truncated(field, name, groups, pieces)
         else:
             values = Spans(field.values, bounds, pieces.samples, None, np.ones_like(pieces.samples))
-            info = field.info._replace(
-                length=most, length_group=_PER_SEGMENT, aligned=(_PER_SEGMENT,)
-            )
-            field = field.replace(
-                values=values, info=info._replace(empty_shape=(0, *info.empty_shape))
+            field = field.replace(values=values).with_info(length=most, length_group=_PER_SEGMENT)
+            field = field.with_info(
+                aligned=(_PER_SEGMENT,), empty_shape=(0, *field.info.empty_shape)
             )
         table[name] = field.map_counts(lambda counts: Ragged(counts.values, (bounds,)))
     table.count_skipped(skipped)
@@ -98,23 +96,17 @@ def pack(
 def _apply_overflow(groups: LengthGroups, pieces: Pieces, overflow: str) -> Pieces:
     """Whole samples, with ``overflow`` applied to those over a limit."""
     for number, limit in enumerate(groups.limits):
-        name, sizes = groups.names[number][0], pieces.sizes[:, number : number + 1]
-        over = over_caps(sizes, [limit])[:, 0]
+        name, sizes = groups.names[number][0], pieces.sizes[:, number]
         if overflow == "error":
             fix = 'raise length, or set overflow="split" or "truncate"'
-            refuse_overflow(name, sizes, [limit], numbered(pieces.samples), fix)
+            refuse_overflow(name, sizes[:, None], [limit], numbered(pieces.samples), fix)
         elif overflow == "skip":
-            pieces = pieces.take(np.flatnonzero(~over))
+            pieces = pieces.take(np.flatnonzero(sizes <= limit))
         elif overflow in TRUNCATING:
-            pieces = Pieces(pieces.samples, pieces.starts.copy(), pieces.sizes.copy())
-            pieces.starts[:, number], pieces.sizes[:, number] = kept_span(
-                sizes[:, 0], limit, overflow
-            )
-        elif over.any():
-            sample, size = pieces.samples[over][0], sizes[over][0, 0]
-            problem = (
-                f"field '{name}' of sample {sample} has length {size}, more than a row of {limit}"
-            )
+            pieces.starts[:, number], pieces.sizes[:, number] = kept_span(sizes, limit, overflow)
+        elif (over := sizes > limit).any():
+            sample = f"field '{name}' of sample {pieces.samples[over][0]}"
+            problem = f"{sample} has length {sizes[over][0]}, more than a row of {limit}"
             groups.require_one(problem, 'set overflow="truncate" or "skip"')
     return pieces
 

@@ -193,26 +193,26 @@ def equal_lengths(fields: Fields[Column]) -> list[tuple[list[Any], Array]]:
 def recheck(table: FieldTable[C]) -> FieldTable[C]:
     """``table``, without the alignment and fixed lengths that a user's edit made untrue."""
     group_lengths: dict[str, Array] = {}
-    for name, (values, info, *_) in with_word_starts(table).items():
-        lengths = values.lengths() if values.depth else None
-        segments = table[name].segments if name in table else None
-        if segments is not None and not np.array_equal(lengths, segments.lengths()):  # type: ignore[arg-type]
+
+    def still_true(info: ColumnInfo, lengths: Array) -> ColumnInfo:
+        group = info.length_group
+        if group and not np.array_equal(group_lengths.setdefault(group, lengths), lengths):
+            info = info._replace(length_group=None, aligned=())
+        return info if lengths.max(initial=0) <= (info.length or 0) else info._replace(length=None)
+
+    for name, field in table.items():
+        lengths: Any = field.values.lengths() if field.values.depth else None
+        if field.segments is not None and not np.array_equal(lengths, field.segments.lengths()):
             raise ValueError(
                 f"field '{name}' is packed, and an edit changed its length, so its segments are "
                 "no longer known: edit the samples before packing them"
             )
-        group = info.length_group
-        if lengths is None or (
-            group and not np.array_equal(group_lengths.setdefault(group, lengths), lengths)
-        ):
-            info = info._replace(length_group=None, aligned=())
         if lengths is None:
-            info = info._replace(length=None, one_per_word=False, word_starts=None, flags=False)
-        elif info.length is not None and lengths.max(initial=0) > info.length:
-            info = info._replace(length=None)
-        if name in table:
-            starts = table[name].word_starts if info.word_starts else None
-            table[name] = table[name].replace(info=info, word_starts=starts)
-        elif (owner := table[name.of]).word_starts is not None:
-            table[name.of] = owner.replace(info=owner.info._replace(word_starts=info))
+            field = field.replace(word_starts=None).with_info(word_starts=None, one_per_word=False)
+            table[name] = field.with_info(length=None, length_group=None, aligned=(), flags=False)
+        else:
+            table[name] = field.replace(info=still_true(field.info, lengths))
+    for name, field in table.items():
+        if field.word_starts is not None and (info := field.info.word_starts):
+            table[name] = field.with_info(word_starts=still_true(info, field.word_starts.lengths()))
     return table

@@ -56,4 +56,5 @@ class _AnswerMaskCodec(Codec[AnswerMask]):
         return None
 
     def derive(self, others: Mapping[str, UncutField]) -> FieldData[Ragged]:
-        return others[self.field.of].offers["answer mask"]
+        mask: FieldData[Ragged] = others[self.field.of].memo["answer mask"]
+        return mask

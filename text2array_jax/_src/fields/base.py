@@ -6,7 +6,7 @@ work for one Schema: ``count`` and ``fit``, then ``encode`` and ``finish``, and 
 
 import abc
 import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, final
 
 import attrs
@@ -21,8 +21,10 @@ from text2array_jax._src.core.ragged import Caps, Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.sources import fetch
-from text2array_jax._src.tokens.counting import Counts
+from text2array_jax._src.tokens.base import Encoder
+from text2array_jax._src.tokens.counting import Counts, VocabOptions
 from text2array_jax._src.tokens.store import StringStore
+from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
 
 #: What a field noticed in some samples: for each topic, how often, and the first few cases as
 #: ``(place, words about it)``. The remarks of chunks and workers add up.
@@ -66,10 +68,8 @@ class UncutField:
     caps: Caps = ()
     overflow: str = "truncate"
     remarks: Remarks = attrs.Factory(dict)
-    #: What the codec needs again in ``finish``. An array has an entry for each sample.
+    #: What the codec keeps for ``finish`` and for derived fields. An array has one row per sample.
     memo: dict[str, Any] = attrs.Factory(dict)
-    #: What ``finish`` leaves for fields that are derived from this one.
-    offers: dict[str, FieldData[Ragged]] = attrs.Factory(dict)
 
     def flat(self) -> Ragged:
         """The values with the field's own depth."""
@@ -112,14 +112,12 @@ class Codec(abc.ABC, Generic[F]):
     def encode(self, chunk: Chunk, serving: bool) -> UncutField | None:
         """The field's values in ``chunk``; None if :meth:`derive` gives them."""
 
-    def finish(
-        self, uncut: UncutField, cut: FieldData[Ragged], lost: Array, place: Callable[[int], object]
-    ) -> FieldData[Ragged]:
-        """The field once it is ``cut``, by which each sample ``lost`` some tokens."""
+    def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
+        """The field as a Dataset holds it, given that the Schema has aligned and ``cut`` it."""
         return cut
 
     def derive(self, others: Mapping[str, UncutField]) -> FieldData[Ragged]:
-        """The field, made from what finished ``others`` offer."""
+        """The field, made from the ``memo`` of finished ``others``."""
         raise NotImplementedError
 
     def review(self, remarks: Remarks) -> None:
@@ -129,21 +127,13 @@ class Codec(abc.ABC, Generic[F]):
         """See :meth:`Schema.decode`."""
         raise ValueError(f"field '{self.name}' holds no ids, so there is nothing to decode")
 
-    def tokens(self) -> Sequence[str] | None:
-        """The token of each id, if there are such."""
-        return self.schema.vocab.get(self.name)
-
-    def size(self) -> int:
-        """The number of ids."""
-        if (tokens := self.tokens()) is None:
-            raise ValueError(
-                f"field '{self.name}' holds no ids, so it has no size: name a Text or Label"
-            )
-        return len(tokens)
-
-    def special_ids(self) -> dict[str, int]:
-        """The special ids by role or token."""
-        return {}
+    @property
+    def encoder(self) -> Encoder | None:
+        """What numbers the tokens, as it is now; None if the field holds no ids."""
+        store = self.schema.vocab.get(self.name)
+        return (
+            None if store is None else VocabularyEncoder(self.name, store, VocabOptions(), None, ())
+        )
 
     # The rest are tools for subclasses.
 
@@ -161,9 +151,7 @@ class Codec(abc.ABC, Generic[F]):
         found: list[Codec[Any]] = [self]
         while (name := getattr(found[-1].field, option, None)) is not None:
             if len(found) > len(self.schema.codecs):
-                raise ValueError(
-                    f"{option} leads from field '{name}' back to itself: leave it out of one field"
-                )
+                raise ValueError(f"{option} leads from field '{name}' back to itself: leave it out")
             found.append(found[-1].other(option, name))
         return found
 
@@ -202,7 +190,7 @@ class Codec(abc.ABC, Generic[F]):
 
         The lists above those go through ``joins``, from the inside out.
         """
-        size = self.size()
+        size = self.encoder.size if self.encoder else 0
 
         def checked(value: Any) -> int:
             try:
@@ -245,9 +233,7 @@ def string_option(default: str | None = None, *, kw_only: bool = True) -> Any:
     return attrs.field(default=default, kw_only=kw_only, validator=check)
 
 
-def check_distinct(
-    name: str, values: Iterable[Any] | None, key: Callable[[Any], Any]
-) -> tuple[Any, ...] | None:
+def check_distinct(name: str, key: Callable[[Any], Any], values: Any) -> tuple[Any, ...] | None:
     """An option that lists what each id stands for. ``key`` gives the token of one value."""
     if values is None:
         return None

@@ -42,7 +42,7 @@ def class_name(label: Any) -> str | None:
 
 def check_classes(classes: Iterable[Any] | None) -> tuple[Any, ...] | None:
     """The ``classes`` option."""
-    return check_distinct("classes", classes, class_name)
+    return check_distinct("classes", class_name, classes)
 
 
 @stored("label", "source classes aligned_with")
@@ -102,9 +102,8 @@ class LabelCodec(Codec[Any]):
         store = StringStore(sorted(sorted(found), key=int if integers else str))
         self.schema.vocab[self.name], store.counts = store, found
         self.remember("depths", counts[self.name].depth)
-        self.remember(
-            "label_types", min(types) if len(types) == 1 or types == {"float", "int"} else "str"
-        )
+        alike = len(types) == 1 or types == {"float", "int"}
+        self.remember("label_types", min(types) if alike else "str")
 
     def encode(self, chunk: Chunk, serving: bool) -> UncutField:
         labels, offsets = self.leaves(chunk)
@@ -114,11 +113,8 @@ class LabelCodec(Codec[Any]):
         return UncutField(self.as_deep_as_fitted(Ragged(ids, offsets), chunk))
 
     def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
-        restore = _TYPES[self.recall("label_types", "str")]
-        store = self.schema.vocab[self.name]
-        return self.walk_ids(
-            ids, lambda i: restore(store[i]), lambda own: list(map(restore, store[own]))
-        )
+        restore, store = _TYPES[self.recall("label_types", "str")], self.schema.vocab[self.name]
+        return self.walk_ids(ids, lambda i: restore(store[i]), lambda i: [*map(restore, store[i])])
 
     def _class_names(self, leaves: Any, offsets: Sequence[Array], chunk: Chunk) -> list[str]:
         labels = leaves if isinstance(leaves, list) else leaves.tolist()

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, final
 
 import attrs
@@ -44,7 +44,7 @@ def _check_lower(lower: Any) -> bool:
 
 
 def _check_vocab(tokens: Sequence[str] | None) -> tuple[str, ...] | None:
-    return check_distinct("vocab", tokens, lambda token: token)
+    return check_distinct("vocab", lambda token: token, tokens)
 
 
 @stored(
@@ -154,10 +154,8 @@ class _TextCodec(Codec[Text]):
 
     def link(self) -> None:
         field, owner = self.field, self.chain("share")[-1]
-        shares = isinstance(owner, _TextCodec) and owner.needs_fit and self.needs_fit
-        if not isinstance(owner, _TextCodec) or (
-            field.share and not (shares and field.vocab is None)
-        ):
+        can_share = owner.needs_fit and self.needs_fit and field.vocab is None
+        if not isinstance(owner, _TextCodec) or (field.share and not can_share):
             raise ValueError(
                 f"field '{self.name}' cannot share the vocabulary of '{field.share}': both must be "
                 "Text fields, and Hashed or Subwords are shared by passing them to each"
@@ -220,15 +218,6 @@ class _TextCodec(Codec[Text]):
         tokenizer = self.tokenizers.own_ids
         return tokenizer._encoder(self.name, self.options, self.field.sep) if tokenizer else None
 
-    def tokens(self) -> Sequence[str] | None:
-        return self.encoder.tokens
-
-    def size(self) -> int:
-        return self.encoder.size
-
-    def special_ids(self) -> dict[str, int]:
-        return dict(self.encoder.special_ids)
-
     def _wrapping(self, encoder: Encoder) -> tuple[Sequence[int], Sequence[int]]:
         """The ids before and after the innermost sequence."""
         before, after = encoder.wrapping
@@ -261,9 +250,8 @@ class _TextCodec(Codec[Text]):
             if isinstance(field.max_len, tuple) and not uncut.has_subwords:
                 uncut.values = uncut.values.deepened(len(field.max_len))
             uncut.values = self.as_deep_as_fitted(uncut.values, chunk)
-        *outer, inner = per_axis(
-            field.max_len, uncut.values.depth - uncut.has_subwords, "max_len", self.name
-        )
+        depth = uncut.values.depth - uncut.has_subwords
+        *outer, inner = per_axis(field.max_len, depth, "max_len", self.name)
         least = len(before) + len(after) + uncut.has_subwords  # a kept word needs room for an id
         if inner is not None and inner < least:
             raise ValueError(
@@ -288,44 +276,39 @@ class _TextCodec(Codec[Text]):
             return column
 
         parts = [each for source in self.field.prompt for each in (part(source), encoder.separator)]
+        memo = {"answers": 0, "positions": np.arange(len(chunk)), "place": chunk.place}
         try:
             answer = part(self.sources[-1])
         except MissingSource:
             if not serving:
                 raise
-            return UncutField(interleaved(parts, len(chunk)), memo={"no answer": True})
+            return UncutField(interleaved(parts, len(chunk)), memo=memo | {"no answer": True})
         ids = interleaved([*parts, answer], len(chunk))
-        return UncutField(ids, memo={"answers": answer.lengths()})
+        return UncutField(ids, memo=memo | {"answers": answer.lengths()})
 
-    def finish(
-        self, uncut: UncutField, cut: FieldData[Ragged], lost: Array, place: Callable[[int], object]
-    ) -> FieldData[Ragged]:
-        encoder, values = self.encoder, cut.values
+    def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
+        encoder, values, words = self.encoder, cut.values, cut.info
         before, after = self._wrapping(encoder)
         after = () if "no answer" in uncut.memo else after  # the model is to go on from here
-        one_per_word = values.depth > 1 or not (before or after or self.tokenizers.splits_words)
-        info = cut.info.with_ids(encoder.special_ids, encoder.control_ids)
-        info = info._replace(one_per_word=one_per_word, fingerprint=encoder.fingerprint)
+        info = words.with_ids(encoder.special_ids, encoder.control_ids)
+        field = cut.replace(info=info._replace(one_per_word=True, fingerprint=encoder.fingerprint))
         if before or after:
             *outer, inner = values.offsets
             wrapped = interleaved([before, Ragged(values.values, (inner,)), after], len(inner) - 1)
-            values = Ragged(wrapped.values, (*outer, *wrapped.offsets))
-        if before or after or self.tokenizers.splits_words:  # its last axis is as long as no other
-            info = info._replace(aligned=info.aligned[: values.depth - 1] or (f"{self.name}#ids",))
-        starts = None
-        if not one_per_word:
-            info = info._replace(length_group=self.name + "#ids" * ("#" in self.name))
-            if uncut.memo.get("split") or self._is_followed:
-                starts = _word_starts(uncut, len(before))
-                info = info._replace(word_starts=cut.info, wrapping=len(before) + len(after))
+            field = field.replace(values=Ragged(wrapped.values, (*outer, *wrapped.offsets)))
+        unlike_words = before or after or self.tokenizers.splits_words  # on its last axis
+        if unlike_words and values.depth > 1:
+            field = field.with_info(aligned=words.aligned[: values.depth - 1])
+        elif unlike_words:
+            group = self.name + "#ids" * ("#" in self.name)  # never that of some field's words
+            field = field.with_info(one_per_word=False, length_group=group, aligned=(group,))
+            leaders = [codec.aligned_with for codec in self.schema.codecs.values()]
+            if uncut.memo.get("split") or self.aligned_with or self.name in leaders:
+                field = field.replace(word_starts=_word_starts(uncut, len(before)))
+                field = field.with_info(word_starts=words, wrapping=len(before) + len(after))
         if self.has_answer:
-            _mark_answers(uncut, values, info, len(before), len(after), lost, place)
-        return cut.replace(values=values, info=info, word_starts=starts)
-
-    @functools.cached_property
-    def _is_followed(self) -> bool:
-        others = (codec.aligned_with for codec in self.schema.codecs.values())
-        return self.aligned_with is not None or self.name in others
+            _mark_answers(uncut, field, len(before), len(after))
+        return field
 
     def review(self, remarks: Remarks) -> None:
         if "unanswered" in remarks:
@@ -342,20 +325,16 @@ class _TextCodec(Codec[Text]):
         if tokens is None:
             raise ValueError(f"field '{self.name}' is hashed, which cannot be undone")
         hidden = set(ColumnInfo().with_ids(roles, encoder.control_ids).specials)
+        leading = {roles.get("pad"), roles.get("bos")}
 
         def sequence(ids: list[int]) -> Any:
             if skip_specials:
-                ids = list(
-                    itertools.dropwhile({roles.get("pad"), roles.get("bos")}.__contains__, ids)
-                )
+                ids = list(itertools.dropwhile(leading.__contains__, ids))
                 ids = ids[: ids.index(roles["eos"])] if roles.get("eos") in ids else ids
                 ids = [i for i in ids if i not in hidden]
-            text = encoder.decode(ids) if join else None
-            if text is not None:
-                return text
-            return (
-                join_tokens(inner, [tokens[i] for i in ids]) if join else [tokens[i] for i in ids]
-            )
+            decoded = [tokens[i] for i in ids]
+            text = encoder.decode(ids) if join else decoded
+            return join_tokens(inner, decoded) if text is None else text
 
         undone = outer[:0:-1] if join and not self.tokenizers.splits_words else ()
         joins = [functools.partial(join_tokens, splitter) for splitter in undone]
@@ -364,38 +343,24 @@ class _TextCodec(Codec[Text]):
 
 def _word_starts(uncut: UncutField, before: int) -> Ragged:
     """Where each word's first id is, in sequences that begin with ``before`` special ids."""
-    words, last = uncut.values.offsets[0], uncut.values.offsets[-1]
-    counts = np.diff(words)
-    starts = (
-        last[:-1] - last[words[:-1]].repeat(counts) if uncut.has_subwords else ranges(0, counts)
-    )
+    words, *ids = uncut.values.offsets
+    first = ids[0] if uncut.has_subwords else np.arange(words[-1] + 1)
+    starts = first[:-1] - first[words[:-1]].repeat(np.diff(words))
     return Ragged((starts + before).astype(np.int32), (words,))
 
 
-def _mark_answers(
-    uncut: UncutField,
-    ids: Ragged,
-    info: ColumnInfo,
-    before: int,
-    after: int,
-    lost: Array,
-    place: Callable[[int], object],
-) -> None:
-    """Offer the mask of the answers that end ``ids``, and remark on those that were cut off."""
-    answers = uncut.memo.get("answers", 0)
-    cut_from_end, body = lost * (uncut.overflow != "truncate_left"), ids.lengths() - before - after
-    left = np.clip(answers - cut_from_end, 0, body)
-    mask = np.zeros(len(ids.values), bool)
-    mask[ranges(ids.offsets[0][:-1] + before + body - left, left + after * (cut_from_end == 0))] = (
-        True
-    )
-    gone = (left == 0) & ((answers > 0) | (cut_from_end > 0))
+def _mark_answers(uncut: UncutField, field: FieldData[Ragged], before: int, after: int) -> None:
+    """Keep the mask of the answers that end ``field``, and remark on those that were cut off."""
+    ids, memo, body = field.values, uncut.memo, field.values.lengths() - before - after
+    cut_off = 0 if field.cut is None or uncut.overflow == "truncate_left" else field.cut.values
+    left = np.clip(memo["answers"] - cut_off, 0, body)
+    first, count = before + body - left, left + after * (cut_off == 0)
+    mask = Ragged(np.zeros(len(ids.values), bool), ids.offsets)
+    mask.values[ranges(ids.offsets[0][:-1] + first, count)] = True
+    gone = (left == 0) & ((memo["answers"] > 0) | (cut_off > 0))
+    info = field.info
     like_ids = ColumnInfo(side=info.side, length_group=info.length_group, aligned=info.aligned)
-    uncut.offers["answer mask"] = FieldData(
-        Ragged(mask, ids.offsets), like_ids, unanswered=Ragged(gone.astype(np.int8))
-    )
+    memo["answer mask"] = FieldData(mask, like_ids, unanswered=Ragged(gone.astype(np.int8)))
     if gone.any():
-        uncut.remarks["unanswered"] = (
-            int(gone.sum()),
-            [(place(at), "") for at in np.flatnonzero(gone)[:5]],
-        )
+        cases = [(memo["place"](at), "") for at in memo["positions"][gone][:5]]
+        uncut.remarks["unanswered"] = int(gone.sum()), cases

@@ -1,6 +1,7 @@
 """From a Dataset to padded batches: the axes to plan on, the plan, and this host's rows of it."""
 
 import functools
+import hashlib
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -38,33 +39,21 @@ class Feed:
         leaders = {}
         for names, sizes in equal_lengths(self.fields):
             for name in names:  # equally long fields are padded alike, unless given shapes differ
-                alike = (
-                    n
-                    for n in names
-                    if name not in table or self._given(n, 0) == self._given(name, 0)
-                )
-                leaders[name], lengths[name] = next(alike), sizes
-                info = self.fields[name].info._replace(length_group=repr(leaders[name]))
-                self.fields[name] = self.fields[name].replace(info=info)
+                alike = [n for n in names if self._given(n, 0) == self._given(name, 0)]
+                leaders[name], lengths[name] = alike[0] if name in table else names[0], sizes
+                self.fields[name] = self.fields[name].with_info(length_group=repr(leaders[name]))
         self.pads = resolve_padding(self.fields, options.pad)
         #: For each axis of the plan, the width that each sample needs; and each field's axes.
         self.needs: list[Array] = []
-        self.axes_of: dict[Any, tuple[int, ...]] = {}
-        given: list[Any] = []
-        for name in self.fields:
-            axes = []
+        self.axes_of: dict[Any, list[int]] = {name: [] for name in self.fields}
+        numbers: dict[Any, int] = {}  # axes with the same needs and given widths are one
+        for name, axes in self.axes_of.items():
             for at, needs in enumerate(self._needs(name, lengths.get(name))):
-                own = self._given(name if at else leaders.get(name, name), at)
-                same = (
-                    i
-                    for i, other in enumerate(self.needs)
-                    if given[i] == own and np.array_equal(needs, other)
-                )
-                axes.append(next(same, len(self.needs)))
-                if axes[-1] == len(self.needs):
+                given = self._given(name if at else leaders.get(name, name), at)
+                key = hashlib.sha256(needs.data).digest(), *given
+                axes.append(numbers.setdefault(key, len(numbers)))
+                if len(numbers) > len(self.needs):
                     self.needs.append(needs)
-                    given.append(own)
-            self.axes_of[name] = tuple(axes)
         self.plan = self._plan()
 
     def _given(self, name: Any, axis: int) -> list[tuple[int, ...]]:
@@ -88,18 +77,20 @@ class Feed:
                     f"field '{name}' would be padded to {widest:,} on axis {number}, and an axis "
                     "must be under 2**31: cap it with a smaller max_len or length, or take windows"
                 )
-            limited = axis.cap or axis.multiple  # which may be too large for int32
-            yield np.ascontiguousarray(
-                axis.width(longest.astype(np.int64)) if limited else longest, np.int32
-            )
+            if axis.cap or axis.multiple:  # either may be too large for int32
+                longest = axis.width(longest.astype(np.int64))
+            yield np.ascontiguousarray(longest, np.int32)
 
     def _plan(self) -> Plan:
-        options, size, axes = self.options, self.table.size, tuple(self.axes_of.values())
+        options, size, axes = (
+            self.options,
+            self.table.size,
+            tuple(map(tuple, self.axes_of.values())),
+        )
         limit = options.max_shapes if options.shapes is None else self._boxes(options.shapes)
         if not options.bucket_by or not size:
-            plan = plain_plan(
-                size, self.needs, Cost(axes, options.batch_size or 1), options.shuffle, limit
-            )
+            cost = Cost(axes, options.batch_size or 1)
+            plan = plain_plan(size, self.needs, cost, options.shuffle, limit)
         else:
             for name in options.bucket_by:
                 self.table.sequence(name)
@@ -142,22 +133,14 @@ class Feed:
                         f"{1 + len(self.axes_of[name])} axes, as loader.shapes does (got {shape!r})"
                     )
                 if given:
-                    np.maximum.at(box, list(self.axes_of[name]), given[1:])
+                    np.maximum.at(box, self.axes_of[name], given[1:])
         longest = [sizes.max(initial=0) for sizes in self.needs]
         return np.where(boxes < 0, np.array(longest, np.int64), boxes)
 
     def shape(self, rows: int, box: Sequence[int] | Array) -> dict[str, tuple[int, ...]]:
         """The shape of each field's array."""
-        return {
-            name: (
-                rows,
-                *(
-                    int(box[own]) or self.pads[name].empty_width(at)
-                    for at, own in enumerate(self.axes_of[name])
-                ),
-            )
-            for name in self.table
-        }
+        widths = {name: [int(box[axis]) for axis in self.axes_of[name]] for name in self.table}
+        return {n: (rows, *map(self.pads[n].shown, range(len(w)), w)) for n, w in widths.items()}
 
     def check_size(self, rows: int, box: Array) -> None:
         """Refuse a shape that is too large, naming the longest samples that it holds."""

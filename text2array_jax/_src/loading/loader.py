@@ -18,11 +18,10 @@ from text2array_jax._src.core.samples import Array, Sample
 from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.loading.feed import Feed
 from text2array_jax._src.loading.options import Options
-from text2array_jax._src.loading.position import Loop, Position
 from text2array_jax._src.loading.prefetch import prefetched
 from text2array_jax._src.loading.report import Report, report
 from text2array_jax._src.loading.results import per_sample
-from text2array_jax._src.loading.state import identity, saved_place
+from text2array_jax._src.loading.state import Loop, Position, identity, saved_place
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame
 from text2array_jax._src.padding.batch import MAX_BYTES
@@ -114,9 +113,8 @@ class DataLoader:
         return self._feed.plan.length(self._options.drop_last)
 
     def __repr__(self) -> str:
-        return (
-            f"DataLoader({Dataset(self._feed.table)!r}, {len(self):,} batches, epoch {self.epoch})"
-        )
+        data = Dataset(self._feed.table)
+        return f"DataLoader({data!r}, {len(self):,} batches, epoch {self.epoch})"
 
     @property
     def epoch(self) -> int:
@@ -151,10 +149,8 @@ class DataLoader:
         self._position.finish(loop)
 
     def _steps(self, epoch: int) -> Steps:
-        options = self._options
-        return self._feed.plan.epoch(
-            options.seed if options.shuffle else None, epoch, options.drop_last
-        )
+        seed = self._options.seed if self._options.shuffle else None
+        return self._feed.plan.epoch(seed, epoch, self._options.drop_last)
 
     def peek(self) -> Arrays:
         """The first batch that the next loop will give, as for initialising a model."""

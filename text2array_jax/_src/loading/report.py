@@ -72,9 +72,8 @@ def report(feed: Feed, steps: Steps) -> Report:
     table, samples = feed.table, steps.samples()
     sizes = np.column_stack([feed.global_rows(steps.counts, steps.rows), feed.plan.widths(steps)])
     counted: Counter[Any] = Counter()
-    for (rows, *box), count in sorted(
-        Counter(map(tuple, sizes.tolist())).items(), key=lambda item: item[0][::-1]
-    ):
+    boxes = Counter(map(tuple, sizes.tolist()))
+    for (rows, *box), count in sorted(boxes.items(), key=lambda item: item[0][::-1]):
         counted[tuple(feed.shape(rows, box).items())] += count
     shapes = [(dict(shape), count) for shape, count in counted.items()]
     real, truncated = {}, {}
@@ -82,9 +81,8 @@ def report(feed: Feed, steps: Steps) -> Report:
         kept = field.values.measure(functools.partial(_kept_sizes, feed.pads[name]))
         cut = kept < field.values.measure(Ragged.sizes)
         if field.cut is not None:
-            cut |= np.concatenate(
-                [run_sum(own.values, own.bounds()) > 0 for own in scan(field.cut)]
-            )
+            earlier = [run_sum(part.values, part.bounds()) for part in scan(field.cut)]
+            cut |= np.concatenate(earlier) > 0
         cells = sum(math.prod(shape[name]) * count for shape, count in shapes)
         real[name] = int(kept[samples].sum()) / cells if cells else 1.0
         truncated[name] = int(cut.sum())

@@ -18,6 +18,8 @@ from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, Fields,
 from text2array_jax._src.padding.arrays import Arrays, Layout
 
 _FREE = Axis()
+#: For each ragged axis of a field, each batch's width.
+_Widths: TypeAlias = Sequence[Sequence[int]]
 
 
 class ResolvedPad(NamedTuple):
@@ -42,10 +44,10 @@ class ResolvedPad(NamedTuple):
         fix = 'raise max_len or length, or set overflow="truncate"'
         refuse_overflow(name, extents, caps, where, fix)
 
-    def empty_width(self, axis: int) -> int:
-        """The width of an axis that has no entries: the one it had in empty arrays."""
-        shape = self.info.empty_shape
-        return int(self.axes[axis].width(shape[axis])) if axis < len(shape) else 0
+    def shown(self, axis: int, width: int) -> int:
+        """``width``; or, for an axis with no entries, the width that it had in empty arrays."""
+        empty = self.info.empty_shape
+        return width or (int(self.axes[axis].width(empty[axis])) if axis < len(empty) else 0)
 
 
 Pads: TypeAlias = Mapping[Any, ResolvedPad]
@@ -129,26 +131,26 @@ def gather(fields: Fields[Column], pads: Pads, rows: Array, where: Where) -> Fie
             pads[name].check_caps(name, values.extents(), where)
         if isinstance(name, WordStarts) and name.of in spans:
             values.values -= spans[name.of][0].repeat(values.lengths())
-        gathered[name] = FieldData(
-            values, info, None if segments is None else segments.take(rows, span)
-        )
+        numbers = None if segments is None else segments.take(rows, span)
+        gathered[name] = FieldData(values, info, numbers)
     return gathered
 
 
 def _kept_spans(fields: Fields[Column], pads: Pads, rows: Array) -> dict[Any, Span]:
     """What is kept of ``rows`` on the first axis. A word goes when its first id does."""
-    capped = {
-        n: own.axes[0] for n, own in pads.items() if own.axes and own.axes[0].overflow in TRUNCATING
-    }
-    spans = {
-        name: kept_span(fields[name].values.lengths(rows), axis.cap, axis.overflow)  # type: ignore[arg-type]
-        for name, axis in capped.items()
-    }
+    spans = {}
+    for name, pad in pads.items():
+        if (
+            pad.axes
+            and (cap := pad.axes[0].cap)
+            and (overflow := pad.axes[0].overflow) in TRUNCATING
+        ):
+            spans[name] = kept_span(fields[name].values.lengths(rows), cap, str(overflow))
     for name, (first, count) in list(spans.items()):
         if (starts := fields.get(WordStarts(name))) is None:
             continue
-        words = starts.values.lengths(rows)
-        skipped, most = kept_span(words, count, str(capped[name].overflow))  # a word has an id
+        words, overflow = starts.values.lengths(rows), str(pads[name].axes[0].overflow)
+        skipped, most = kept_span(words, count, overflow)  # no more words than ids
         near = starts.values.take(rows, (skipped, most))
         low, high = (
             skipped + run_sum(near.values < edge.repeat(most), near.offsets[0])
@@ -170,8 +172,8 @@ class Frame(NamedTuple):
     samples: Array
     counts: Sequence[int]
     rows: Sequence[int]
-    #: For each field and axis, each batch's width. One batch may leave it to the data.
-    widths: Mapping[Any, Sequence[Sequence[int]]] | None = None
+    #: The widths of each field. One batch may leave them to the data.
+    widths: Mapping[Any, _Widths] | None = None
     #: Whether the widths must be those of the fields throughout, to suit a sharding.
     sharded: bool = False
 
@@ -181,32 +183,16 @@ def assemble(fields: Fields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -
     padder = _Padder(frame, max_bytes)
     arrays: dict[str, Iterable[Array]] = {}
     layouts: dict[str, Layout] = {}
-    first_axes: dict[str, Slots] = {}
-    for name, (column, info, segments, *_) in fields.items():
-        pad, widths = pads[name], frame.widths[name] if frame.widths else None
-        if isinstance(name, WordStarts) and not any(
-            info.length_group and pads[own].info.length_group == info.length_group for own in arrays
-        ):
-            widths = [_word_widths(first_axes[name.of], pads[name.of], column, frame)]
-        slots, lengths, segments_at = padder.top, [], None
-        for axis in range(column.depth):
-            slots, leaf, key = padder.descend(slots, name, column, pad, axis, widths)
-            lengths.append(padder.add_leaf(key, leaf))
-            first_axes.setdefault(name, slots)
-            if not axis:
-                first_key = key
-        if segments is not None:
-            leaf = scatter(first_axes[name], segments.values, None, np.int32)
-            segments_at = padder.add_leaf(("segments", first_key), leaf)
-        values = padder.values(slots, name, column, pad)
-        if isinstance(name, WordStarts):
-            starts = padder.add_leaf(name, list(values)), lengths[0], pad.side
-            layouts[name.of] = layouts[name.of]._replace(starts=starts)
-        else:
-            arrays[name] = values
-            layouts[name] = Layout(
-                tuple(lengths), pad.side, info.specials, info.one_per_word, segments_at
-            )
+    for name, field in fields.items():
+        widths = frame.widths[name] if frame.widths else None
+        if not isinstance(name, WordStarts):
+            arrays[name], layouts[name] = padder.pad(name, field, pads[name], widths)
+            continue
+        if field.info.length_group not in {pads[own].info.length_group for own in arrays} - {None}:
+            widths = [_word_widths(list(arrays[name.of]), pads[name.of], field.values, frame)]
+        values, words = padder.pad(name, field, pads[name], widths)
+        starts = padder.add_leaf(name, list(values)), words.lengths[0], words.side
+        layouts[name.of] = layouts[name.of]._replace(starts=starts)
 
     def batch(values: Iterable[Array], extras: tuple[Array, ...]) -> Arrays:
         made = Arrays(zip(arrays, values, strict=True))
@@ -216,13 +202,13 @@ def assemble(fields: Fields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -
     return map(batch, zip(*arrays.values(), strict=True), zip(*padder.leaves, strict=True))
 
 
-def _word_widths(ids: Slots, pad: ResolvedPad, starts: Ragged, frame: Frame) -> list[int]:
+def _word_widths(ids: list[Array], pad: ResolvedPad, starts: Ragged, frame: Frame) -> list[int]:
     """The widths of word starts that no field is aligned with. They follow from those of the ids.
 
     A batch that is only as wide as its longest sample needs no room for the special ids.
     """
     tight = not frame.widths and not frame.sharded and pad.axes[0] == _FREE
-    widths = [max(shape[1] - tight * pad.info.wrapping, 0) for shape in ids.shapes]
+    widths = [max(array.shape[1] - tight * pad.info.wrapping, 0) for array in ids]
     most = int(starts.lengths().max(initial=0))
     return widths if most <= max(widths) else [most] * len(widths)  # as after a user's edit
 
@@ -245,82 +231,66 @@ class _Padder:
             self.leaves.append(arrays)
         return position
 
-    def descend(
-        self,
-        slots: Slots,
-        name: Any,
-        column: Ragged,
-        pad: ResolvedPad,
-        axis: int,
-        widths: Sequence[Sequence[int]] | None,
-    ) -> tuple[Slots, list[Array], Any]:
-        """The slots of an axis's entries, each batch's lengths on it, and the key of that leaf.
+    def pad(
+        self, name: Any, field: FieldData[Ragged], pad: ResolvedPad, widths: _Widths | None
+    ) -> tuple[Iterable[Array], Layout]:
+        """Each batch's array of a field, and where its lengths and segments are among the leaves.
 
         Equal first axes are worked out once. They share a leaf only if they were declared equal,
         as a pytree's structure must not depend on the samples that happen to be in a batch.
         """
-        offsets, limits = column.offsets[axis], pad.axes[axis]
-        aligned = None if axis else pad.info.aligned[:1]
-        key = (aligned, limits, pad.side) if aligned else (name, axis)
-        same = (
-            None
-            if axis
-            else (offsets.tobytes(), limits, pad.side, tuple(widths[0] if widths else ()))
-        )
-        if same in self._first_axes:
-            return *self._first_axes[same], key
-        lengths = offsets[1:] - offsets[:-1]
-        longest = 0 if widths or not len(lengths) else lengths.item(lengths.argmax())
-        own = widths[axis] if widths else [int(limits.width(longest))]
-        if pad.info.empty_shape:
-            own = [width or pad.empty_width(axis) for width in own]
-        self._check_size(slots, min(4, pad.dtype.itemsize), name, column, pad)
-        found = (
-            descend(slots, offsets, lengths, own, pad.side == "left"),
-            scatter(slots, lengths, None, np.int32),
-        )
-        if same:
-            self._first_axes[same] = found
-        return *found, key
+        (column, info, *_), levels, leaves, segments = field, [self.top], [], None
+        for axis, (offsets, limits) in enumerate(zip(column.offsets, pad.axes, strict=True)):
+            slots, given = levels[-1], tuple(widths[axis]) if widths else ()
+            same = None if axis else (offsets.tobytes(), limits, pad.side, given)
+            if (known := self._first_axes.get(same)) is None:
+                lengths = offsets[1:] - offsets[:-1]
+                longest = lengths.item(lengths.argmax()) if len(lengths) and not given else 0
+                own: Any = given or [int(limits.width(longest))]
+                own = [pad.shown(axis, width) for width in own] if info.empty_shape else own
+                self._check_size(slots, min(4, pad.dtype.itemsize), name, column, pad)
+                below = descend(slots, offsets, lengths, own, pad.side == "left")
+                known = below, scatter(slots, lengths, None, np.int32)
+                self._first_axes |= {same: known} if same else {}
+            key = (info.aligned[0], limits, pad.side) if info.aligned and not axis else (name, axis)
+            levels.append(known[0])
+            leaves.append(self.add_leaf(key, known[1]))
+        if field.segments is not None:
+            numbers = scatter(levels[1], field.segments.values, None, np.int32)
+            segments = self.add_leaf(("segments of", leaves[0], None), numbers)
+        layout = Layout(tuple(leaves), pad.side, info.specials, info.one_per_word, segments)
+        return self._values(levels[-1], name, column, pad), layout
 
     def _check_size(
         self, slots: Slots, itemsize: int, name: str, column: Ragged, pad: ResolvedPad
     ) -> None:
         for shape in slots.shapes if slots.starts[-1] * itemsize > self.max_bytes else ():
             if math.prod(shape) * itemsize > self.max_bytes:
-                extents = column.extents()
+                extents, itemsize = column.extents(), pad.dtype.itemsize
                 shape = (*shape, *extents.max(axis=0, initial=0)[len(shape) - 1 :].tolist())
-                raise too_large(
-                    name, shape, pad.dtype.itemsize, self.max_bytes, extents, self.where
-                )
+                raise too_large(name, shape, itemsize, self.max_bytes, extents, self.where)
 
-    def values(self, slots: Slots, name: str, column: Ragged, pad: ResolvedPad) -> Iterable[Array]:
-        """Each batch's array of a field."""
+    def _values(self, slots: Slots, name: str, column: Ragged, pad: ResolvedPad) -> Iterable[Array]:
         self._check_size(slots, pad.dtype.itemsize, name, column, pad)
-        if pad.dtype.kind == "O":
-            return self._strings(
-                scatter(slots, column.values, pad.fill or "", object), name, column
+        where = where_value(column.offsets, self.where)
+        if pad.dtype.kind != "O":
+            values, lost = cast(column.values, pad.dtype)
+            if lost is None:
+                return scatter(slots, values, pad.fill, pad.dtype)
+            raise (OverflowError if column.values[lost] % 1 == 0 else ValueError)(
+                f"field '{name}' of {where(lost)} holds {column.values[lost]}, which {pad.dtype} "
+                "cannot hold: choose a wider dtype"
             )
-        values, lost = cast(column.values, pad.dtype)
-        if lost is not None:
-            value = column.values[lost]
-            raise (OverflowError if value % 1 == 0 else ValueError)(
-                f"field '{name}' of {where_value(column.offsets, self.where)(lost)} holds {value}, "
-                f"which {pad.dtype} cannot hold: choose a wider dtype"
-            )
-        return scatter(slots, values, pad.fill, pad.dtype)
-
-    def _strings(self, arrays: list[Array], name: str, column: Ragged) -> Iterator[Array]:
-        """``arrays`` with each cell as wide as the longest string, made only when they are due."""
-        for array in arrays:
+        arrays = scatter(slots, column.values, pad.fill or "", object)
+        for array in arrays:  # as strings, each cell is as wide as the longest
             if 4 * array.size * max(map(len, array.flat), default=1) > self.max_bytes:
                 longest = int(np.argmax(list(map(len, column.values))))
                 raise ValueError(
                     f"field '{name}' would be a {array.shape} array of strings as long as the one "
-                    f"in {where_value(column.offsets, self.where)(longest)}, more than max_bytes="
-                    f"{self.max_bytes:,}: encode it, cap it with Pad(max_len=...), or raise that"
+                    f"in {where(longest)}, more than max_bytes={self.max_bytes:,}: encode it, cap "
+                    "it with Pad(max_len=...), or raise max_bytes"
                 )
-        return (array.astype(str) for array in arrays)
+        return (array.astype(str) for array in arrays)  # only when it is due
 
 
 def too_large(

@@ -1,7 +1,8 @@
 """A chunk of samples to a table of fields, which are aligned and truncated together."""
 
+import itertools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, final
+from typing import final
 
 import attrs
 import numpy as np
@@ -18,99 +19,79 @@ from text2array_jax._src.schema.state import SchemaState
 
 
 @final
-@attrs.define(eq=False)
-class EncodeStats:
-    """What encoding some samples came to, besides their values."""
+@attrs.frozen(eq=False)
+class Encoded:
+    """Some samples, encoded. ``place`` is where the first of them is."""
 
-    #: Where the first sample is, and how each field is padded, which all parts must agree on.
+    table: FieldTable[Ragged]
     place: object
-    infos: dict[str, ColumnInfo]
-    read: int = 0
-    skipped: int = 0
-    remarks: dict[str, Remarks] = attrs.Factory(dict)
+    skipped: int
+    remarks: dict[str, Remarks]
 
     @classmethod
-    def total(cls, parts: Sequence["EncodeStats"]) -> "EncodeStats":
-        """The stats of ``parts`` in turn."""
-        total = cls(parts[0].place, parts[0].infos)
-        for part in parts:
-            if odd := [name for name, info in total.infos.items() if part.infos[name] != info]:
+    def join(cls, parts: Sequence["Encoded"]) -> "Encoded":
+        """The samples of ``parts`` in turn. Their tables are emptied."""
+        first, tables = parts[0], [part.table for part in parts]
+        remarks: dict[str, Remarks] = {name: {} for name in first.table}
+        for part, name in itertools.product(parts, first.table):
+            if part.table[name].info != first.table[name].info:
                 raise ValueError(
-                    f"field '{odd[0]}' has inconsistent nesting depth: it is nested one way in "
-                    f"{total.place} and another in {part.place}; nest every value equally deep"
+                    f"field '{name}' has inconsistent nesting depth: it is nested one way in "
+                    f"{first.place} and another in {part.place}; nest every value equally deep"
                 )
-            total.read += part.read
-            total.skipped += part.skipped
-            for name, remarks in part.remarks.items():
-                known = total.remarks.setdefault(name, {})
-                for topic, (count, cases) in remarks.items():
-                    before, first = known.get(topic, (0, []))
-                    known[topic] = before + count, [*first, *cases][:5]
-        return total
+            for topic, (count, cases) in part.remarks.get(name, {}).items():
+                before, earlier = remarks[name].get(topic, (0, []))
+                remarks[name][topic] = before + count, [*earlier, *cases][:5]
+        table = join_tables(tables, copied, lambda at: f"the samples from {parts[at].place}")
+        return cls(table, first.place, sum(part.skipped for part in parts), remarks)
 
     def review(self, state: SchemaState) -> None:
         """Let each field warn of, or refuse, what it noticed."""
         for name, remarks in self.remarks.items():
             state.codecs[name].review(remarks)
 
-
-class Encoded(NamedTuple):
-    """Some samples, encoded."""
-
-    table: FieldTable[Ragged]
-    stats: EncodeStats
-
-    @classmethod
-    def join(cls, parts: Sequence["Encoded"]) -> "Encoded":
-        """The samples of ``parts`` in turn. Their tables are emptied."""
-        stats, tables = EncodeStats.total([part.stats for part in parts]), [p.table for p in parts]
-        return cls(
-            join_tables(tables, copied, lambda at: f"the samples from {parts[at].stats.place}"),
-            stats,
-        )
+    def with_tokens(self, state: SchemaState) -> FieldTable[Ragged]:
+        """The table with the token of each id, which parts travel without."""
+        for name, field in self.table.items():
+            if (encoder := state.codecs[name].encoder) and encoder.tokens is not None:
+                self.table[name] = field.with_info(tokens=tuple(encoder.tokens))
+        return self.table
 
 
 def encode_chunk(state: SchemaState, chunk: Chunk, serving: bool = False) -> tuple[Encoded, Array]:
     """The fields of ``chunk``, and which of its samples were not skipped."""
-    uncut: dict[str, UncutField] = {}
-    derived = []
+    found: dict[str, UncutField | None] = {}
     for name, codec in state.codecs.items():
         try:
-            if (field := codec.encode(chunk, serving)) is None:
-                derived.append(name)
-            else:
-                uncut[name] = field
+            found[name] = codec.encode(chunk, serving)
         except MissingSource as error:
             if not serving or not codec.optional:
                 raise KeyError(*error.args) from None
-    aligned = _aligned_axes(state, uncut, chunk)
-    kept = _kept_samples(uncut, chunk)
+    uncut = {name: field for name, field in found.items() if field}
+    aligned, kept = _aligned_axes(state, uncut, chunk), _kept_samples(uncut, chunk)
     for field in uncut.values() if len(kept) < len(chunk) else ():
         field.values = field.values.take(kept)
         field.memo = {k: v[kept] if isinstance(v, np.ndarray) else v for k, v in field.memo.items()}
     sizes = {name: field.values.sizes() for name, field in uncut.items()}
-    counted = set()
+    cut_with_others = set()
     for (axis, _), names in aligned.items():
         if (not axis or len(names) > 1) and _cut_words({name: uncut[name] for name in names}, axis):
-            counted.update(names)
+            cut_with_others.update(names)
 
-    table: FieldTable[Ragged] = FieldTable()
+    done = {}
     for name, field in uncut.items():
         values = field.flat()
         for axis, cap in enumerate(field.caps):
             values = truncate(values, axis, cap, field.overflow)
-        lost = sizes[name] - values.sizes()
-        cuts = name in counted or (field.overflow in TRUNCATING and set(field.caps) - {None})
         keys = tuple(f"{leader}#words" for (_, leader), names in aligned.items() if name in names)
         info = ColumnInfo(side=state.sides[name], length_group=next(iter(keys), None), aligned=keys)
-        cut = FieldData(values, info, cut=Ragged(lost.astype(np.int32)) if cuts else None)
-        table[name] = state.codecs[name].finish(field, cut, lost, lambda at: chunk.place(kept[at]))
-    table |= {name: state.codecs[name].derive(uncut) for name in derived}
-    table = FieldTable({name: table[name] for name in state.fields if name in table})
-    infos = {name: field.info for name, field in table.items()}
-    remarks = {name: field.remarks for name, field in uncut.items() if field.remarks}
-    stats = EncodeStats(chunk.place(0), infos, len(chunk), len(chunk) - len(kept), remarks)
-    return Encoded(table, stats), kept
+        cut = FieldData(values, info)
+        if name in cut_with_others or (field.overflow in TRUNCATING and set(field.caps) - {None}):
+            cut = cut.replace(cut=Ragged((sizes[name] - values.sizes()).astype(np.int32)))
+        done[name] = state.codecs[name].finish(field, cut)
+    table = FieldTable({name: done.get(name) or state.codecs[name].derive(uncut) for name in found})
+    remarks = {name: field.remarks for name, field in uncut.items()}
+    return Encoded(table, chunk.place(0), len(chunk) - len(kept), remarks), kept
 
 
 def _aligned_axes(
@@ -162,9 +143,8 @@ def _kept_samples(uncut: Mapping[str, UncutField], chunk: Chunk) -> Array:
     for name, field in uncut.items():
         if field.overflow == "error":
             fix = 'raise max_len, or set overflow="truncate" or "skip"'
-            refuse_overflow(
-                name, field.flat().extents() * keep[:, None], field.caps, chunk.where, fix
-            )
+            extents = field.flat().extents() * keep[:, None]
+            refuse_overflow(name, extents, field.caps, chunk.where, fix)
     return np.flatnonzero(keep)
 
 

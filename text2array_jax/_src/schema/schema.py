@@ -120,14 +120,14 @@ class Schema:
                 f"a Schema takes no option {unknown[0]!r}: {suggest(unknown[0], _PAD_OPTIONS)}"
             )
         chunk = Chunk(list(iterate(samples)), names=names)
-        (table, stats), kept = encode_chunk(self._state, chunk, serving=True)
-        stats.review(self._state)
-        if stats.skipped:
+        encoded, kept = encode_chunk(self._state, chunk, serving=True)
+        encoded.review(self._state)
+        if encoded.skipped:
             warn(
-                f"{stats.skipped} samples are over max_len and were skipped: the batch's index "
+                f"{encoded.skipped} samples are over max_len and were skipped: the batch's index "
                 "says which are left"
             )
-        return pad_table(table, kept, **options)
+        return pad_table(encoded.table, kept, **options)
 
     def decode(self, name: str, ids: Any, *, skip_specials: bool = True, join: bool = False) -> Any:
         """The tokens or classes of ``ids``, which may be nested in any way.
@@ -141,12 +141,15 @@ class Schema:
     def size(self, name: str) -> int:
         """How many ids a field has: the rows of its embedding table, or its classes."""
         self._state.require_fit(name)
-        return self._state.codecs[name].size()
+        if (encoder := self._state.codecs[name].encoder) is None:
+            raise ValueError(f"field '{name}' holds no ids, so has no size: name a Text or Label")
+        return encoder.size
 
     def special_ids(self, name: str) -> dict[str, int]:
         """A field's special ids by role (``"pad"``, ``"unk"``, ``"bos"``, ``"eos"``) or token."""
         self._state.require_fit(name)
-        return self._state.codecs[name].special_ids()
+        encoder = self._state.codecs[name].encoder
+        return dict(encoder.special_ids) if encoder else {}
 
     def save(self, path: PathLike) -> None:
         """Write the Schema, with its vocabularies and subword models, to one JSON file."""

@@ -6,16 +6,14 @@ import functools
 import itertools
 import os
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
 from typing import Any, TypeAlias, TypeVar
 
 from text2array_jax._src.core.chunks import Chunk, chunks
 from text2array_jax._src.core.progress import progress
-from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import is_indexable
 from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.readers.records import Records
 from text2array_jax._src.schema.encoding import Encoded, encode_chunk
 from text2array_jax._src.schema.state import SchemaState
@@ -24,9 +22,8 @@ from text2array_jax._src.tokens.counting import Counts
 T = TypeVar("T")
 #: Files or byte ranges that a worker reads itself, or samples that the caller held in memory.
 Part: TypeAlias = tuple[Records, ...] | list[Chunk]
-#: Is told of each number of samples done.
-Tick: TypeAlias = Callable[[int], object]
-Job: TypeAlias = Callable[[Part, Tick], T]
+#: Takes the samples of a part, of which there is at least one, and the part itself.
+Job: TypeAlias = Callable[[Iterator[Chunk], Any], T]
 #: The field names of tuple samples.
 Names: TypeAlias = Sequence[str] | None
 
@@ -36,96 +33,37 @@ _PARTS, _LEAST_BYTES, _MOST_BYTES, _HELD_WEIGHT = 16, 1 << 18, 1 << 26, 1 << 22
 def fit(state: SchemaState, samples: Any, names: Names, executor: Executor | None) -> SchemaState:
     """The fields of ``state``, fitted to ``samples``. Those are read only if a field needs that."""
     state = SchemaState(state.fields)
-    read, counts = _count(state, (), lambda _: None)
-    if not counts:
+    if not any(codec.counts_samples for codec in state.codecs.values()):
         return state
-    with progress("Fitting", samples) as bar:
-        if executor is None:
-            read, counts = _count(state, chunks(samples, names), bar.update)
-        else:
-            job = functools.partial(_count_part, state)
-            for size, found in run(job, parts(samples, names), executor, bar, lambda own: own[0]):
-                read += size
-                for name in counts:
-                    counts[name].merge(found[name])
-    if not read:
-        _refuse_used_up(samples)
+    results = run("Fitting", functools.partial(_count, state), samples, names, executor)
+    if (counts := next(results, None)) is None:
         raise ValueError("there are no samples to fit on: check the file or the list")
+    for later in results:
+        for name in counts:
+            counts[name].merge(later[name])
     return state.fitted(counts)
 
 
-def _count(
-    state: SchemaState, stream: Iterable[Chunk], tick: Tick
-) -> tuple[int, dict[str, Counts]]:
-    """The number of samples, and the counts of each field that wants them."""
-    read, counts = 0, {name: Counts() for name, own in state.codecs.items() if own.counts_samples}
+def _count(state: SchemaState, stream: Iterator[Chunk], _: Part) -> dict[str, Counts]:
+    counts = {name: Counts() for name, codec in state.codecs.items() if codec.counts_samples}
     for chunk in stream:
         for name in counts:
             state.codecs[name].count(chunk, counts[name])
-        read += len(chunk)
-        tick(len(chunk))
-    return read, counts
-
-
-def _count_part(state: SchemaState, part: Part, tick: Tick) -> tuple[int, dict[str, Counts]]:
-    return _count(state, chunks_of(part), tick)
+    return counts
 
 
 def encode(state: SchemaState, samples: Any, names: Names, executor: Executor | None) -> Dataset:
     """``samples`` as a Dataset in memory."""
-    with progress("Encoding", samples) as bar:
-        if executor is None:
-            encoded = _encode(state, chunks(samples, names), bar.update)
-        else:
-            job = functools.partial(_encode_part, state.without_counts())
-            results = run(
-                job,
-                parts(samples, names),
-                executor,
-                bar,
-                lambda own: sum(e.stats.read for e in own),
-            )
-            encoded = [each for result in results for each in result]
-    table, stats = Encoded.join(encoded or [encode_nothing(state, samples)])
-    stats.review(state)
-    table.count_skipped(stats.skipped)
-    return Dataset(with_tokens(state, table))
+    job = functools.partial(_encode, state if executor is None else state.without_counts())
+    results = list(run("Encoding", job, samples, names, executor))
+    encoded = Encoded.join(results or [encode_chunk(state, Chunk([]))[0]])
+    encoded.review(state)
+    encoded.table.count_skipped(encoded.skipped)
+    return Dataset(encoded.with_tokens(state))
 
 
-def _encode(state: SchemaState, stream: Iterable[Chunk], tick: Tick) -> list[Encoded]:
-    encoded = []
-    for chunk in stream:
-        encoded.append(encode_chunk(state, chunk)[0])
-        tick(len(chunk))
-    return encoded
-
-
-def _encode_part(state: SchemaState, part: Part, tick: Tick) -> list[Encoded]:
-    """The samples of ``part`` in one table, unless there are none."""
-    encoded = _encode(state, chunks_of(part), tick)
-    return encoded and [Encoded.join(encoded)]
-
-
-def encode_nothing(state: SchemaState, samples: Any) -> Encoded:
-    """The fields of ``samples`` that turned out to be none."""
-    _refuse_used_up(samples)
-    return encode_chunk(state, Chunk([]))[0]
-
-
-def _refuse_used_up(samples: Any) -> None:
-    if isinstance(samples, Iterator) and not is_indexable(samples):
-        raise ValueError(
-            "the samples come from a generator that is used up, as after fit: pass a list or "
-            "read(), or make the generator anew"
-        )
-
-
-def with_tokens(state: SchemaState, table: FieldTable[Ragged]) -> FieldTable[Ragged]:
-    """``table`` with the token of each id, which parts travel without."""
-    for name, field in table.items():
-        if (tokens := state.codecs[name].tokens()) is not None:
-            table[name] = field.replace(info=field.info._replace(tokens=tuple(tokens)))
-    return table
+def _encode(state: SchemaState, stream: Iterator[Chunk], _: Part) -> Encoded:
+    return Encoded.join([encode_chunk(state, chunk)[0] for chunk in stream])
 
 
 def parts(samples: Any, names: Names) -> Iterator[Part]:
@@ -153,51 +91,68 @@ def _gathered(items: Iterable[T], weigh: Callable[[T], int], enough: int) -> Ite
         yield held
 
 
-def chunks_of(part: Part) -> Iterator[Chunk]:
-    """The samples of ``part``."""
-    if isinstance(part, list):
-        return iter(part)
-    return itertools.chain.from_iterable(map(chunks, part))
-
-
-def _remotely(job: Job[T], part: Part, _token: str) -> T:
-    """Run ``job`` with no progress bar.
-
-    Dask answers a call that it has seen from memory, though its files may have changed since.
-    ``_token`` makes each call a new one.
-    """
-    return job(part, lambda _: None)
-
-
 def run(
-    job: Job[T], work: Iterable[Part], executor: Executor | None, bar: Any, size: Callable[[T], int]
-) -> Generator[T, None, None]:
-    """The results of ``job``, in order. ``size`` gives the number of samples behind one."""
-    if executor is None:
-        for part in work:
-            yield job(part, bar.update)
-        return
+    title: str, job: Job[T], samples: Any, names: Names, executor: Any, divide: bool = False
+) -> Iterator[T]:
+    """The results of ``job`` on the parts of ``samples``, in order, under a progress bar.
+
+    With no executor all samples are one part, unless ``divide`` is set.
+    """
+    divide = divide or executor is not None
+    work: Iterable[Any] = parts(samples, names) if divide else [chunks(samples, names)]
+    any_samples = False
+    with progress(title, samples) as bar:
+        here = (_work_on(job, part, bar.update)[0] for part in work)
+        for results in here if executor is None else _remotely(job, work, executor, bar.update):
+            any_samples = any_samples or bool(results)
+            yield from results
+    if not any_samples and isinstance(samples, Iterator) and not is_indexable(samples):
+        raise ValueError(
+            "the samples come from a generator that is used up, as after fit: pass a list or "
+            "read(), or make the generator anew"
+        )
+
+
+def _work_on(job: Job[T], part: Part, tick: Any = None, _call: str = "") -> tuple[list[T], int]:
+    """The result of ``job``, in a list that is empty if ``part`` is; and the samples it read."""
+    sizes = []
+
+    def stream() -> Iterator[Chunk]:
+        for own in map(chunks, part) if isinstance(part, tuple) else [part]:
+            for chunk in own:
+                yield chunk
+                sizes.append(len(chunk))
+                if tick:
+                    tick(len(chunk))
+
+    rest = stream()
+    results = [job(itertools.chain([first], rest), part) for first in itertools.islice(rest, 1)]
+    return results, sum(sizes)
+
+
+def _remotely(job: Job[T], work: Iterable[Part], executor: Any, tick: Any) -> Iterator[list[T]]:
     if not hasattr(executor, "submit"):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor (got {executor!r}): pass a "
             "ProcessPoolExecutor, or a Dask client's get_executor()"
         )
-    pending: collections.deque[Future[T]] = collections.deque()
+    pending: collections.deque[Future[tuple[list[T], int]]] = collections.deque()
 
-    def next_result() -> T:
-        result = pending.popleft().result()
-        bar.update(size(result))
-        return result
+    def next_results() -> list[T]:
+        results, read = pending.popleft().result()
+        tick(read)
+        return results
 
     try:
         for part in work:
-            # One opaque callable, so that no executor searches the arguments.
-            call = functools.partial(_remotely, job, part, uuid.uuid4().hex)
+            # One opaque callable, so that no executor searches the arguments; and never the same,
+            # as Dask would answer it from memory though its files may have changed.
+            call = functools.partial(_work_on, job, part, None, uuid.uuid4().hex)
             pending.append(executor.submit(call))
             if len(pending) >= (16 if isinstance(part, list) else 256):
-                yield next_result()
+                yield next_results()
         while pending:
-            yield next_result()
+            yield next_results()
     finally:
         for future in pending:
             with contextlib.suppress(Exception):  # a lost cluster must not hide the first error

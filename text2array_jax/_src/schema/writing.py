@@ -9,12 +9,14 @@ import uuid
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import attrs
 import numpy as np
 
+from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.files import PathLike, digest
-from text2array_jax._src.core.progress import progress
+from text2array_jax._src.core.nested import joined
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.shards import (
@@ -29,18 +31,10 @@ from text2array_jax._src.data.stored import to_stored
 from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.fields.sources import fetch
 from text2array_jax._src.schema import saving, work
-from text2array_jax._src.schema.encoding import Encoded, EncodeStats, encode_chunk
+from text2array_jax._src.schema.encoding import Encoded, encode_chunk
 from text2array_jax._src.schema.state import SchemaState
 
 _WRAPPERS = staticmethod, classmethod, type(functools.cache(len))
-
-
-class _Shard(NamedTuple):
-    """A written shard: its entry in the manifest, its fields with no samples, and its stats."""
-
-    entry: Entry
-    blank: FieldTable[Ragged]
-    stats: EncodeStats
 
 
 def write(
@@ -52,72 +46,59 @@ def write(
     with_schema: bool = False,
 ) -> Dataset:
     """``samples`` as a Dataset in the folder ``path``; ``with_schema`` saves that beside it."""
-    sent, parts = state.without_counts(), work.parts(samples, names)
+    sent = state.without_counts()
     with writing(path) as target:
         job = functools.partial(_write_part, sent, _schema_key(sent), target)
-        with progress("Encoding", samples) as bar:
-            results = work.run(
-                job, parts, executor, bar, lambda own: sum(s.stats.read for s in own)
-            )
-            shards = [shard for result in results for shard in result]
-        shards = shards or [_write_shard(target.shard(), [work.encode_nothing(state, samples)])]
-        entries, stats = (
-            [own.entry for own in shards],
-            EncodeStats.total([own.stats for own in shards]),
-        )
-        stats.review(state)
-        table = work.with_tokens(state, shards[0].blank)
-        table.skipped = {digest([entry["columns"] for entry in entries])[:16]: stats.skipped}
+        shards = joined(list(work.run("Encoding", job, samples, names, executor, divide=True)))
+        shards = shards or [_write_shard(target.shard(), [encode_chunk(state, Chunk([]))[0]])]
+        entries, blank = [entry for entry, _ in shards], Encoded.join([own for _, own in shards])
+        blank.review(state)
+        table = blank.with_tokens(state)
+        table.skipped = {digest([entry["columns"] for entry in entries])[:16]: blank.skipped}
         target.finish(entries, to_stored(table)[1], saving.to_bytes(state) if with_schema else None)
         return Dataset.load(path)
 
 
 def _write_part(
-    state: SchemaState, schema_key: str, target: Target, part: work.Part, tick: work.Tick
-) -> list[_Shard]:
-    """The shards of ``part``.
+    state: SchemaState, schema_key: str, target: Target, stream: Iterator[Chunk], part: work.Part
+) -> list[tuple[Entry, Encoded]]:
+    """The shards of ``part``, each with what encoding it gave, less the samples.
 
     A shard is named by the Schema, the part and its number. One that is already there is kept
     if its checksums hold and its first samples encode the same now, which they might not if a
     tokenizer depends on something outside the program.
     """
-    stream, shards, key = work.chunks_of(part), [], _part_key(state, part)
+    shards, key = [], _part_key(state, part)
     for number, chunk in enumerate(stream):
         encoded = [encode_chunk(state, chunk)[0]]
         folder = target.shard(schema_key, key, number)
         entry = finished_shard(folder)
-        if entry is not None and _begins_with(folder, entry, encoded[0].table):
-            stats = EncodeStats(chunk.place(0), encoded[0].stats.infos, **entry["stats"])
-            shards.append(_Shard(entry, encoded[0].table.blank, stats))
-            tick(stats.read)
+        if entry and "remarks" in entry and _begins_with(folder, entry, encoded[0].table):
+            found = entry["skipped"], entry["remarks"]
+            shards.append((entry, Encoded(encoded[0].table.blank, chunk.place(0), *found)))
             if entry["last"]:
                 break
             for _ in itertools.islice(stream, entry["chunks"] - 1):
                 pass
             continue
         size = _values(encoded[0])
-        tick(len(chunk))
         while size < SHARD_VALUES and (more := next(stream, None)) is not None:
             encoded.append(encode_chunk(state, more)[0])
             size += _values(encoded[-1])
-            tick(len(more))
         shards.append(_write_shard(folder, encoded, last=size < SHARD_VALUES))
     return shards
 
 
-def _write_shard(folder: Path, encoded: list[Encoded], last: bool = True) -> _Shard:
-    """Write the chunks that are ``encoded``, with what a rerun needs in order to skip them."""
-    (table, stats), earlier = Encoded.join(encoded), "a sample in a shard of an earlier run"
+def _write_shard(folder: Path, parts: list[Encoded], last: bool = True) -> tuple[Entry, Encoded]:
+    """Write the chunks ``parts``, with what a rerun needs in order to skip them."""
+    encoded, place = Encoded.join(parts), "a sample in a shard of an earlier run"
     remarks = {
-        name: {
-            topic: (n, [(earlier, words) for _, words in cases[:1]])
-            for topic, (n, cases) in own.items()
-        }
-        for name, own in stats.remarks.items()
+        name: {t: (n, [(place, words) for _, words in cases[:1]]) for t, (n, cases) in own.items()}
+        for name, own in encoded.remarks.items()
     }
-    counts = {"read": stats.read, "skipped": stats.skipped, "remarks": remarks}
-    entry = write_shard(folder, to_stored(table)[0], chunks=len(encoded), last=last, stats=counts)
-    return _Shard(entry, table.blank, stats)
+    notes = {"chunks": len(parts), "last": last, "skipped": encoded.skipped, "remarks": remarks}
+    entry = write_shard(folder, to_stored(encoded.table)[0], **notes)
+    return entry, attrs.evolve(encoded, table=encoded.table.blank)
 
 
 def _values(encoded: Encoded) -> int:
@@ -134,7 +115,7 @@ def _begins_with(folder: Path, entry: Entry, table: FieldTable[Ragged]) -> bool:
         same_offsets = all(map(np.array_equal, found.offsets, column.offsets))
         if not same_offsets or found.values.tobytes() != column.values.tobytes():
             return False
-    return "stats" in entry
+    return True
 
 
 def _part_key(state: SchemaState, part: work.Part) -> list[object]:
