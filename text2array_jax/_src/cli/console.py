@@ -1,10 +1,8 @@
 """Output that any terminal or pipe can take, with the options of ``read`` named as flags."""
 
-import contextlib
 import os
 import sys
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from text2array_jax._src.core.display import printable
 from text2array_jax._src.readers.options import Message, Option
@@ -59,14 +57,6 @@ def warning_printer() -> Callable[..., None]:
     return show
 
 
-@contextlib.contextmanager
-def brief_warnings() -> Iterator[None]:
-    """Show warnings with :func:`warning_printer` for a while."""
-    with warnings.catch_warnings(action="always", category=UserWarning):
-        warnings.showwarning = warning_printer()
-        yield
-
-
 def write(text: str) -> bool:
     """Print ``text``, escaping what stdout cannot encode. Returns whether it had a reader."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
@@ -88,9 +78,3 @@ def clipped(value: object, width: int) -> str:
     """``value``, escaped and at most ``width`` characters long."""
     text = printable(str(value)[: width + 1])
     return text if len(text) <= width else text[: width - 2] + ".."
-
-
-def without_folder(text: str, paths: tuple[str, ...]) -> str:
-    """``text`` without the folder that all ``paths`` share."""
-    folder = os.path.commonpath([os.path.dirname(path) for path in paths])
-    return text.replace(folder + os.sep, "")

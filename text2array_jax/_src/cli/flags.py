@@ -17,6 +17,11 @@ T = TypeVar("T")
 SAMPLE = Path(__file__).with_name("sample.conllu")
 
 
+def changed(options: attrs.AttrsInstance) -> dict[str, Any]:
+    """The attributes of ``options`` that differ from their defaults."""
+    return attrs.asdict(options, recurse=False, filter=lambda own, value: value != own.default)
+
+
 @final
 @attrs.frozen
 class Files:
@@ -25,13 +30,9 @@ class Files:
     files: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
     options: ReadOptions
 
-    def keywords(self) -> dict[str, Any]:
-        """The arguments of ``read`` that differ from its defaults."""
-        return attrs.asdict(self.options, filter=lambda own, value: value != own.default)
-
     def read(self) -> Records:
         """The samples."""
-        return read(self.files, **self.keywords())
+        return read(self.files, **changed(self.options))
 
 
 @final
@@ -59,10 +60,6 @@ class FieldOptions:
     lower: bool = False
     min_count: int | None = None
     max_len: int | None = None
-
-    def given(self) -> list[str]:
-        """The names of those that were set."""
-        return list(attrs.asdict(self, filter=lambda own, value: value != own.default))
 
 
 @final
@@ -119,7 +116,7 @@ def _filled(kind: type[T], found: argparse.Namespace, /, **parts: object) -> T:
 
 
 def _check_fields(fields: FieldOptions, schema: str | None) -> None:
-    given, columns = fields.given(), fields.text + fields.label
+    given, columns = list(changed(fields)), fields.text + fields.label
     if schema is not None and given:
         raise UsageError(f"--schema holds all fields: leave {flag(given[0])} out")
     if schema is None and not fields.text:
@@ -130,13 +127,18 @@ def _check_fields(fields: FieldOptions, schema: str | None) -> None:
         raise UsageError("subwords and bytes bring their own ids: leave --min-count out")
 
 
-def _at_least(least: int) -> Callable[[str], int]:
+def _add_number(
+    add: Callable[..., object], name: str, about: str, *, least: int = 1, default: int | None = None
+) -> None:
+    """Add a flag that takes a whole number. Its help shows the default, if there is one."""
+
     def number(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
             raise argparse.ArgumentTypeError(f"must be a whole number from {least} (got {text!r})")
         return int(text)
 
-    return number
+    shown = "" if default is None else f" (default: {default})"
+    add(name, type=number, default=default, metavar="N", help=about + shown)
 
 
 def _names(text: str) -> list[str]:
@@ -157,15 +159,9 @@ def _add_read_flags(parser: argparse.ArgumentParser) -> None:
     add("--names", type=_names, metavar="A,B", help="all column names, for a file with no header")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what parts cells: one, or 'tab'")
     add("--quoting", action=argparse.BooleanOptionalAction, help="whether quotes are markup")
-    add("--skip-rows", type=_at_least(0), metavar="N", help="lines to leave out at the top")
+    _add_number(add, "--skip-rows", "lines to leave out at the top", least=0)
     add("--encoding", metavar="NAME", help="the text encoding")
-    add(
-        "--max-record-bytes",
-        type=_at_least(1),
-        default=MAX_RECORD_BYTES,
-        metavar="N",
-        help="the largest record (default: %(default)s)",
-    )
+    _add_number(add, "--max-record-bytes", "the largest record", default=MAX_RECORD_BYTES)
 
 
 def _add_inspect_flags(parser: argparse.ArgumentParser) -> None:
@@ -173,21 +169,9 @@ def _add_inspect_flags(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="*", metavar="FILE", help="paths or globs (default: a small treebank)")
     add("--json", action="store_true", help="print the figures as JSON")
     add("--plot", metavar="PNG", help="draw the lengths and a batch into this file")
-    add("--batch-size", type=_at_least(1), metavar="N", help="default: 32, or less for few samples")
-    add(
-        "--max-shapes",
-        type=_at_least(1),
-        default=8,
-        metavar="N",
-        help="the most shapes that batches take (default: %(default)s)",
-    )
-    add(
-        "--limit",
-        type=_at_least(0),
-        default=50_000,
-        metavar="N",
-        help="the most samples to read, or 0 for all (default: %(default)s)",
-    )
+    _add_number(add, "--batch-size", "default: 32, or less for few samples")
+    _add_number(add, "--max-shapes", "the most shapes that batches take", default=8)
+    _add_number(add, "--limit", "the most samples to read, or 0 for all", least=0, default=50_000)
 
 
 def _add_prepare_flags(parser: argparse.ArgumentParser) -> None:
@@ -195,7 +179,7 @@ def _add_prepare_flags(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", metavar="FILE", help="paths or globs")
     add("--out", required=True, metavar="FOLDER", help="where the Dataset and schema.json go")
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--workers", type=_at_least(1), metavar="N", help="work in this many processes")
+    _add_number(add, "--workers", "work in this many processes")
     add("--scheduler", metavar="ADDRESS", help="work on this Dask cluster")
 
     add = parser.add_argument_group("fields", "Give --schema, or --text and the rest.").add_argument
@@ -209,5 +193,5 @@ def _add_prepare_flags(parser: argparse.ArgumentParser) -> None:
     )
     add("--subwords", metavar="MODEL", help="a tokenizer.json, or a Hugging Face model's name")
     add("--lower", action="store_true", help="lower-case the text")
-    add("--min-count", type=_at_least(1), metavar="N", help="make rarer tokens unknown")
-    add("--max-len", type=_at_least(1), metavar="N", help="cut each text to this many tokens")
+    _add_number(add, "--min-count", "make rarer tokens unknown")
+    _add_number(add, "--max-len", "cut each text to this many tokens")

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import keyword
+import os
 import re
 from collections.abc import Container, Iterator
 from typing import Any, TypeAlias, final
@@ -14,7 +15,6 @@ from text2array_jax._src.cli.console import REFUSALS, explain
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import flatten, joined
 from text2array_jax._src.core.ragged import row_of
-from text2array_jax._src.core.samples import Array
 from text2array_jax._src.fields.label import Label, class_name
 from text2array_jax._src.fields.number import Number
 from text2array_jax._src.fields.sources import fetch
@@ -24,10 +24,9 @@ from text2array_jax._src.readers.records import Record, Records
 from text2array_jax._src.schema.encoding import encode_chunk
 from text2array_jax._src.schema.state import SchemaState
 
-_DEEPEST = 8
 Guessed: TypeAlias = Text | Label | Number
 
-_MOST_COLUMNS, _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 64, 200, 20
+_DEEPEST, _MOST_COLUMNS, _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 8, 64, 200, 20
 _LABEL_WORDS, _WORD_CHARS = 3, 20
 _IDENTIFIER = re.compile(r"|id|idx|index|uu?id|guid|unnamed: 0|.*[_ ]id")
 _LABEL = re.compile(
@@ -38,37 +37,32 @@ _NUMERAL = re.compile(r"[+-]?[\d.,]+")
 
 
 @final
-@attrs.frozen(eq=False)
 class Corpus:
     """Samples that a Schema takes as it takes files, so its errors name file and line."""
 
-    paths: tuple[str, ...]
-    formats: tuple[str, ...]
-    samples: list[Record]
-    places: list[object]
-    #: Whether the files hold no more than these.
-    complete: bool
-
-    @classmethod
-    def of(cls, records: Records, limit: int) -> "Corpus":
+    def __init__(self, records: Records, limit: int) -> None:
         """At most ``limit`` samples, or with 0 all of them. Refuses files that have none."""
         stream = records.located()
-        pairs = list(itertools.islice(stream, limit or None))
-        if not pairs:
+        self._located = list(itertools.islice(stream, limit or None))
+        if not self._located:
             raise ValueError(f"{records.paths[0]} holds no samples: check the file")
-        samples, places = map(list, zip(*pairs, strict=True))
-        return cls(records.paths, records.formats, samples, places, next(stream, None) is None)
+        self.paths, self.formats = records.paths, records.formats
+        self.samples = [sample for sample, _ in self._located]
+        self.chunk = Chunk(self.samples, places=[place for _, place in self._located])
+        #: Whether the files hold no more than these.
+        self.complete = next(stream, None) is None
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.samples)
 
     def located(self) -> Iterator[tuple[Record, object]]:
         """Each sample with its place."""
-        return zip(self.samples, self.places, strict=True)
+        return iter(self._located)
 
-    def chunk(self) -> Chunk:
-        """All the samples, to take columns from."""
-        return Chunk(self.samples, places=self.places)
+    def without_folder(self, text: str) -> str:
+        """``text`` without the folder that all the files share."""
+        folder = os.path.commonpath([os.path.dirname(path) for path in self.paths])
+        return text.replace(folder + os.sep, "")
 
 
 def sources(records: list[Any], prefix: str = "", depth: int = 0) -> Iterator[str]:
@@ -89,20 +83,13 @@ def sources(records: list[Any], prefix: str = "", depth: int = 0) -> Iterator[st
 
 
 @final
-@attrs.frozen(eq=False)
 class SourceValues:
     """The values of one source, flat, and the offsets of each level of lists."""
 
-    source: str
-    leaves: list[Any]
-    offsets: tuple[Array, ...]
-    chunk: Chunk
-
-    @classmethod
-    def of(cls, chunk: Chunk, source: str) -> "SourceValues":
+    def __init__(self, chunk: Chunk, source: str) -> None:
         """Raises as a Schema would if a sample lacks ``source`` or nests it another way."""
-        leaves, offsets = flatten(fetch(chunk, source, source), source, chunk.where)
-        return cls(source, list(leaves), offsets, chunk)
+        leaves, self.offsets = flatten(fetch(chunk, source, source), source, chunk.where)
+        self.chunk, self.source, self.leaves = chunk, source, list(leaves)
 
     def where(self, leaf: int) -> str:
         """The place of the sample that holds a leaf."""
@@ -127,13 +114,13 @@ class Guess:
 
 def guess(corpus: Corpus) -> Guess:
     """Fields that encode all of ``corpus``."""
-    chunk, found = corpus.chunk(), list(dict.fromkeys(sources(corpus.samples)))
+    found = list(dict.fromkeys(sources(corpus.samples)))
     fields: dict[str, Guessed] = {}
     columns: dict[str, SourceValues] = {}
     left_out: dict[str, str] = {}
     for source in found[:_MOST_COLUMNS]:
         try:
-            column = SourceValues.of(chunk, source)
+            column = SourceValues(corpus.chunk, source)
             field = _field(column, corpus.formats)
         except REFUSALS as error:
             left_out[source] = explain(error)

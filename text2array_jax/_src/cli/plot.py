@@ -6,8 +6,8 @@ from typing import Any, final
 import numpy as np
 
 from text2array_jax._src.cli.console import clipped, counted
-from text2array_jax._src.cli.page import headline
 from text2array_jax._src.cli.pipeline import Pipeline, Preview
+from text2array_jax._src.cli.report import headline
 from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.files import atomic_write
 from text2array_jax._src.core.samples import Array
@@ -41,9 +41,9 @@ class Plot:
         )
         self._glyphs = fonts.get_font(fonts.findfont("DejaVu Sans")).get_charmap()
 
-    def draw(self, pipeline: Pipeline, preview: Preview) -> None:
+    def draw(self, pipeline: Pipeline) -> None:
         """Write the file. No display is used."""
-        if preview.field is None:
+        if not pipeline.sequences:
             raise ValueError(
                 "no field is a sequence, so there is nothing to draw: leave --plot out"
             )
@@ -53,14 +53,13 @@ class Plot:
             figure = self._figure.Figure(figsize=(_INCHES, 6.5), layout="constrained")
             figure.suptitle(self._drawable(headline(pipeline)), fontsize=12)
             top, bottom = figure.subfigures(2)
-            for name, axes in zip(
-                names, top.subplots(1, len(names), squeeze=False)[0], strict=True
-            ):
+            panels = top.subplots(1, len(names), squeeze=False)[0]
+            for name, axes in zip(names, panels, strict=True):
                 widths = sorted({shape[name][1] for shape in shapes})
                 self._lengths(axes, name, pipeline.data.lengths(name), widths, _INCHES / len(names))
             left, right = bottom.subplots(1, 2, width_ratios=[3, 1])
-            self._tokens(left, preview, preview.field)
-            self._mask(right, preview.derived["mask"])
+            self._tokens(left, pipeline.preview, pipeline.main)
+            self._mask(right, pipeline.preview.derived["mask"])
             with atomic_write(self._path) as file:
                 figure.savefig(file, format=self._format, dpi=110)
 
@@ -70,9 +69,8 @@ class Plot:
 
     def _whole_ticks(self, axes: Any) -> None:
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(
-                self._ticker.MaxNLocator("auto", steps=[1, 2, 5], integer=True, min_n_ticks=1)
-            )
+            whole = self._ticker.MaxNLocator("auto", steps=[1, 2, 5], integer=True, min_n_ticks=1)
+            axis.set_major_locator(whole)
 
     def _lengths(
         self, axes: Any, name: str, lengths: Array, widths: list[int], inches: float

@@ -27,7 +27,7 @@ _FIRST_SAMPLES = 100
 def prepare(options: PrepareOptions) -> str:
     """Store the Dataset and its Schema, and give what to print."""
     records, folder = options.input.read(), _folder(options.out)
-    first = Corpus.of(records, _FIRST_SAMPLES)
+    first = Corpus(records, _FIRST_SAMPLES)
     if options.schema is None:
         schema = _declared(options.fields, first)
     else:
@@ -52,8 +52,7 @@ def _folder(out: str) -> Path:
 
 def _declared(options: FieldOptions, first: Corpus) -> Schema:
     """The Schema of the flags. Labels that run beside a list of words are aligned with it."""
-    chunk = first.chunk()
-    columns = {name: SourceValues.of(chunk, name) for name in (*options.text, *options.label)}
+    columns = {name: SourceValues(first.chunk, name) for name in options.text + options.label}
     steps: list[object] = [] if options.tokenizer is None else [options.tokenizer]
     if options.subwords is not None:
         steps.append(Subwords(options.subwords))
