@@ -71,9 +71,8 @@ class CsvDialect:
                 cell_lines.append(line[at:])
                 number, line = next(lines, (0, ""))
                 if not number:
-                    raise text.error(
-                        first, "a quote is opened and never closed", _MEND, _NO_QUOTING
-                    )
+                    problem = "a quote is opened and never closed"
+                    raise text.error(first, problem, _MEND, _NO_QUOTING)
                 at, size = 0, size + utf8_size(line) + 1
                 if size > text.limit:
                     raise too_large(text.place(first), text.limit, f", or {_MEND}", _NO_QUOTING)
@@ -85,10 +84,9 @@ class CsvDialect:
                 if at == len(line):
                     return cells
                 if line[at] != self.delimiter:
-                    problem = f"a quoted cell is followed by {brief(line[at:], 30)}"
-                    raise text.error(
-                        first, f"{problem}, not {self.delimiter!r}", _MEND, _NO_QUOTING
-                    )
+                    found = brief(line[at:], 30)
+                    problem = f"a quoted cell is followed by {found}, not {self.delimiter!r}"
+                    raise text.error(first, problem, _MEND, _NO_QUOTING)
             at += 1
 
     def advance(self) -> Advance | None:

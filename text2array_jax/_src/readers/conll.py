@@ -12,7 +12,6 @@ from text2array_jax._src.readers.options import TEXT_OPTIONS, Option, ReadOption
 from text2array_jax._src.readers.records import (
     Format,
     Numbered,
-    Reader,
     Record,
     TextReader,
     text_opener,
@@ -111,16 +110,14 @@ class TokenParser:
             if NOT_TOKENS.match(line) or (not fits and not rows and _TAB_COMMENT.match(line)):
                 continue
             if not fits:
-                raise text.error(
-                    number,
-                    f"{len(cells)} columns where {self.width} are expected in {brief(line)}",
-                    "mend the line, or set {delimiter}, {names} or {skip_rows}",
-                )
+                problem = f"{len(cells)} columns where {self.width} are expected in {brief(line)}"
+                advice = "mend the line, or set {delimiter}, {names} or {skip_rows}"
+                raise text.error(number, problem, advice)
             rows.append(cells)
         return list(zip(*rows, strict=True))
 
 
-def _open_conll(path: str, options: ReadOptions) -> Reader:
+def _open_conll(path: str, options: ReadOptions) -> TextReader:
     text, head = TextFile.open(path, options)
     delimiter, width = guess_token_columns(head, options)
     named = tuple((name, i) for i, name in enumerate(options.names or ()))

@@ -212,12 +212,10 @@ class TextFile:
             return western
 
     def _undecodable(self, line: int, error: UnicodeDecodeError) -> ValueError:
-        return self.error(
-            line,
-            f"the bytes {error.object[error.start : error.end]!r} are not "
-            f"{self.encoding or 'UTF-8, and the line does not look like Windows-1252'}",
-            "set {encoding} to the file's own, or mend the file if it is cut off or damaged",
-        )
+        expected = self.encoding or "UTF-8, and the line does not look like Windows-1252"
+        problem = f"the bytes {error.object[error.start : error.end]!r} are not {expected}"
+        advice = "set {encoding} to the file's own, or mend the file if it is cut off or damaged"
+        return self.error(line, problem, advice)
 
     def _byte_blocks(self, end: bytes) -> Iterator[tuple[int, bytes]]:
         stream = self._read()

@@ -39,9 +39,8 @@ def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
     if isinstance(error, json.JSONDecodeError):
         near = error.doc[max(0, error.pos - 20) : error.pos + 20]
         problem = f"{error.msg.removesuffix(' at')}, near {near!r}"
-    return text.error(
-        line, f"not valid JSON ({problem})", "mend it, or set {format} or {skip_rows}"
-    )
+    advice = "mend it, or set {format} or {skip_rows}"
+    return text.error(line, f"not valid JSON ({problem})", advice)
 
 
 def _parse_lines(text: TextFile) -> Numbered:

@@ -74,10 +74,8 @@ class ReadOptions:
         """Refuse an option that is not among those ``usable`` by the format of ``path``."""
         for option in (*TEXT_OPTIONS, "names", "delimiter", "quoting"):
             if getattr(self, option) is not None and option not in usable:
-                template = (
-                    "{} is read as {}, which has no use for {}: leave it out, or set {format}"
-                )
-                raise ValueError(message(template, path, self.format, Option(option)))
+                problem = "{} is read as {}, which has no use for {}: leave it out, or set {format}"
+                raise ValueError(message(problem, path, self.format, Option(option)))
 
 
 @stored("place", "path number start unit")

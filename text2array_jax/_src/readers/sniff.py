@@ -58,10 +58,6 @@ class Head:
         """The first lines that are not blank."""
         return [line for line in self.content.split("\n", 1000)[:1000] if line.strip()]
 
-    @functools.cached_property
-    def token_lines(self) -> list[str]:
-        return _token_lines(self.content)
-
 
 def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> str:
     """The name of a file's format, by its first bytes, its extension or its first lines.
@@ -85,13 +81,13 @@ def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> 
 
 def is_conllu(head: Head) -> bool:
     """Whether the first tokens have the ten columns of CoNLL-U."""
-    lines = head.token_lines[:20]
+    lines = _token_lines(head.content)[:20]
     return bool(lines) and not head.options.names and all(map(_CONLLU_WORD.fullmatch, lines))
 
 
 def is_conll(head: Head) -> bool:
     """Whether each line is a word and its tags, and blank lines part the sentences."""
-    lines, options = head.token_lines, head.options
+    lines, options = _token_lines(head.content), head.options
     if is_conllu(head):
         return False
     if head.content.lstrip().startswith("-DOCSTART-"):
