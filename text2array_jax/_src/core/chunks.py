@@ -1,19 +1,14 @@
 """Samples read a few at a time and turned into columns."""
 
+import itertools
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, final
 
-from text2array_jax._src.core.samples import (
-    ForeignTable,
-    as_samples,
-    batched,
-    by_row,
-    iterate,
-    named,
-)
+from text2array_jax._src.core.samples import ForeignTable, as_samples, by_row, iterate, named
 
-_FIRST, _MOST, _WEIGHT = 16, 2048, 1 << 18
+#: The samples in the first chunk, the most in any, and the :meth:`Chunk.weight` to aim for.
+_FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 2048, 1 << 18
 
 
 @final
@@ -111,18 +106,18 @@ def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
     source = as_samples(samples)
     located = hasattr(source, "located")
     stream = source.located() if located else iterate(source)
-    first, size = 0, _FIRST
+    first, size = 0, _FIRST_SIZE
     while True:
         if isinstance(source, ForeignTable):
             if first >= len(source):
                 return
             chunk = Chunk(source.columns(first, first + size), first)
-        elif not (block := next(batched(stream, size), None)):
+        elif not (block := list(itertools.islice(stream, size))):
             return
         elif located:
             chunk = Chunk([sample for sample, _ in block], first, [place for _, place in block])
         else:
             chunk = Chunk(block, first, names=names)
         first += len(chunk)
-        size = max(1, min(_MOST, 16 * size, _WEIGHT * len(chunk) // (chunk.weight() + 1)))
+        size = max(1, min(_MAX_SIZE, 16 * size, _WEIGHT * len(chunk) // (chunk.weight() + 1)))
         yield chunk

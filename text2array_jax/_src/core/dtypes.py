@@ -25,9 +25,9 @@ def cast(values: Array, dtype: Any) -> tuple[Array, int | None]:
     """
     if values.dtype == dtype:
         return values, None
-    lost_part = values.dtype.kind == "c" and np.dtype(dtype).kind != "c"
+    to_real = values.dtype.kind == "c" and np.dtype(dtype).kind != "c"
     with np.errstate(all="ignore"):
-        out = (values.real if lost_part else values).astype(dtype)
-        exact = lost_part or out.dtype.kind in "biu"
-        lost = out != values if exact else np.isfinite(out) != np.isfinite(values)
-    return out, int(lost.argmax()) if lost.any() else None
+        converted = (values.real if to_real else values).astype(dtype)
+        exact = to_real or converted.dtype.kind in "biu"
+        lost = converted != values if exact else np.isfinite(converted) != np.isfinite(values)
+    return converted, int(lost.argmax()) if lost.any() else None

@@ -6,13 +6,14 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-_OPEN_FOLDERS: set[int] = set()
+#: The descriptors through which this process locks folders.
+_LOCKS: set[int] = set()
 _UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 
 
@@ -36,8 +37,11 @@ def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
 def sync_folder(folder: Path) -> None:
     """Make the names in ``folder`` outlast a power cut."""
     if os.name == "posix":
-        with _opened(folder) as descriptor, _if_supported():
-            os.fsync(descriptor)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            _if_supported(os.fsync, descriptor)
+        finally:
+            os.close(descriptor)
 
 
 @contextlib.contextmanager
@@ -48,38 +52,30 @@ def locked(folder: Path) -> Iterator[None]:
         return
     import fcntl
 
-    with _opened(folder) as descriptor:
-        with _if_supported():
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-
-
-@contextlib.contextmanager
-def _opened(folder: Path) -> Iterator[int]:
     descriptor = os.open(folder, os.O_RDONLY)
-    _OPEN_FOLDERS.add(descriptor)
+    _LOCKS.add(descriptor)
     try:
-        yield descriptor
+        _if_supported(fcntl.flock, descriptor, fcntl.LOCK_EX)
+        yield
     finally:
-        _OPEN_FOLDERS.discard(descriptor)
+        _LOCKS.discard(descriptor)
         os.close(descriptor)
 
 
 def _close_inherited() -> None:
     """A forked worker would otherwise hold its parent's locks for as long as it lives."""
-    while _OPEN_FOLDERS:
-        os.close(_OPEN_FOLDERS.pop())
+    while _LOCKS:
+        os.close(_LOCKS.pop())
 
 
 if os.name == "posix":
     os.register_at_fork(after_in_child=_close_inherited)
 
 
-@contextlib.contextmanager
-def _if_supported() -> Iterator[None]:
-    """Some network file systems can neither sync nor lock a folder."""
+def _if_supported(call: Callable[..., None], *arguments: int) -> None:
+    """Make a system call. Some network file systems can neither sync nor lock a folder."""
     try:
-        yield
+        call(*arguments)
     except OSError as error:
         if error.errno not in _UNSUPPORTED:
             raise

@@ -36,6 +36,15 @@ def joined(lists: Sequence[Any]) -> list[Any]:
     return functools.reduce(operator.iadd, lists, [])
 
 
+def all_strings(values: list[Any]) -> bool:
+    """Whether every one of ``values`` is a string."""
+    try:
+        "".join(values)  # the quickest test of their types
+    except TypeError:
+        return False
+    return True
+
+
 def int_array(ints: Sequence[int], code: str = "q") -> Array:
     """Python ints as a read-only array of int64, or of the ``struct`` type ``code``.
 
@@ -76,8 +85,7 @@ def flatten(
     items = values if isinstance(values, list) else list(values)
     offsets: list[Array] = []
     while items and (type(items[0]) is list or is_nested(items[0])):
-        kinds = set(map(type, items))
-        if not kinds <= _PLAIN:
+        if not set(map(type, items)) <= _PLAIN:
             if not all(map(is_nested, items)):
                 at = next(i for i, item in enumerate(items) if not is_nested(item))
                 raise refuse(items, at, offsets, name, where, "a list")
@@ -161,21 +169,20 @@ def to_ragged(values: Any, name: str, where: Where, max_bytes: int | None = None
 def strings(leaves: Any, offsets: Sequence[Array], name: str, where: Where) -> list[str]:
     """``leaves`` as a list, all of which must be strings."""
     items: list[Any] = leaves if isinstance(leaves, list) else leaves.tolist()
-    try:
-        "".join(items)  # the quickest test of their types
-    except TypeError:
+    if not all_strings(items):
         at = next(i for i, item in enumerate(items) if not isinstance(item, str))
-        raise refuse(items, at, offsets, name, where, "a string") from None
+        raise refuse(items, at, offsets, name, where, "a string")
     return items
 
 
 def _numbers(leaves: list[Any], offsets: Sequence[Array], name: str, where: Where) -> Array:
+    """``leaves`` as one array, which must hold every integer among them exactly."""
     kinds = set(map(type, leaves))
     if kinds <= {float} or kinds <= {bool}:
         return np.array(leaves)
     if not all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         for at, leaf in enumerate(leaves):
-            if _is_odd(leaf):
+            if not _is_number(leaf):
                 raise refuse(leaves, at, offsets, name, where, "a number")
         leaves = [leaf if isinstance(leaf, int) else np.asarray(leaf)[()] for leaf in leaves]
     array = np.array(leaves)
@@ -194,9 +201,7 @@ def _rounded(stored: Any, number: Any) -> bool:
     return not isinstance(stored, int) and int(stored.real) != int(number)
 
 
-def _is_odd(leaf: Any) -> bool:
-    if isinstance(leaf, int | float | complex):
-        return False
-    return (
-        not hasattr(leaf, "__array__") or is_nested(leaf) or np.asarray(leaf).dtype.kind in "OUSmM"
-    )
+def _is_number(leaf: Any) -> bool:
+    if hasattr(leaf, "__array__"):
+        return not is_nested(leaf) and np.asarray(leaf).dtype.kind not in "OUSmM"
+    return isinstance(leaf, int | float | complex)

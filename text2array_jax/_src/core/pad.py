@@ -92,7 +92,7 @@ NO_PAD = Pad()
 def check_pad(pad: Any) -> Mapping[str, Pad]:
     """The ``pad`` argument, with None as no entries."""
     pad = {} if pad is None else pad
-    if not hasattr(pad, "values") or not all(isinstance(own, Pad) for own in pad.values()):
+    if not hasattr(pad, "values") or not all(isinstance(each, Pad) for each in pad.values()):
         raise TypeError(f"pad must map field names to Pad, as in {{'ws': Pad(0)}} (got {pad!r})")
     return pad  # type: ignore[no-any-return]
 

@@ -36,7 +36,7 @@ def stored(kind: str, keys: str = "", **renamed: str) -> Callable[[T], T]:
         return {key: value for key, value in values.items() if not isinstance(value, DefaultStr)}
 
     def register(cls: Any) -> Any:
-        _KINDS[kind] = lambda **given: cls(**{names.get(k, k): own for k, own in given.items()})
+        _KINDS[kind] = lambda **given: cls(**{names.get(k, k): v for k, v in given.items()})
         cls._arguments = arguments if names else cls._arguments
         cls.__reduce__ = lambda self: (_restore, (kind, self._arguments()))
         return cls

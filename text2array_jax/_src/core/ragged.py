@@ -16,6 +16,7 @@ Caps: TypeAlias = tuple[int | None, ...]
 #: For each row asked for, where its wanted part starts on the first axis, and how long it is.
 Span: TypeAlias = tuple[Array, Array]
 
+#: Made once, as most calls of :func:`ranges` need only its start.
 _RAMP = np.arange(1 << 17)
 
 
@@ -120,10 +121,8 @@ class Ragged(Column):
     def from_dense(cls, array: Array) -> "Ragged":
         """The rows of a rectangular array, sharing its memory if it is contiguous."""
         counts = itertools.accumulate(array.shape, int.__mul__)
-        offsets = [
-            np.arange(n + 1) * size for n, size in zip(counts, array.shape[1:], strict=False)
-        ]
-        return cls(array.reshape(-1), tuple(offsets))
+        levels = zip(counts, array.shape[1:], strict=False)
+        return cls(array.reshape(-1), tuple(np.arange(n + 1) * size for n, size in levels))
 
     @classmethod
     def concat(cls, parts: Sequence["Ragged"]) -> "Ragged":
@@ -244,7 +243,6 @@ def interleaved(parts: Sequence[Ragged | Sequence[int]], rows: int) -> Ragged:
     ]
     if len(columns) == 1:
         return columns[0]
-    joined = Ragged.concat(columns).take(
-        np.arange(len(columns) * rows).reshape(len(columns), rows).T.ravel()
-    )
+    row_by_row = np.arange(len(columns) * rows).reshape(len(columns), rows).T.ravel()
+    joined = Ragged.concat(columns).take(row_by_row)
     return Ragged(joined.values, (joined.offsets[0][:: len(columns)],))

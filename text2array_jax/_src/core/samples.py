@@ -35,17 +35,19 @@ def is_instance(value: object, module: str, name: str) -> bool:
 
 def is_indexable(source: object) -> bool:
     """Whether ``source`` has a length and can be indexed by position."""
-    kind = type(source)
-    return all(hasattr(kind, name) for name in ("__len__", "__getitem__")) and not (
-        isinstance(source, Mapping) or is_instance(source, "datasets", "IterableDataset")
-    )
+    if isinstance(source, Mapping) or is_instance(source, "datasets", "IterableDataset"):
+        return False
+    return hasattr(type(source), "__len__") and hasattr(type(source), "__getitem__")
+
+
+def to_python(value: Any) -> Any:
+    """An array or array scalar as Python values; anything else as it is."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def by_row(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
     """Columns of equal length as samples."""
-    lists = [
-        column.tolist() if hasattr(column, "tolist") else column for column in columns.values()
-    ]
+    lists = map(to_python, columns.values())
     return [dict(zip(columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
 
@@ -60,8 +62,8 @@ class ForeignTable(Sequence[dict[str, Any]]):
 
     def columns(self, start: int, stop: int) -> dict[str, Any]:
         """Rows ``start`` to ``stop`` as one list, or one numeric array, per column."""
-        by_label = is_instance(self.table, "pandas", "DataFrame")
-        part = (self.table.iloc if by_label else self.table)[start:stop]
+        frame = is_instance(self.table, "pandas", "DataFrame")
+        part = (self.table.iloc if frame else self.table)[start:stop]
         if is_instance(part, "pandas", "DataFrame"):
             arrays = {name: column.to_numpy() for name, column in part.items()}
             return {name: a if a.dtype.kind in "biuf" else a.tolist() for name, a in arrays.items()}
@@ -69,9 +71,9 @@ class ForeignTable(Sequence[dict[str, Any]]):
 
     def __getitem__(self, index: Any) -> Any:
         at = range(len(self))[index]
-        return (
-            [self[i] for i in at] if isinstance(at, range) else by_row(self.columns(at, at + 1))[0]
-        )
+        if isinstance(at, range):
+            return [self[i] for i in at]
+        return by_row(self.columns(at, at + 1))[0]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for start in range(0, len(self), 1024):

@@ -81,7 +81,7 @@ class VocabOptions:
         roles = {"pad": self.pad, "unk": self.unk, "bos": self.bos, "eos": self.eos}
         given = {role: token for role, token in roles.items() if token is not None}
         others = {token: token for token in self.specials if token not in given.values()}
-        for token in others.keys() & roles.keys():
+        if token := next((token for token in others if token in roles), None):
             raise ValueError(
                 f"the special token {token!r} has the name of a role: call it '<{token}>'"
             )

@@ -18,6 +18,7 @@ from text2array_jax._src.core.midi_events import (
     Note,
     key_changes,
 )
+from text2array_jax._src.core.samples import to_python
 
 _IDS = {token: event for event, token in enumerate(MIDI_EVENTS)}
 _DEFAULT_VELOCITY = 64
@@ -50,7 +51,7 @@ def write_midi(events: Iterable[Any], path: PathLike) -> None:
             "call write_midi(events, path)"
         )
     mido = require("mido", "midi")
-    notes, last_step = _notes(_event_id(*entry) for entry in enumerate(_plain(events)))
+    notes, last_step = _notes(_event_id(*entry) for entry in enumerate(to_python(events)))
     track = mido.MidiTrack([mido.MetaMessage("set_tempo", tempo=_TEMPO)])
     now = 0
     for step, pitch, velocity in key_changes(notes, last_step):
@@ -62,13 +63,8 @@ def write_midi(events: Iterable[Any], path: PathLike) -> None:
         mido.MidiFile(type=0, ticks_per_beat=_TICKS_PER_BEAT, tracks=[track]).save(file=file)
 
 
-def _plain(value: Any) -> Any:
-    """An array or array scalar as Python values; anything else as it is."""
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
 def _event_id(index: int, event: Any) -> int:
-    event = _plain(event)
+    event = to_python(event)
     if isinstance(event, bool) or not isinstance(event, str | numbers.Integral):
         raise TypeError(
             f"event {index} must be a token or an integer id (got {type(event).__name__}): pass "

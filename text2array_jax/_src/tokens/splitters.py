@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, final
 import attrs
 
 from text2array_jax._src.core.checks import check_choice
-from text2array_jax._src.core.nested import joined, offsets_for
+from text2array_jax._src.core.nested import all_strings, joined, offsets_for
 from text2array_jax._src.core.pickling import Savable, stored
 from text2array_jax._src.core.ragged import where_value
 from text2array_jax._src.core.samples import Array, Where
@@ -54,9 +54,9 @@ class Words(Savable):
     separators: str = attrs.field(default="", kw_only=True, converter=_characters)
 
     def __call__(self, text: str) -> list[str]:
-        return self._for([text])(text)
+        return self._splitter_for([text])(text)
 
-    def _for(self, texts: Sequence[str]) -> Callable[[str], list[str]]:
+    def _splitter_for(self, texts: Sequence[str]) -> Callable[[str], list[str]]:
         """A tokenizer for the characters of ``texts``, as one for all of Unicode is slow."""
         present = sorted(set("".join([text for text in texts if not text.isascii()])))
         rare = [(c, unicodedata.category(c)[0]) for c in present if not c.isascii()]
@@ -74,12 +74,10 @@ def _modifies_emoji(character: str) -> bool:
 @functools.lru_cache(256)
 def _pattern(punctuation: str, separators: str, marks: str) -> re.Pattern[str]:
     word = rf"[^\s{re.escape(punctuation + separators)}]+"
-    split_off = re.escape(
-        "".join(c for c in punctuation if c not in separators and not c.isspace())
-    )
+    split_off = "".join(c for c in punctuation if c not in separators and not c.isspace())
     if not split_off:
         return re.compile(word)
-    mark = f"[{split_off}]" + (f"[{re.escape(marks)}]*" if marks else "")
+    mark = f"[{re.escape(split_off)}]" + (f"[{re.escape(marks)}]*" if marks else "")
     flag = "[\U0001f1e6-\U0001f1ff]{2}"
     return re.compile(f"{word}|{flag}|{mark}(?:{_JOINER}{mark})*")
 
@@ -107,9 +105,8 @@ class Tokenizers:
             if number < len(steps) and (isinstance(step, IdTokenizer) or step == "bytes"):
                 raise ValueError(f"{step!r} must be the last tokenizer (got {option!r})")
         own_ids = steps[-1] if steps and isinstance(steps[-1], IdTokenizer) else None
-        return cls(
-            tuple(Words() if s == "words" else s for s in steps if s is not own_ids), own_ids
-        )
+        splitters = [Words() if step == "words" else step for step in steps if step is not own_ids]
+        return cls(tuple(splitters), own_ids)
 
     @property
     def fixed_tokens(self) -> tuple[str, ...] | None:
@@ -146,29 +143,27 @@ def _split(
     if splitter in ("chars", "bytes"):
         return list("".join(texts)), offsets_for(texts)
     if isinstance(splitter, Words):
-        lists = list(map(splitter._for(texts), texts))
+        lists = list(map(splitter._splitter_for(texts), texts))
     elif isinstance(splitter, str):
         lists = list(map(str.split, texts))
     else:
-        lists = [_called(splitter, text, name, where, at) for at, text in enumerate(texts)]
+        lists = [_call_splitter(splitter, text, name, where, at) for at, text in enumerate(texts)]
     return joined(lists), offsets_for(lists)
 
 
-def _called(
+def _call_splitter(
     splitter: Callable[[str], Any], text: str, name: str, where: Where, at: int
 ) -> list[str]:
+    """The tokens that a user's ``splitter`` gives for ``text``, which is at ``where(at)``."""
     try:
         result = splitter(text)
-        usable = (
-            hasattr(result, "__iter__")
-            and not isinstance(result, str)
-            and not hasattr(result, "keys")
-        )
+        text_or_mapping = isinstance(result, str) or hasattr(result, "keys")
+        usable = hasattr(result, "__iter__") and not text_or_mapping
         tokens = list(result) if usable else []
     except Exception as error:
         error.add_note(f"raised by the tokenizer of field '{name}' on {where(at)}")
         raise
-    if not usable or not all(issubclass(kind, str) for kind in set(map(type, tokens))):
+    if not usable or not all_strings(tokens):
         raise TypeError(
             f"the tokenizer of field '{name}' must give a list of strings (got {result!r:.60} for "
             f"{where(at)}): for a Hugging Face tokenizer, use Subwords(tokenizer)"

@@ -19,7 +19,7 @@ from text2array_jax._src.tokens.base import Encoder, IdTokenizer
 from text2array_jax._src.tokens.counting import VocabOptions
 
 #: What models call their special tokens, for a tokenizer that comes with no configuration.
-_USUAL = {
+_USUAL_SPECIALS = {
     "pad": ("[PAD]", "<pad>", "<|pad|>", "<|padding|>"),
     "unk": ("[UNK]", "<unk>"),
     "bos": ("[CLS]", "[BOS]", "<s>", "<bos>", "<|begin_of_text|>", "<|endoftext|>"),
@@ -35,7 +35,7 @@ class Subwords(IdTokenizer):
 
     A string gets the ids that the tokenizer gives it. A list of words becomes one flat
     sequence, as if they were joined by spaces, and :meth:`Arrays.word_starts` ties it back to
-    them; a word that yields no piece gets the unknown id. The tokenizer's own truncation and
+    them; a word that yields no subword gets the unknown id. The tokenizer's own truncation and
     padding are not used. It is saved with the Schema. Needs the extra ``subwords``.
 
     Args:
@@ -60,7 +60,7 @@ class Subwords(IdTokenizer):
             definition["model"]
         except (ValueError, KeyError, TypeError):
             raise ValueError(f"{model} is not a tokenizer: pass a tokenizer.json file") from None
-        named = {role: config.get(f"{role}_token") for role in _USUAL}
+        named = {role: config.get(f"{role}_token") for role in _USUAL_SPECIALS}
         named["pad"] = named["pad"] or (definition.get("padding") or {}).get("pad_token")
         # What pickles and saved Schemas hold, under these keys.
         self._state: dict[str, Any] = {
@@ -104,18 +104,18 @@ class Subwords(IdTokenizer):
 @final
 class _SubwordEncoder(Encoder):
     def __init__(self, name: str, subwords: Subwords, roles: dict[str, str], sep: str | None):
-        self.name, self.model = name, _compiled(subwords._state["definition"])
+        self.name, self.model = name, _load_model(subwords._state["definition"])
         model, (before, after) = self.model, self.model.wrapping
         self.tokens, self.size = model.tokens, len(model.tokens)
         self.wrapping = model.wrapping if subwords._state["add_special_tokens"] else ((), ())
-        self.separator = model.encode([sep or ""]).values.tolist()
+        self.separator = model.encode([sep or ""])[0]
 
         probed = {"unk": [model.unk], "bos": before[:1], "eos": after[-1:]}
         ids = {}
-        for role, usual in _USUAL.items():
+        for role, usual in _USUAL_SPECIALS.items():
             named = model.ids.get(subwords._state["named"][role])
             found = [*probed.get(role, ()), named, *map(model.added.get, usual)]
-            ids[role] = next((own for own in found if own is not None), None)
+            ids[role] = next((id_ for id_ in found if id_ is not None), None)
         ids["pad"] = ids["eos"] if ids["pad"] is None else ids["pad"]
         for role, token in roles.items():
             if (role, token) in (("pad", "<pad>"), ("unk", "<unk>")):  # a Text's defaults
@@ -126,7 +126,7 @@ class _SubwordEncoder(Encoder):
                     f"out, or choose from the model's own, {list(model.added)[:8]}"
                 )
             ids[role] = model.ids[token]
-        self.special_ids = {role: own for role, own in ids.items() if own is not None}
+        self.special_ids = {role: id_ for role, id_ in ids.items() if id_ is not None}
         self.control_ids = list(set(model.added.values()) - set(ids.values()))
 
     def encode(self, tokens: list[str], where: Where, firsts: Sequence[int] | None) -> Ragged:
@@ -136,9 +136,9 @@ class _SubwordEncoder(Encoder):
                 f"field '{self.name}' of {where(at)} holds half of a surrogate pair, which no "
                 "subword model can read: mend or drop that sample"
             )
-        return (
-            self.model.encode(tokens) if firsts is None else self.model.encode_words(tokens, firsts)
-        )
+        model = self.model
+        lists = model.encode(tokens) if firsts is None else model.encode_words(tokens, firsts)
+        return Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
 
     def decode(self, ids: list[int]) -> str:
         return str(self.model.tokenizer.decode(ids, skip_special_tokens=False))
@@ -158,11 +158,8 @@ def _definition(model: Any) -> tuple[str, dict[str, Any]]:
     path = path / "tokenizer.json" if path.is_dir() else path
     config = path.with_name("tokenizer_config.json")
     if not path.is_file():
-        if (
-            not isinstance(model, str)
-            or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model)
-            or path.suffix == ".json"
-        ):
+        is_hub_name = isinstance(model, str) and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model)
+        if not is_hub_name or path.suffix == ".json":
             raise FileNotFoundError(
                 f"no tokenizer at {path}: pass a tokenizer.json or a model name"
             )
@@ -182,7 +179,7 @@ def _definition(model: Any) -> tuple[str, dict[str, Any]]:
 
 @final
 class _Model:
-    """A tokenizer made ready, and what probing it shows."""
+    """A loaded tokenizer, with its tokens and the way it treats spaces and wraps a sequence."""
 
     def __init__(self, text: str) -> None:
         tokenizer = require("tokenizers", "subwords").Tokenizer.from_str(text)
@@ -193,43 +190,32 @@ class _Model:
         self.added = {token["content"]: token["id"] for token in added if token["special"]}
         names = {i: token for token, i in self.ids.items()}
         self.tokens = tuple(names.get(i, "") for i in range(max(names, default=-1) + 1))
-        self.unk = definition["model"].get(
-            "unk_id", self.ids.get(definition["model"].get("unk_token"))
-        )
+        model = definition["model"]
+        self.unk = model.get("unk_id", self.ids.get(model.get("unk_token")))
 
-        probe = next(
-            (t for t in ("a", *self.tokens) if t not in self.added and self._lists([t])[0]), "a"
-        )
-        alone, spaced, twice = self._lists([probe, f" {probe}", f"{probe} {probe}"])
-        #: Byte-level BPE keeps the space before a word in its first piece.
+        ordinary = (t for t in ("a", *self.tokens) if t not in self.added and self.encode([t])[0])
+        probe = next(ordinary, "a")
+        alone, spaced, twice = self.encode([probe, f" {probe}", f"{probe} {probe}"])
+        #: Byte-level BPE keeps the space before a word in its first subword.
         self._space = " " if twice != alone + alone and twice == alone + spaced else ""
-        [wrapped] = self._lists([probe], special=True)
+        [wrapped] = self.encode([probe], special=True)
         at = max(i for i in range(len(wrapped) + 1) if wrapped[i : i + len(alone)] == alone)
         self.wrapping = wrapped[:at], wrapped[at + len(alone) :]
 
-    def _lists(self, texts: Sequence[str], special: bool = False) -> list[list[int]]:
+    def encode(self, texts: Sequence[str], special: bool = False) -> list[list[int]]:
+        """The ids of each text; with ``special``, wrapped as the model does."""
         encode = getattr(self.tokenizer, "encode_batch_fast", self.tokenizer.encode_batch)
         return [encoding.ids for encoding in encode(texts, add_special_tokens=special)]
 
-    def encode(self, texts: Sequence[str]) -> Ragged:
-        """The pieces of each text, with no special ids around them."""
-        return _ragged(self._lists(texts))
-
-    def encode_words(self, words: list[str], firsts: Sequence[int]) -> Ragged:
-        """At least one piece for each word. Those at ``firsts`` begin a sentence."""
+    def encode_words(self, words: list[str], firsts: Sequence[int]) -> list[list[int]]:
+        """At least one id for each word. Those at ``firsts`` begin a sentence."""
         spaced = [self._space + word for word in words]
         for at in firsts:
             spaced[at] = words[at]
         distinct = list(dict.fromkeys(spaced))
-        stand_in = [self.unk] if self.unk is not None else self._lists([" "])[0] or [0]
-        pieces = {
-            word: ids or stand_in for word, ids in zip(distinct, self._lists(distinct), strict=True)
-        }
-        return _ragged([pieces[word] for word in spaced])
+        stand_in = [self.unk] if self.unk is not None else self.encode([" "])[0] or [0]
+        ids = dict(zip(distinct, self.encode(distinct), strict=True))
+        return [ids[word] or stand_in for word in spaced]
 
 
-def _ragged(lists: list[list[int]]) -> Ragged:
-    return Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
-
-
-_compiled = functools.lru_cache(8)(_Model)
+_load_model = functools.lru_cache(8)(_Model)

@@ -1,11 +1,20 @@
-"""Lazy views that convert each sample of a source as it is asked for."""
+"""The lazy results of ``Vocab.stoi`` and ``itos``, which convert a sample when it is asked for."""
 
 import itertools
 from collections.abc import Iterator, Sequence, Sized
 from typing import Any
 
+from text2array_jax._src.core.nested import all_strings, check_depth, entries, is_nested, joined
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.samples import Sample, as_samples, is_indexable, iterate
+from text2array_jax._src.core.samples import (
+    Sample,
+    as_samples,
+    is_indexable,
+    iterate,
+    sample_number,
+)
+from text2array_jax._src.tokens.store import StringStore
+from text2array_jax._src.tokens.vocabulary import lookup
 
 
 @stored("view")
@@ -27,7 +36,16 @@ class View(Iterator[Sample]):
         return getattr(self._source, "_reshuffles", False)
 
     def _convert(self, sample: Sample, number: int) -> Sample:
-        return self._vocab._convert(sample, number, self._to_ids)  # type: ignore[no-any-return]
+        convert, stores = _ids if self._to_ids else _strings, self._vocab.data
+        converted = dict(sample)
+        for name, value in converted.items():
+            if (store := stores.get(name)) is not None:
+                try:
+                    converted[name] = convert(store, value, name, number)
+                except RecursionError:
+                    check_depth(value, name, sample_number(number))
+                    raise
+        return converted
 
     def __iter__(self) -> Iterator[Sample]:
         cursor, self._cursor = self._cursor, None
@@ -60,7 +78,38 @@ class SequenceView(SizedView, Sequence[Sample]):
 def view(vocab: Any, source: Any, to_ids: bool) -> View:
     """The view that can do all that ``source`` can."""
     source = as_samples(source)
-    kind = (
-        SequenceView if is_indexable(source) else SizedView if isinstance(source, Sized) else View
-    )
-    return kind(vocab, source, to_ids)
+    if is_indexable(source):
+        return SequenceView(vocab, source, to_ids)
+    return (SizedView if isinstance(source, Sized) else View)(vocab, source, to_ids)
+
+
+def _ids(store: StringStore, value: Any, name: str, number: int) -> Any:
+    """``value`` with ids for its strings, however unevenly it nests."""
+
+    def where(_: int) -> str:
+        return sample_number(number)
+
+    if type(value) is list and value:  # the common shapes, with no call per token
+        if type(value[0]) is str and all_strings(value):
+            return lookup(store, value, name, where)
+        if set(map(type, value)) == {list} and all_strings(tokens := joined(value)):
+            ids = lookup(store, tokens, name, where)
+            bounds = itertools.accumulate(map(len, value), initial=0)
+            return [ids[start:end] for start, end in itertools.pairwise(bounds)]
+    if isinstance(value, str):
+        return lookup(store, [value], name, where)[0]
+    return [_ids(store, v, name, number) for v in entries(value)] if is_nested(value) else value
+
+
+def _strings(store: StringStore, value: Any, name: str, number: int) -> Any:
+    """``value`` with strings for its ids."""
+    if isinstance(value, str):
+        return value
+    if is_nested(value):
+        return [_strings(store, entry, name, number) for entry in entries(value)]
+    if hasattr(value, "__index__") and not 0 <= value < len(store):
+        raise IndexError(
+            f"id {value} in field '{name}' of sample {number} is out of range: its vocabulary has "
+            f"ids 0 to {len(store) - 1}, so remove padding and ignored positions first"
+        )
+    return store[value]

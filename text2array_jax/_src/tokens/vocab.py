@@ -30,7 +30,6 @@ from text2array_jax._src.core.samples import (
 from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
 from text2array_jax._src.tokens.store import StringStore, from_state
 from text2array_jax._src.tokens.views import view
-from text2array_jax._src.tokens.vocabulary import lookup
 
 _FORMAT = 1
 
@@ -90,10 +89,10 @@ class Vocab(UserDict[FieldName, StringStore]):
             warn(f"options name '{name}', but no such field holds strings: {hint}")
         stores = {}
         for name, found in counts.items():
-            own = chosen.get(name, defaults)
-            stores[name] = (own if found.depth else attrs.evolve(own, pad=None)).store(
-                total([found])
-            )
+            wanted = chosen.get(name, defaults)
+            if not found.depth:
+                wanted = attrs.evolve(wanted, pad=None)
+            stores[name] = wanted.store(total([found]))
         return cls(stores)
 
     def extend(self, samples: Iterable[Sample], fields: Iterable[FieldName] | None = None) -> None:
@@ -134,57 +133,6 @@ class Vocab(UserDict[FieldName, StringStore]):
         stores = load_document(path, "vocab", _FORMAT)["stores"]
         return cls({name: from_state(state) for name, state in stores.items()})
 
-    def _convert(self, sample: Sample, number: int, to_ids: bool) -> Sample:
-        converted = dict(sample)
-        for name, value in converted.items():
-            store = self.data.get(name)
-            if store is None:
-                continue
-            try:
-                converted[name] = (_ids if to_ids else _strings)(store, value, name, number)
-            except RecursionError:
-                check_depth(value, name, sample_number(number))
-                raise
-        return converted
-
-
-def _ids(store: StringStore, value: Any, name: str, number: int) -> Any:
-    """``value`` with ids for its strings, however unevenly it nests."""
-
-    def where(_: int) -> str:
-        return sample_number(number)
-
-    if type(value) is list:  # the common shapes, with no call per token
-        if _all_strings(value):
-            return lookup(store, value, name, where)
-        if set(map(type, value)) == {list} and _all_strings(tokens := joined(value)):
-            ids, ends = lookup(store, tokens, name, where), itertools.accumulate(map(len, value))
-            return [ids[start:end] for start, end in itertools.pairwise([0, *ends])]
-    if isinstance(value, str):
-        return lookup(store, [value], name, where)[0]
-    return [_ids(store, v, name, number) for v in entries(value)] if is_nested(value) else value
-
-
-def _all_strings(values: list[Any]) -> bool:
-    try:
-        "".join(values)
-    except TypeError:
-        return False
-    return True
-
-
-def _strings(store: StringStore, value: Any, name: str, number: int) -> Any:
-    if isinstance(value, str):
-        return value
-    if is_nested(value):
-        return [_strings(store, entry, name, number) for entry in entries(value)]
-    if hasattr(value, "__index__") and not 0 <= value < len(store):
-        raise IndexError(
-            f"id {value} in field '{name}' of sample {number} is out of range: its vocabulary has "
-            f"ids 0 to {len(store) - 1}, so remove padding and ignored positions first"
-        )
-    return store[value]
-
 
 def _walk(value: Any) -> Iterator[Any]:
     if is_nested(value):
@@ -194,7 +142,8 @@ def _walk(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _first_leaves(value: Any, name: str, number: int, most: int | None) -> list[Any]:
+def _leaves(value: Any, name: str, number: int, most: int | None = None) -> list[Any]:
+    """The leaves of a value of sample ``number``, however unevenly it nests."""
     try:
         return list(itertools.islice(_walk(value), most))
     except RecursionError:
@@ -203,31 +152,35 @@ def _first_leaves(value: Any, name: str, number: int, most: int | None) -> list[
 
 
 def _tokens(value: Any, name: str, number: int) -> list[str]:
-    """The strings of one value, however unevenly it nests."""
-    return strings(_first_leaves(value, name, number, None), (), name, lambda _: f"sample {number}")
+    """The leaves of one value, all of which must be strings."""
+    return strings(_leaves(value, name, number), (), name, lambda _: sample_number(number))
 
 
 def _holds_strings(value: Any, name: str, number: int) -> bool:
     if getattr(getattr(value, "dtype", None), "kind", "O") in "biuf":
         return False
-    return any(isinstance(leaf, str) for leaf in _first_leaves(value, name, number, 1))
+    return any(isinstance(leaf, str) for leaf in _leaves(value, name, number, 1))
+
+
+def _all_tokens(values: dict[int, Any], name: str) -> list[str]:
+    """The strings in ``values``, which are keyed by the number of their sample."""
+    try:
+        return strings(*flatten(list(values.values()), name, sample_number), name, sample_number)
+    except (TypeError, ValueError):  # uneven nesting, or values that are not strings
+        texts = [(n, value) for n, value in values.items() if _holds_strings(value, name, n)]
+        return joined([_tokens(value, name, n) for n, value in texts])
 
 
 def _count(samples: Any, bar: Any = None) -> dict[str, Counts]:
     """The counts of each field that holds strings. Its depth is 1 if any value is a sequence."""
     counts: dict[str, Counts] = {}
-    nested: set[str] = set()
-    waiting: dict[str, dict[int, Any]] = defaultdict(dict)
+    nested: set[str] = set()  # fields that had a sequence before they had a string
+    waiting: dict[str, dict[int, Any]] = defaultdict(dict)  # field -> sample number -> value
 
     def flush() -> None:
         for name, values in waiting.items():
             depth = int(name in nested or any(map(is_nested, values.values())))
-            try:
-                leaves, offsets = flatten(list(values.values()), name, sample_number)
-                counts[name].add(strings(leaves, offsets, name, sample_number), depth)
-            except (TypeError, ValueError):  # uneven nesting, or values that are not strings
-                texts = [(n, own) for n, own in values.items() if _holds_strings(own, name, n)]
-                counts[name].add(joined([_tokens(own, name, n) for n, own in texts]), depth)
+            counts[name].add(_all_tokens(values, name), depth)
         waiting.clear()
 
     for number, sample in enumerate(iterate(samples)):
