@@ -14,14 +14,17 @@ from text2array_jax._src.data.building import to_samples
 from text2array_jax._src.data.dataset import Dataset, as_items, table_of
 from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.padding.batch import Batch
-from text2array_jax._src.plans.order import cut_batches
 
 
 @stored("source", "items gave")
 @final
 @attrs.define(eq=False)
 class Items:
-    """The items of an iterator, as handles: the items themselves, or rows of a Dataset."""
+    """What an iterator draws from.
+
+    Iterators shuffle and batch *handles*. A handle is an item itself or, so that no sample is
+    built before it is needed, a row number of a Dataset.
+    """
 
     items: Any = attrs.field(converter=as_items)
     #: Whether a pass has given items, so that an empty one means a used-up generator.
@@ -38,7 +41,7 @@ class Items:
         return getattr(self.items, "_reshuffles", False)
 
     def handles(self) -> Iterator[Any]:
-        """One pass."""
+        """The handles of one pass over the items."""
         if self.dataset is None:
             return self._checked(iterate(self.items))
         return iter(range(len(self.items)) if self.dataset is self.items else self.items._handles())
@@ -72,16 +75,8 @@ class Items:
         data = self.dataset
         return Batch(handles) if data is None else Batch._of(table_of(data), np.array(handles))
 
-    def cut(
-        self, handles: Iterable[Any], size: int | None, max_tokens: int | None, drop_last: bool
-    ) -> Iterator[list[Any]]:
-        """``handles`` in consecutive batches."""
-        if max_tokens is not None:
-            return cut_batches(self._sized(handles, max_tokens), size, max_tokens, drop_last)
-        assert size is not None
-        return (part for part in batched(handles, size) if len(part) == size or not drop_last)
-
-    def _sized(self, handles: Iterable[Any], max_tokens: int) -> Iterator[tuple[Any, int]]:
+    def with_lengths(self, handles: Iterable[Any], max_tokens: int) -> Iterator[tuple[Any, int]]:
+        """Each handle, and the length of its sample's longest sequence."""
         longest = None if self.dataset is None else table_of(self.dataset).longest
         for number, handle in enumerate(handles):
             if longest is None:

@@ -10,7 +10,7 @@ from text2array_jax._src.core.samples import Sample, batched
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.iterators.items import Items
 from text2array_jax._src.padding.batch import Batch
-from text2array_jax._src.plans.order import SeededRandom, noisy_order, through_buffer
+from text2array_jax._src.plans.order import SeededRandom, cut_batches, noisy_order, through_buffer
 
 
 class _DefaultInt(int):
@@ -23,7 +23,7 @@ _ONE = _DefaultInt(1)
 class _Shuffling:
     """Draws from ``rng``, or from a ``seed`` and the number of the epoch."""
 
-    def _start(self, rng: Any, seed: int | None) -> None:
+    def _init_rng(self, rng: Any, seed: int | None) -> None:
         if rng is not None and seed is not None:
             raise ValueError("pass rng or seed, not both")
         self._seed = check_optional_int("seed", seed, None)
@@ -38,7 +38,7 @@ class _Shuffling:
 class _Batching:
     """Cuts a source into batches, by count or by token budget."""
 
-    def _limit(self, samples: Any, size: Any, max_tokens: int | None, drop_last: bool) -> None:
+    def _init_cuts(self, samples: Any, size: Any, max_tokens: int | None, drop_last: bool) -> None:
         if size is not None and size <= 0:
             raise ValueError("batch size must be greater than 0")
         self._source = Items(samples)
@@ -54,9 +54,15 @@ class _Batching:
         return self._size
 
     def _cut(self, handles: Iterable[Any]) -> Iterator[list[Any]]:
-        return self._source.cut(handles, self._size, self._max_tokens, self._drop_last)
+        """``handles`` in consecutive batches."""
+        if self._max_tokens is not None:
+            sized = self._source.with_lengths(handles, self._max_tokens)
+            return cut_batches(sized, self._size, self._max_tokens, self._drop_last)
+        assert self._size is not None
+        batches = batched(handles, self._size)
+        return (batch for batch in batches if len(batch) == self._size or not self._drop_last)
 
-    def _count(self, samples: int) -> int:
+    def _batch_count(self, samples: int) -> int:
         assert self._size is not None
         return samples // self._size if self._drop_last else -(-samples // self._size)
 
@@ -87,7 +93,7 @@ class BatchIterator(_Batching, Iterable[Batch], Sized):
         drop_last: bool = False,
         max_tokens: int | None = None,
     ) -> None:
-        self._limit(samples, batch_size, max_tokens, drop_last)
+        self._init_cuts(samples, batch_size, max_tokens, drop_last)
 
     @property
     def _reshuffles(self) -> bool:
@@ -96,7 +102,7 @@ class BatchIterator(_Batching, Iterable[Batch], Sized):
     def __len__(self) -> int:
         samples = len(self._source.items)
         if self._max_tokens is None:
-            return self._count(samples)
+            return self._batch_count(samples)
         if self._reshuffles:
             raise TypeError(_NO_LENGTH)
         return sum(1 for _ in self._cut(self._source.handles()))
@@ -138,7 +144,7 @@ class ShuffleIterator(_Shuffling, Iterable[Any], Sized):
     ) -> None:
         if scale < 0:
             raise ValueError("scale cannot be less than 0")
-        self._start(rng, seed)
+        self._init_rng(rng, seed)
         self._source, self._key, self._scale = Items(items), key, scale
         self._buffer_size = check_optional_int("buffer_size", buffer_size)
         self._copy: list[Any] | None = None
@@ -152,12 +158,12 @@ class ShuffleIterator(_Shuffling, Iterable[Any], Sized):
         uncopied = self._buffer_size or self._source.reshuffles
         if uncopied or (self._copy is None and isinstance(items, Sized)):
             return len(items)
-        return len(self._kept())
+        return len(self._copied_handles())
 
     def __iter__(self) -> Iterator[Any]:
         return self._source.samples(self._handles())
 
-    def _kept(self) -> list[Any]:
+    def _copied_handles(self) -> list[Any]:
         if self._copy is None or self._source.reshuffles:
             self._copy = list(self._source.handles())
             if self._dataset is None and not self._source.reshuffles:
@@ -167,7 +173,7 @@ class ShuffleIterator(_Shuffling, Iterable[Any], Sized):
     def _handles(self) -> Iterable[Any]:
         rng = self._next_rng()
         if self._buffer_size is None:
-            order = self._ordered(self._kept(), rng)
+            order = self._ordered(self._copied_handles(), rng)
             if self._seed is None:  # with an rng, each epoch shuffles the order of the last
                 self._copy = order
             return order
@@ -223,35 +229,34 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         drop_last: bool = False,
         max_tokens: int | None = None,
     ) -> None:
-        self._limit(samples, batch_size, max_tokens, drop_last)
-        self._start(rng, seed)
+        self._init_cuts(samples, batch_size, max_tokens, drop_last)
+        self._init_rng(rng, seed)
         if shuffle_bucket and sort_bucket:
-            message = "Both shuffle_bucket and sort_bucket is True; sort_bucket will have no effect"
-            warn(message)
+            warn("Both shuffle_bucket and sort_bucket is True; sort_bucket will have no effect")
         elif sort_bucket and sort_bucket_by is None:
             raise ValueError(
                 "sort_bucket needs a key, as samples have no order: pass sort_bucket_by"
             )
         self._key, self._sort_key = key, sort_bucket_by if sort_bucket else None
         self._shuffle_bucket, self._shuffle_batches = shuffle_bucket, shuffle_batches
-        self._buckets = self._read()
+        self._buckets = self._read_buckets()
 
     @property
-    def _new_members(self) -> bool:
+    def _batches_change(self) -> bool:
         return self._shuffle_bucket or self._source.reshuffles
 
     @property
     def _reshuffles(self) -> bool:
-        return self._new_members or self._shuffle_batches
+        return self._batches_change or self._shuffle_batches
 
-    def _read(self) -> list[list[Any]]:
+    def _read_buckets(self) -> list[list[Any]]:
         handles = list(self._source.handles())
         by_key: dict[Any, list[int]] = {}
         for at, key in enumerate(self._source.keys(self._key, handles)):
             by_key.setdefault(key, []).append(at)
-        rotating = self._drop_last and self._new_members
-        places = self._joined(by_key, handles) if rotating else by_key.values()
-        buckets = [[handles[at] for at in own] for own in places]
+        rotating = self._drop_last and self._batches_change
+        places = self._join_small(by_key, handles) if rotating else by_key.values()
+        buckets = [[handles[at] for at in bucket] for bucket in places]
         if self._sort_key is None:
             return buckets
         if rotating and not self._shuffle_bucket:  # drop first, or the sort decides who goes
@@ -259,7 +264,7 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         keyed = [(bucket, self._source.keys(self._sort_key, bucket)) for bucket in buckets]
         return [[b[i] for i in sorted(range(len(b)), key=keys.__getitem__)] for b, keys in keyed]
 
-    def _joined(self, by_key: dict[Any, list[int]], handles: list[Any]) -> list[list[int]]:
+    def _join_small(self, by_key: dict[Any, list[int]], handles: list[Any]) -> list[list[int]]:
         """The buckets by key, joined until each has a full batch, and in the source's order."""
         try:
             keys = sorted(by_key)
@@ -270,18 +275,20 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
             joined[-1] += by_key[key]
             if any(self._cut(handles[at] for at in joined[-1])):
                 joined.append([])
-        return [sorted(own) for own in (*joined[:-2], [at for own in joined[-2:] for at in own])]
+        leftover = joined.pop() if len(joined) > 1 else []  # too few for a batch
+        joined[-1] += leftover
+        return [sorted(bucket) for bucket in joined]
 
     def __len__(self) -> int:
         if self._max_tokens is None:
-            return sum(self._count(len(bucket)) for bucket in self._buckets)
-        if self._new_members:
+            return sum(self._batch_count(len(bucket)) for bucket in self._buckets)
+        if self._batches_change:
             raise TypeError(_NO_LENGTH)
         return sum(1 for bucket in self._buckets for _ in self._cut(bucket))
 
     def __iter__(self) -> Iterator[Batch]:
         if self.epoch and self._source.reshuffles:
-            self._buckets = self._read()
+            self._buckets = self._read_buckets()
         rng = self._next_rng()
         batches: Iterable[list[Any]] = self._batches(rng)
         if self._shuffle_batches:

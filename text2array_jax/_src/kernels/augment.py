@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from text2array_jax._src.kernels.checks import (
     ArrayLike,
     cells,
+    check_scalar,
     integers,
-    rows,
-    scalar,
+    sequences,
     static_int,
     token_id,
 )
@@ -134,23 +134,23 @@ def shuffle_tokens(
         >>> shuffled[0], sorted(shuffled[1:5]), shuffled[5]
         (2, [5, 6, 7, 8], 3)
     """
-    tokens: jax.Array = rows(jnp, "ids", ids)
+    tokens: jax.Array = sequences(jnp, "ids", ids)
     reach = static_int("window", window, 0) + 1.0
-    groups = cells(jnp, "eligible", eligible, "ids", tokens.shape) != 0
+    pools = cells(jnp, "eligible", eligible, "ids", tokens.shape) != 0
     if segment_ids is not None:
-        groups = groups * cells(jnp, "segment_ids", segment_ids, "ids", tokens.shape)
-    noise = jax.random.uniform(key, tokens.shape, jnp.float32, maxval=reach) * (groups != 0)
+        pools = pools * cells(jnp, "segment_ids", segment_ids, "ids", tokens.shape)
+    noise = jax.random.uniform(key, tokens.shape, jnp.float32, maxval=reach) * (pools != 0)
     columns = jax.lax.broadcasted_iota(jnp.int32, tokens.shape, tokens.ndim - 1)
-    # Each group's tokens, in their new order, go back into that group's columns.
-    *_, moved = jax.lax.sort((groups, columns + noise, tokens), num_keys=2)
-    _, slots = jax.lax.sort((groups, columns))
+    # Tokens trade places within a pool: in their new order, they go back into its cells.
+    *_, moved = jax.lax.sort((pools, columns + noise, tokens), num_keys=2)
+    _, slots = jax.lax.sort((pools, columns))
     return jax.lax.sort((slots, moved))[1]
 
 
 def _choose(
     key: jax.Array, tokens: jax.Array, eligible: ArrayLike, rate: float | jax.Array
 ) -> jax.Array:
-    scalar("rate", rate, 0, 1)
+    check_scalar("rate", rate, 0, 1)
     allowed: jax.Array = cells(jnp, "eligible", eligible, "ids", tokens.shape) != 0
     return allowed & (jax.random.uniform(key, tokens.shape, jnp.float32) < rate)
 

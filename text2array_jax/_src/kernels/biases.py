@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from text2array_jax._src.kernels.checks import ArrayLike, rows, static_int
+from text2array_jax._src.kernels.checks import ArrayLike, sequences, static_int
 from text2array_jax._src.kernels.modes import any_mode
 
 
@@ -36,7 +36,7 @@ def alibi(positions: ArrayLike, num_heads: int) -> jax.Array:
     n = 1 << (num_heads.bit_length() - 1)
     k = np.concatenate([np.arange(n) + 1, np.arange(num_heads - n) + 0.5])
     slopes = jnp.asarray(2 ** (-8 * k / n), jnp.float32)
-    return slopes[:, None, None] * -abs(_offsets(positions))[..., None, :, :]
+    return slopes[:, None, None] * -abs(_key_minus_query(positions))[..., None, :, :]
 
 
 @any_mode("positions")
@@ -68,17 +68,17 @@ def relative_buckets(
     directions = 2 if bidirectional else 1
     count = static_int("num_buckets", num_buckets, 2 * directions) // directions
     max_distance = static_int("max_distance", max_distance, count // 2 + 1)
-    offsets = _offsets(positions)
-    distances = abs(offsets) if bidirectional else jnp.maximum(-offsets, 0)
+    ahead = _key_minus_query(positions)
+    distances = abs(ahead) if bidirectional else jnp.maximum(-ahead, 0)
     starts = np.array(_bucket_starts(count, max_distance), np.int32)
     bucket_of = jnp.asarray(np.searchsorted(starts, np.arange(starts[-1] + 1), "right"), jnp.int32)
     buckets = bucket_of[jnp.minimum(distances, starts[-1])]
-    return jnp.where(offsets > 0, buckets + count, buckets) if bidirectional else buckets
+    return jnp.where(ahead > 0, buckets + count, buckets) if bidirectional else buckets
 
 
-def _offsets(positions: ArrayLike) -> jax.Array:
+def _key_minus_query(positions: ArrayLike) -> jax.Array:
     """Key position minus query position, ``[..., T, T]``."""
-    signed = jnp.asarray(rows(jnp, "positions", positions), jnp.int32)
+    signed = jnp.asarray(sequences(jnp, "positions", positions), jnp.int32)
     return signed[..., None, :] - signed[..., :, None]
 
 

@@ -40,7 +40,7 @@ def integers(xp: ModuleType, name: str, value: ArrayLike, *, bools: bool = False
     raise TypeError(f"{name} must hold {kinds} (got {array.dtype}): convert it with astype")
 
 
-def rows(xp: ModuleType, name: str, value: ArrayLike, *, bools: bool = False) -> Any:
+def sequences(xp: ModuleType, name: str, value: ArrayLike, *, bools: bool = False) -> Any:
     """Like :func:`integers`, for an array whose last axis is a sequence."""
     array = integers(xp, name, value, bools=bools)
     if array.ndim == 0:
@@ -64,7 +64,7 @@ def same_shape(name: str, array: Any, like: str, shape: tuple[int, ...]) -> None
         )
 
 
-def scalar(name: str, value: Any, low: float, high: float = math.inf) -> None:
+def check_scalar(name: str, value: Any, low: float, high: float = math.inf) -> None:
     """Check that ``value`` is one number and, unless it is traced, lies in ``[low, high]``."""
     if not isinstance(value, numbers.Real) and getattr(value, "shape", None) != ():
         raise TypeError(f"{name} must be one number (got {value!r})")
@@ -75,7 +75,7 @@ def scalar(name: str, value: Any, low: float, high: float = math.inf) -> None:
 
 def token_id(name: str, value: Any, ids: jax.Array) -> jax.Array:
     """``value``, which may be traced, as one id in the dtype of ``ids``."""
-    scalar(name, value, -math.inf)
+    check_scalar(name, value, -math.inf)
     if not isinstance(value, jax.core.Tracer):
         limits = np.iinfo(ids.dtype)
         if static_int(name, value, limits.min) > limits.max:

@@ -11,7 +11,7 @@ import jax.export
 import numpy as np
 from numpy.typing import NDArray
 
-from text2array_jax._src.kernels.checks import scalar, static_int
+from text2array_jax._src.kernels.checks import check_scalar, static_int
 
 BASE = 10_000.0
 
@@ -41,7 +41,7 @@ def plain_frequencies(dim: int, base: float) -> Any:
     """``base ** (-2i / dim)`` for each pair ``i``: a NumPy array, unless ``base`` is a JAX one."""
     if static_int("dim", dim, 2) % 2:
         raise ValueError(f"dim must be even, as features come in pairs (got {dim})")
-    scalar("base", base, 1)
+    check_scalar("base", base, 1)
     return base ** (-np.arange(0, dim, 2) / dim)
 
 
@@ -144,7 +144,7 @@ def llama3_frequencies(
 
 
 def _slow_down(plain: Any, factor: float, share: Any) -> NDArray[np.float32]:
-    scalar("factor", factor, 1)
+    check_scalar("factor", factor, 1)
     share = np.clip(share, 0, 1)
     return np.asarray(plain * (1 - share) + plain / factor * share, np.float32)
 

@@ -12,7 +12,7 @@ import jax.export
 import jax.numpy as jnp
 import numpy as np
 
-from text2array_jax._src.kernels.checks import ArrayLike, cells, integers, rows, static_int
+from text2array_jax._src.kernels.checks import ArrayLike, cells, integers, sequences, static_int
 from text2array_jax._src.kernels.modes import any_mode
 
 
@@ -133,7 +133,7 @@ def length_mask_in(xp: ModuleType, lengths: ArrayLike, size: int, side: str) -> 
 @any_mode("segment_ids")
 def segment_positions_in(xp: ModuleType, segment_ids: ArrayLike) -> Any:
     """:func:`segment_positions` in the array namespace ``xp``."""
-    segments = rows(xp, "segment_ids", segment_ids, bools=True)
+    segments = sequences(xp, "segment_ids", segment_ids, bools=True)
     real = segments != 0
     columns = xp.arange(segments.shape[-1], dtype=xp.int32)
     last_real_id = xp.take_along_axis(segments, _running_max(xp, columns * real), axis=-1)
@@ -153,9 +153,9 @@ def attention_mask_in(
     prefix: ArrayLike | None = None,
 ) -> Any:
     """:func:`attention_mask` in the array namespace ``xp``."""
-    queries = keys = rows(xp, "segment_ids", segment_ids, bools=True)
+    queries = keys = sequences(xp, "segment_ids", segment_ids, bools=True)
     if key_segment_ids is not None:
-        keys = rows(xp, "key_segment_ids", key_segment_ids, bools=True)
+        keys = sequences(xp, "key_segment_ids", key_segment_ids, bools=True)
     if keys.shape[:-1] != queries.shape[:-1]:
         raise ValueError(
             "segment_ids and key_segment_ids must differ in their last axis only (got shapes "

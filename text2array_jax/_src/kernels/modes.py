@@ -31,17 +31,17 @@ def any_mode(like: str = "", *, heads: bool = False) -> Callable[[F], F]:
         def run(*args: Any, **kwargs: Any) -> Any:
             with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
                 leaves, tree = jax.tree.flatten((args, kwargs), lambda x: isinstance(x, list))
-                split = {at: leaf for at, leaf in enumerate(leaves) if like and _explicit(leaf)}
+                split = {at: leaf for at, leaf in enumerate(leaves) if like and _is_explicit(leaf)}
                 if not split:
                     return kernel(*args, **kwargs)
 
                 def call(*arrays: Any) -> Any:
-                    own = dict(enumerate(leaves)) | dict(zip(split, arrays, strict=True))
-                    args, kwargs = jax.tree.unflatten(tree, own.values())
+                    merged = dict(enumerate(leaves)) | dict(zip(split, arrays, strict=True))
+                    args, kwargs = jax.tree.unflatten(tree, merged.values())
                     return kernel(*args, **kwargs)
 
                 lead = signature.bind(*args, **kwargs).arguments[like]
-                spec = tuple(jax.typeof(lead).sharding.spec) if _explicit(lead) else ()
+                spec = tuple(jax.typeof(lead).sharding.spec) if _is_explicit(lead) else ()
                 spec = (*spec[:-1], None, *spec[-1:]) if heads else spec
                 mesh = jax.typeof(next(iter(split.values()))).sharding.mesh
                 out = NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))  # type: ignore[no-untyped-call]
@@ -52,5 +52,6 @@ def any_mode(like: str = "", *, heads: bool = False) -> Callable[[F], F]:
     return decorate
 
 
-def _explicit(value: Any) -> bool:
+def _is_explicit(value: Any) -> bool:
+    """Whether ``value`` is an array on a mesh with Explicit axes."""
     return isinstance(value, jax.Array) and bool(jax.typeof(value).sharding.mesh.explicit_axes)

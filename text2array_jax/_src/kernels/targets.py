@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from text2array_jax._src.kernels.checks import ArrayLike, cells, rows, same_shape, token_id
+from text2array_jax._src.kernels.checks import ArrayLike, cells, same_shape, sequences, token_id
 from text2array_jax._src.kernels.modes import any_mode
 
 
@@ -36,7 +36,7 @@ def next_token_targets(
         >>> print(*t2a.next_token_targets([5, 6, 7, 8, 9, 0], [1, 1, 2, 2, 2, 0]))
         [6 0 8 9 0 0] [1. 0. 1. 1. 0. 0.]
     """
-    tokens = rows(jnp, "ids", ids)
+    tokens = sequences(jnp, "ids", ids)
     segments = cells(jnp, "segment_ids", segment_ids, "ids", tokens.shape)
     weights = jnp.ones(tokens.shape, jnp.float32)
     if loss_mask is not None:
@@ -72,7 +72,7 @@ def shift_right(ids: ArrayLike, segment_ids: ArrayLike, *, start_id: int | jax.A
         >>> print(t2a.shift_right([5, 6, 7, 8, 9, 0], [1, 1, 2, 2, 2, 0], start_id=3))
         [3 5 3 7 8 0]
     """
-    tokens: jax.Array = rows(jnp, "ids", ids)
+    tokens: jax.Array = sequences(jnp, "ids", ids)
     segments = cells(jnp, "segment_ids", segment_ids, "ids", tokens.shape)
     start = token_id("start_id", start_id, tokens)
     shifted = jnp.where(_continues(segments), jnp.roll(tokens, 1, axis=-1), start)

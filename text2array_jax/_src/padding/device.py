@@ -25,11 +25,11 @@ _on_device: Callable[[Any], Sharding] = (
 )
 
 
-def _named(mesh: Any, spec: Any, memory_kind: str | None = None) -> NamedSharding:
+def _named_sharding(mesh: Any, spec: Any, memory_kind: str | None = None) -> NamedSharding:
     return NamedSharding(mesh, jax.sharding.PartitionSpec(*spec), memory_kind=memory_kind)  # type: ignore[no-untyped-call]
 
 
-def _check(_: Any, __: Any, device: Any) -> None:
+def _check_device(_: Any, __: Any, device: Any) -> None:
     single = isinstance(device, Sharding) and len(device.device_set) == 1
     if not single and not isinstance(device, bool | jax.Device | NamedSharding):
         raise TypeError(
@@ -67,7 +67,7 @@ def device_from_state(state: Any) -> Any:
     if "axes" in state:
         kinds = tuple(AxisType[kind] for kind in state["axes"].values())
         mesh = Mesh(devices, tuple(state["axes"]), axis_types=kinds)
-        return _named(mesh, state["spec"], state["memory_kind"])
+        return _named_sharding(mesh, state["spec"], state["memory_kind"])
     if "memory_kind" in state:
         return _on_device(devices.item()).with_memory_kind(state["memory_kind"])
     return devices.item()
@@ -82,11 +82,11 @@ def _check_same_everywhere(batch: Arrays, mesh: Mesh) -> None:
     # Collectives from two threads could run in a different order on each process, and hang.
     if threading.current_thread() is not threading.main_thread():
         return warnings.warn(f"{rule} (only the main thread can check this)", stacklevel=1)
-    own = sum(zlib.crc32(b"%a%b" % (x.shape, x.tobytes())) for x in jax.tree.leaves(batch))
-    shard, each = np.array([own % 2**31], np.int32), _named(mesh, [mesh.axis_names])
+    checksum = sum(zlib.crc32(b"%a%b" % (x.shape, x.tobytes())) for x in jax.tree.leaves(batch))
+    shard, each = np.array([checksum % 2**31], np.int32), _named_sharding(mesh, [mesh.axis_names])
     with _set_mesh(mesh):
         sums = jax.make_array_from_callback((mesh.size,), each, lambda _: shard)
-        sums = jax.device_get(jax.device_put(sums, _named(mesh, [])))
+        sums = jax.device_get(jax.device_put(sums, _named_sharding(mesh, [])))
     if np.ptp(sums):
         raise ValueError(f"the samples differ between processes, but {rule}")
 
@@ -96,7 +96,7 @@ def _check_same_everywhere(batch: Arrays, mesh: Mesh) -> None:
 class Placement:
     """Where batches go: the ``device`` argument of ``to_array`` and ``DataLoader``."""
 
-    device: Any = attrs.field(validator=_check)
+    device: Any = attrs.field(validator=_check_device)
 
     @property
     def sharded(self) -> bool:
@@ -117,7 +117,8 @@ class Placement:
     def for_rank(self, rank: int) -> Sharding | None:
         """The sharding of a leaf with ``rank`` axes; None on the host and the default device."""
         if self.sharded:
-            return _named(self.device.mesh, tuple(self.device.spec)[:rank], self.device.memory_kind)
+            spec = tuple(self.device.spec)[:rank]
+            return _named_sharding(self.device.mesh, spec, self.device.memory_kind)
         if isinstance(self.device, bool):
             return None
         return self.device if isinstance(self.device, Sharding) else _on_device(self.device)
@@ -171,10 +172,10 @@ class Placement:
                 moved = list(map(jax.make_array_from_process_local_data, shardings, leaves, shapes))
             else:
                 moved = jax.device_put(leaves, shardings)
-        out = batch.copy()
-        dict.update(out, zip(names, moved, strict=False))
-        out._extras = tuple(moved[len(names) :])
-        return out
+        placed = batch.copy()
+        dict.update(placed, zip(names, moved, strict=False))
+        placed._extras = tuple(moved[len(names) :])
+        return placed
 
     def _narrowed(self, batch: Arrays, name: str) -> Array:
         array = batch[name]
