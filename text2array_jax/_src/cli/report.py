@@ -143,9 +143,8 @@ def headline(pipeline: Pipeline) -> str:
     counts = [counted(len(corpus.samples), nouns.pop() if len(nouns) == 1 else "sample")]
     if texts := [name for name in pipeline.sequences if name in pipeline.texts]:
         tokens = sum(pipeline.stats[name].tokens for name in texts)
-        counts.append(
-            counted(tokens, "event" if all(FORMATS[name].vocab for name in formats) else "word")
-        )
+        fixed = all(FORMATS[name].vocab for name in formats)
+        counts.append(counted(tokens, "event" if fixed else "word"))
     part = "" if corpus.complete else "the first "
     return f"{printable(files)} ({', '.join(formats)}): {part}{', '.join(counts)}"
 

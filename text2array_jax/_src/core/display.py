@@ -1,9 +1,10 @@
-"""Tables for a terminal and a notebook. Every cell is escaped, as it may hold a user's data."""
+"""Tables and progress bars. Every cell is escaped, as it may hold a user's data."""
 
 import abc
+import functools
 import html
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Sequence, Sized
+from typing import Any, TypeAlias
 
 #: A header, then the rows.
 Grid: TypeAlias = Sequence[Sequence[object]]
@@ -54,3 +55,17 @@ class Summary(abc.ABC):
         headline, grids = self._sections()
         tables = [_html_table(grid) for grid in grids if len(grid) > 1]
         return "".join([f"<p>{html.escape(headline)}</p>", *tables])
+
+
+def progress(description: str, samples: object) -> Any:
+    """A bar that counts ``samples``. It shows on a terminal only, once work takes a while."""
+    total = len(samples) if isinstance(samples, Sized) and hasattr(samples, "__getitem__") else None
+    return _bar_class()(desc=description, total=total, unit=" samples", disable=None, delay=0.5)
+
+
+@functools.cache
+def _bar_class() -> Any:
+    from tqdm import tqdm  # a tenth of the package's import time
+
+    # Without the watcher thread, which would outlive the work.
+    return type("Bar", (tqdm,), {"monitor_interval": 0})

@@ -103,13 +103,8 @@ def save_bytes(path: PathLike, content: bytes) -> None:
         file.write(content)
 
 
-def save_document(path: PathLike, kind: str, version: int, content: Mapping[str, Any]) -> None:
-    """Write :func:`document_bytes` to a file, atomically."""
-    save_bytes(path, document_bytes(kind, version, content))
-
-
 def load_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
-    """Read what :func:`save_document` wrote, up to format ``version``."""
+    """Read what :func:`document_bytes` gave, up to format ``version``."""
     try:
         document = json.loads(Path(path).expanduser().read_bytes())
     except ValueError as error:

@@ -41,9 +41,8 @@ def from_arrow(table: Any) -> FieldTable[Column]:
             columns[leaf] = parts[0] if len(parts) == 1 else Concat(parts, parts[0].blank())
     metadata = table.schema.metadata or {}
     traits = json.loads(metadata.get(_TRAITS, "{}"))
-    return recheck(
-        from_stored(columns, {"traits": traits, **json.loads(metadata.get(_REST, "{}"))})
-    )
+    rest = json.loads(metadata.get(_REST, "{}"))
+    return recheck(from_stored(columns, {"traits": traits, **rest}))
 
 
 def _as_table(pa: Any, table: Any) -> Any:

@@ -56,9 +56,7 @@ def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
     """The samples at ``rows``."""
     packed = any(field.segments is not None for field in table.values())
     sides: list[dict[str, Sides]] = [{} for _ in rows]
-    samples = [
-        Row((), at, (table.blank, own)) for at, own in zip(rows.tolist(), sides, strict=True)
-    ]
+    samples = [Row((), at, (table.blank, sides[i])) for i, at in enumerate(rows.tolist())]
     for name, field in table.items():
         carries = packed and field.values.depth
         for sample, value in zip(samples, field.values.take(rows).tolist(), strict=True):

@@ -59,9 +59,8 @@ def probe_checksum(columns: Mapping[str, Column], checksum: Any) -> str:
 def _probe(column: Column, rows: Array) -> Ragged:
     if not column.depth:
         return column.take(rows)
-    return column.take(
-        rows, (np.zeros_like(rows), np.minimum(column.lengths(rows), _PROBED_LENGTH))
-    )
+    sizes = np.minimum(column.lengths(rows), _PROBED_LENGTH)
+    return column.take(rows, (np.zeros_like(rows), sizes))
 
 
 def _valueless(offsets: tuple[Array, ...], size: int) -> Ragged:
@@ -90,9 +89,7 @@ class Select(Column):
         return self.base.measure(function)[self.rows]
 
     def lengths(self, rows: Array | None = None) -> Array:
-        return (
-            self.base.lengths()[self.rows] if rows is None else self.base.lengths(self.rows[rows])
-        )
+        return self.base.lengths(self.rows if rows is None else self.rows[rows])
 
 
 def select(column: Column, rows: Array) -> Select:
@@ -121,17 +118,19 @@ class Concat(Column):
     def blank(self) -> Ragged:
         return self.like
 
-    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+    def _by_part(self, rows: Array) -> tuple[Array, list[tuple[Column, slice, Array]]]:
+        """``rows`` sorted by part; and each part with its run of that order and its own rows."""
         owners = np.searchsorted(self.bounds, rows, side="right") - 1
         order = np.argsort(owners, kind="stable")
         owners = owners[order]
         local = rows[order] - self.bounds[owners]
-        spans = span and (span[0][order], span[1][order])
-        edges = np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()
-        taken = [
-            self.parts[owners[a]].take(local[a:b], spans and (spans[0][a:b], spans[1][a:b]))
-            for a, b in itertools.pairwise(edges)
-        ]
+        edges = itertools.pairwise(np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist())
+        return order, [(self.parts[owners[a]], slice(a, b), local[a:b]) for a, b in edges]
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        order, runs = self._by_part(rows)
+        span = span and (span[0][order], span[1][order])
+        taken = [part.take(own, span and (span[0][run], span[1][run])) for part, run, own in runs]
         out = Ragged.concat([own.deepened(self.like.depth) for own in taken] or [self.like])
         out = Ragged(out.values.astype(self.like.dtype, copy=False), out.offsets)
         return out.take(np.argsort(order)) if len(taken) > 1 else out
@@ -144,14 +143,11 @@ class Concat(Column):
 
     def lengths(self, rows: Array | None = None) -> Array:
         if rows is None:
-            return np.concatenate(
-                [self.like.lengths(), *(p.lengths() for p in self.parts if len(p))]
-            )
-        owners = np.searchsorted(self.bounds, rows, side="right") - 1
+            return self.measure(Ragged.lengths)
+        order, runs = self._by_part(rows)
         lengths = np.empty(len(rows), np.int64)
-        for owner in np.unique(owners).tolist():
-            own = owners == owner
-            lengths[own] = self.parts[owner].lengths(rows[own] - self.bounds[owner])
+        for part, run, local in runs:
+            lengths[order[run]] = part.lengths(local)
         return lengths
 
 

@@ -90,16 +90,13 @@ class LengthGroups:
         for number, (names, length) in enumerate(itertools.zip_longest(self.names, self.limits)):
             for name in names:
                 field = fields[name].with_info(length=length, length_group=str(names[0]))
-                fields[name] = field.replace(
-                    values=self.spans(field.values, number, pieces, bounds)
-                )
-        is_first = np.zeros(len(pieces.samples), bool)  # a sample counts at its first piece only
-        is_first[np.unique(pieces.samples, return_index=True)[1]] = True
+                values = self.spans(field.values, number, pieces, bounds)
+                fields[name] = field.replace(values=values)
+        samples, is_first = pieces.samples, np.zeros(len(pieces.samples), bool)
+        is_first[np.unique(samples, return_index=True)[1]] = True  # only there a sample counts
         table: FieldTable[Column] = FieldTable()
         for name in self.table:
-            field = fields[name].map_counts(
-                lambda c: Ragged(c.take(pieces.samples).values * is_first)
-            )
+            field = fields[name].map_counts(lambda own: Ragged(own.take(samples).values * is_first))
             table[name] = field.replace(word_starts=None).with_info(word_starts=None)
             starts: Any = fields.get(WordStarts(name))
             if starts and (shift := self._word_shift(name, pieces, bounds)) is not None:

@@ -157,10 +157,8 @@ class Dataset(Sequence[Sample]):
         return Dataset(self._table.map(lambda column: select(column, rows)))
 
     def __iter__(self) -> Iterator[Sample]:
-        for start in range(0, len(self), 128):
-            yield from building.to_samples(
-                self._table, np.arange(start, min(start + 128, len(self)))
-            )
+        for start in range(0, size := len(self), 128):
+            yield from building.to_samples(self._table, np.arange(start, min(start + 128, size)))
 
     def split(self, fraction: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
         """A random ``fraction`` of the samples, and the rest, each in the present order."""

@@ -56,9 +56,8 @@ def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnI
     padding = operator.attrgetter("pad_id", "side", "specials", "unk", "flags")
     for number, info in enumerate(light):
         unrecorded = info.fingerprint is None and info.pad_id is not None  # as in older files
-        if padding(info) != padding(first) or not (
-            unrecorded or info.fingerprint == first.fingerprint
-        ):
+        same_ids = unrecorded or info.fingerprint == first.fingerprint
+        if not same_ids or padding(info) != padding(first):
             raise ValueError(
                 f"field '{name}' has another vocabulary or padding in {where(number)} than in "
                 f"{where(light.index(first))}: encode all of them with one fitted Schema"

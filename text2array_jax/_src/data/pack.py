@@ -85,9 +85,8 @@ def pack(
         else:
             values = Spans(field.values, bounds, pieces.samples, None, np.ones_like(pieces.samples))
             field = field.replace(values=values).with_info(length=most, length_group=_PER_SEGMENT)
-            field = field.with_info(
-                aligned=(_PER_SEGMENT,), empty_shape=(0, *field.info.empty_shape)
-            )
+            shape = (0, *field.info.empty_shape)
+            field = field.with_info(aligned=(_PER_SEGMENT,), empty_shape=shape)
         table[name] = field.map_counts(lambda counts: Ragged(counts.values, (bounds,)))
     table.count_skipped(skipped)
     return Dataset(table)

@@ -81,9 +81,7 @@ class Stats(Summary):
         return self.fields[name]
 
     def _sections(self) -> tuple[str, list[Grid]]:
-        lengths: list[list[object]] = [
-            ["length", "min", "mean", *(f"p{p}" for p in _PERCENTILES), "max"]
-        ]
+        lengths: list[Any] = [["length", "min", "mean", *(f"p{p}" for p in _PERCENTILES), "max"]]
         tokens: list[list[object]] = [
             ["field", "tokens", "distinct", "coverage", "unknown", "truncated", "most common"]
         ]

@@ -56,14 +56,8 @@ def to_stored(table: FieldTable[C]) -> tuple[dict[str, C], dict[str, Any]]:
     traits, details = {}, {}
     for name, info in infos.items():
         traits[name] = {key: getattr(info, own) for key, own in _TRAITS.items()}
-        traits[name] |= {
-            "hidden": name not in table,
-            **dict.fromkeys(_LINKS),
-            **links.get(name, {}),
-        }
-        details[name] = {
-            key: value for key, own in _DETAILS.items() if (value := getattr(info, own))
-        }
+        traits[name] |= {"hidden": name not in table} | dict.fromkeys(_LINKS) | links.get(name, {})
+        details[name] = {k: getattr(info, own) for k, own in _DETAILS.items() if getattr(info, own)}
     skipped = {"skipped": sum(table.skipped.values()), "skipped_by": dict(table.skipped)}
     return columns, {"traits": traits, "details": details, **skipped}
 

@@ -95,9 +95,8 @@ class FieldData(NamedTuple, Generic[C]):
 
     def map_counts(self, function: Callable[[Any], Column]) -> "FieldData[Any]":
         """With ``function`` applied to each column of counts."""
-        return self.replace(
-            **{r: function(c) for r, c in self.side_columns().items() if r in COUNTS}
-        )
+        counts = {role: own for role, own in self.side_columns().items() if role in COUNTS}
+        return self.replace(**{role: function(own) for role, own in counts.items()})
 
 
 COUNTS = ("cut", "unanswered")
@@ -136,9 +135,7 @@ class FieldTable(dict[str, FieldData[C]]):
     def blank(self) -> "FieldTable[Any]":
         """No samples and no tokens: all that is needed to pad samples of these fields."""
         table = self.map(lambda column: column.blank())
-        return FieldTable(
-            {n: own.replace(info=own.info.without_tokens()) for n, own in table.items()}
-        )
+        return FieldTable({n: f.replace(info=f.info.without_tokens()) for n, f in table.items()})
 
     def sequence(self, name: str) -> C:
         """The values of a field that a user named, and that must have a length."""

@@ -131,9 +131,7 @@ class Codec(abc.ABC, Generic[F]):
     def encoder(self) -> Encoder | None:
         """What numbers the tokens, as it is now; None if the field holds no ids."""
         store = self.schema.vocab.get(self.name)
-        return (
-            None if store is None else VocabularyEncoder(self.name, store, VocabOptions(), None, ())
-        )
+        return None if store is None else VocabularyEncoder(self.name, store, VocabOptions())
 
     # The rest are tools for subclasses.
 

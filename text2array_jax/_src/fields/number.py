@@ -115,9 +115,7 @@ class _NumberCodec(Codec[Number]):
             leaves = to_ragged(items, self.name, where).values
         values, lost = cast(leaves, dtype)
         if lost is not None:
-            problem = (
-                f"holds {leaves[lost]}, which {dtype} cannot hold: give the Number another dtype"
-            )
+            problem = f"holds {leaves[lost]}, which {dtype} cannot hold: choose another dtype"
             raise self._error(where(lost), problem)
         return UncutField(Ragged(values, offsets), remarks=remarks)
 
@@ -153,9 +151,8 @@ def _readings(text: str, mark: str | None) -> dict[str, int | float]:
 def _texts(leaves: Any) -> dict[str, int]:
     """The distinct strings among ``leaves``, each with its first position."""
     texts: dict[str, int] = {}
-    for at, leaf in enumerate(
-        leaves if isinstance(leaves, list) or leaves.dtype.kind in "UT" else ()
-    ):
+    may_hold_text = isinstance(leaves, list) or leaves.dtype.kind in "UT"
+    for at, leaf in enumerate(leaves if may_hold_text else ()):
         if isinstance(leaf, str):
             texts.setdefault(leaf, at)
     return texts

@@ -82,11 +82,8 @@ class Feed:
             yield np.ascontiguousarray(longest, np.int32)
 
     def _plan(self) -> Plan:
-        options, size, axes = (
-            self.options,
-            self.table.size,
-            tuple(map(tuple, self.axes_of.values())),
-        )
+        options, size = self.options, self.table.size
+        axes = tuple(map(tuple, self.axes_of.values()))
         limit = options.max_shapes if options.shapes is None else self._boxes(options.shapes)
         if not options.bucket_by or not size:
             cost = Cost(axes, options.batch_size or 1)

@@ -140,12 +140,9 @@ def _kept_spans(fields: Fields[Column], pads: Pads, rows: Array) -> dict[Any, Sp
     """What is kept of ``rows`` on the first axis. A word goes when its first id does."""
     spans = {}
     for name, pad in pads.items():
-        if (
-            pad.axes
-            and (cap := pad.axes[0].cap)
-            and (overflow := pad.axes[0].overflow) in TRUNCATING
-        ):
-            spans[name] = kept_span(fields[name].values.lengths(rows), cap, str(overflow))
+        axis = pad.axes[0] if pad.axes else _FREE
+        if axis.cap and axis.overflow in TRUNCATING:
+            spans[name] = kept_span(fields[name].values.lengths(rows), axis.cap, axis.overflow)
     for name, (first, count) in list(spans.items()):
         if (starts := fields.get(WordStarts(name))) is None:
             continue

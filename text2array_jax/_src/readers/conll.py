@@ -9,13 +9,7 @@ import attrs
 from text2array_jax._src.readers.cells import NOT_TOKENS, split_tokens
 from text2array_jax._src.readers.files import TextFile, to_paragraph
 from text2array_jax._src.readers.options import TEXT_OPTIONS, Option, ReadOptions, brief
-from text2array_jax._src.readers.records import (
-    Format,
-    Numbered,
-    Record,
-    TextReader,
-    text_opener,
-)
+from text2array_jax._src.readers.records import Format, Numbered, Record, TextReader, text_opener
 from text2array_jax._src.readers.sniff import guess_token_columns, is_conll, is_conllu
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")

@@ -5,7 +5,6 @@ Only exactly rounded arithmetic turns random bits into choices, so every machine
 
 import functools
 import itertools
-import numbers
 import string
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -13,6 +12,7 @@ from typing import Any, Literal, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from text2array_jax._src.core.checks import check_choice, check_int
 from text2array_jax._src.core.seeds import uniform
 
 _T = TypeVar("_T")
@@ -69,14 +69,8 @@ def synthetic(
         >>> t2a.synthetic("palindromes", 2)
         [{'text': 'a u a'}, {'text': 'w c p p p p c w'}]
     """
-    if kind not in _KINDS:
-        raise ValueError(f"kind must be one of {', '.join(map(repr, _KINDS))} (got {kind!r})")
-    for name, value in (("size", size), ("seed", seed)):
-        if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-            raise TypeError(f"{name} must be an int (got {value!r})")
-    if size < 0:
-        raise ValueError(f"size must be at least 0 (got {size})")
-    return _KINDS[kind](int(size), _Dice(kind, int(seed)))
+    check_choice("kind", kind, tuple(_KINDS))
+    return _KINDS[kind](check_int("size", size, 0), _Dice(kind, check_int("seed", seed, None)))
 
 
 class _Dice:

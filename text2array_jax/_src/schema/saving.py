@@ -44,14 +44,9 @@ def to_content(state: SchemaState) -> dict[str, Any]:
         keys += [name if len(own[name]) == 1 else f"{name}.{own[name].index(value)}"]
         return {"kind": "callable", "keys": keys}
 
-    stores = {
-        name: store.__getstate__()
-        for name, store in state.vocab.items()
-        if name in state.codecs
-        and (
-            (owner := state.codecs[name].vocab_owner) == name or state.vocab.get(owner) is not store
-        )
-    }
+    owners = {n: codec.vocab_owner for n, codec in state.codecs.items() if n in state.vocab}
+    shared = [n for n, by in owners.items() if by != n and state.vocab.get(by) is state.vocab[n]]
+    stores = {name: state.vocab[name].__getstate__() for name in owners if name not in shared}
     fields = {name: described(field, name) for name, field in state.fields.items()}
     return {"fields": fields, "stores": stores, **state.learned}
 

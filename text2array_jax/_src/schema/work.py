@@ -11,7 +11,7 @@ from concurrent.futures import Executor, Future
 from typing import Any, TypeAlias, TypeVar
 
 from text2array_jax._src.core.chunks import Chunk, chunks
-from text2array_jax._src.core.progress import progress
+from text2array_jax._src.core.display import progress
 from text2array_jax._src.core.samples import is_indexable
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.readers.records import Records

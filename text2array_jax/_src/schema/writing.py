@@ -19,14 +19,16 @@ from text2array_jax._src.core.files import PathLike, digest
 from text2array_jax._src.core.nested import joined
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.data.shards import (
+from text2array_jax._src.data.storage import (
     SHARD_VALUES,
     Entry,
+    Target,
     finished_shard,
+    shard_columns,
     value_key,
     write_shard,
+    writing,
 )
-from text2array_jax._src.data.storage import Target, shard_columns, writing
 from text2array_jax._src.data.stored import to_stored
 from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.fields.sources import fetch

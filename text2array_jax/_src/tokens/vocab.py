@@ -1,16 +1,18 @@
-"""A store of tokens for each field."""
+"""A store of tokens for each field, and samples seen through it."""
 
 import contextlib
 import itertools
 from collections import UserDict, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, Self
 
 import attrs
 
 from text2array_jax._src.core.checks import suggest, warn
-from text2array_jax._src.core.files import PathLike, load_document, save_document
+from text2array_jax._src.core.display import progress
+from text2array_jax._src.core.files import PathLike, document_bytes, load_document, save_bytes
 from text2array_jax._src.core.nested import (
+    all_strings,
     check_depth,
     entries,
     flatten,
@@ -18,10 +20,12 @@ from text2array_jax._src.core.nested import (
     joined,
     strings,
 )
-from text2array_jax._src.core.progress import progress
+from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.samples import (
     FieldName,
     Sample,
+    as_samples,
+    is_indexable,
     is_instance,
     iterate,
     named,
@@ -29,7 +33,7 @@ from text2array_jax._src.core.samples import (
 )
 from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
 from text2array_jax._src.tokens.store import StringStore, from_state
-from text2array_jax._src.tokens.views import view
+from text2array_jax._src.tokens.vocabulary import lookup
 
 _FORMAT = 1
 
@@ -116,16 +120,16 @@ class Vocab(UserDict[FieldName, StringStore]):
 
         The result is lazy, and is re-iterable, sized and indexable when ``samples`` is.
         """
-        return view(self, samples, to_ids=True)
+        return _view(self, samples, to_ids=True)
 
     def itos(self, samples: Iterable[Sample]) -> Iterable[Sample]:
         """The inverse of :meth:`stoi`. Arrays of ids become nested lists of strings."""
-        return view(self, samples, to_ids=False)
+        return _view(self, samples, to_ids=False)
 
     def save(self, path: PathLike) -> None:
         """Write the vocabulary to a JSON file, atomically."""
         stores = {name: StringStore.__getstate__(store) for name, store in self.items()}
-        save_document(path, "vocab", _FORMAT, {"stores": stores})
+        save_bytes(path, document_bytes("vocab", _FORMAT, {"stores": stores}))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -199,3 +203,101 @@ def _count(samples: Any, bar: Any = None) -> dict[str, Counts]:
             flush()
     flush()
     return counts
+
+
+@stored("view")
+class View(Iterator[Sample]):
+    """The samples of ``source``, through ``vocab`` to ids or back to strings.
+
+    Each loop starts anew, except that the one after ``next(view)`` continues from there.
+    """
+
+    def __init__(self, vocab: Any, source: Any, to_ids: bool) -> None:
+        self._vocab, self._source, self._to_ids = vocab, source, to_ids
+        self._cursor: Iterator[Sample] | None = None
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"vocab": self._vocab, "source": self._source, "to_ids": self._to_ids}
+
+    @property
+    def _reshuffles(self) -> bool:
+        return getattr(self._source, "_reshuffles", False)
+
+    def _convert(self, sample: Sample, number: int) -> Sample:
+        convert, stores = _ids if self._to_ids else _strings, self._vocab.data
+        converted = dict(sample)
+        for name, value in converted.items():
+            if (store := stores.get(name)) is not None:
+                try:
+                    converted[name] = convert(store, value, name, number)
+                except RecursionError:
+                    check_depth(value, name, sample_number(number))
+                    raise
+        return converted
+
+    def __iter__(self) -> Iterator[Sample]:
+        cursor, self._cursor = self._cursor, None
+        return cursor or map(self._convert, iterate(self._source), itertools.count())
+
+    def __next__(self) -> Sample:
+        self._cursor = iter(self)
+        return next(self._cursor)
+
+
+@stored("sized view")
+class SizedView(View):
+    """A :class:`View` of a source with a length."""
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+
+@stored("sequence view")
+class SequenceView(SizedView, Sequence[Sample]):
+    """A :class:`View` of a source with a length and positions."""
+
+    def __getitem__(self, index: Any) -> Any:
+        at = range(len(self))[index]
+        if isinstance(at, range):
+            return SequenceView(self._vocab, [self._source[i] for i in at], self._to_ids)
+        return self._convert(self._source[at], at)
+
+
+def _view(vocab: Any, source: Any, to_ids: bool) -> View:
+    """The view that can do all that ``source`` can."""
+    source = as_samples(source)
+    if is_indexable(source):
+        return SequenceView(vocab, source, to_ids)
+    return (SizedView if isinstance(source, Sized) else View)(vocab, source, to_ids)
+
+
+def _ids(store: StringStore, value: Any, name: str, number: int) -> Any:
+    """``value`` with ids for its strings, however unevenly it nests."""
+
+    def where(_: int) -> str:
+        return sample_number(number)
+
+    known: Any = getattr(store, "map", None)
+    if type(value) is list and value:  # the common shapes, with no call per token
+        if type(value[0]) is str and all_strings(value):
+            return lookup(store, value, name, where)
+        if set(map(type, value)) == {list} and type(store) is StringStore:
+            with contextlib.suppress(KeyError, TypeError):  # then not all are known tokens
+                return [[known[token] for token in inner] for inner in value]
+    if isinstance(value, str):
+        return lookup(store, [value], name, where)[0]
+    return [_ids(store, v, name, number) for v in entries(value)] if is_nested(value) else value
+
+
+def _strings(store: StringStore, value: Any, name: str, number: int) -> Any:
+    """``value`` with strings for its ids."""
+    if isinstance(value, str):
+        return value
+    if is_nested(value):
+        return [_strings(store, entry, name, number) for entry in entries(value)]
+    if hasattr(value, "__index__") and not 0 <= value < len(store):
+        raise IndexError(
+            f"id {value} in field '{name}' of sample {number} is out of range: its vocabulary has "
+            f"ids 0 to {len(store) - 1}, so remove padding and ignored positions first"
+        )
+    return store[value]

@@ -43,8 +43,8 @@ class VocabularyEncoder(Encoder):
         name: str,
         store: StringStore,
         options: VocabOptions,
-        sep: str | None,
-        ordinary: Collection[object],
+        sep: str | None = None,
+        ordinary: Collection[object] = (),
     ) -> None:
         self.name, self.store, self.tokens, self.size = name, store, store, len(store)
         roles = {role: token for role, token in store.specials.items() if role not in ordinary}
