@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import jax
 import pyarrow.parquet as pq
 import pytest
 
@@ -22,6 +23,7 @@ SEGMENTS = [[1, 1, 2, 2, 2, 0]]
         lambda row: {**row, "w": 1.0},
         lambda row: row | {"w": 1.0},
         lambda row: {"ids": row["ids"]},
+        lambda row: {"ids": row["ids"].copy()},
         lambda row: copy.deepcopy(dict(row)),
         lambda row: pickle.loads(pickle.dumps(dict(row))),
     ],
@@ -31,6 +33,10 @@ def test_a_packed_value_carries_its_segments(edit):
     rows = [edit(PACKED[0])]
     for batch in (t2a.collate(rows), through_grain[0], t2a.DataLoader(rows, 1).peek()):
         assert batch.segment_ids("ids").tolist() == SEGMENTS
+
+
+def test_a_packed_value_is_a_list_to_jax():
+    assert jax.tree.map(lambda n: n + 1, dict(PACKED[0])) == {"ids": [6, 7, 8, 9, 10], "y": [1, 2]}
 
 
 def test_a_packed_value_may_be_renamed_but_not_mixed_with_plain_ones():

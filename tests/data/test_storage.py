@@ -26,6 +26,7 @@ DTYPES = [
     ">i4",
     jnp.bfloat16,
     jnp.float8_e4m3fn,
+    jnp.float8_e5m2,
 ]
 LEAVES = [
     st.integers(-(2**63), 2**63 - 1),

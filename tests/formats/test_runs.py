@@ -25,7 +25,12 @@ def loaders():
     tagged = t2a.Schema(fields).fit(TAGGED).encode(TAGGED)
     left = {"w": t2a.Pad(-1, multiple_of=4, max_len=8, side="left")}
     shapes = t2a.DataLoader(alone, 4, bucket_by="w", max_shapes=2).shapes
+    fixed = {"w": t2a.Pad(length=12), "v": t2a.Pad(length=2)}
+    repeated = t2a.DataLoader(alone, 2, pad=fixed)
+    deep = t2a.Schema(c=t2a.Text(), d=t2a.Label("c", aligned_with="c")).fit(TAGGED).encode(TAGGED)
     runs = {
+        "equal shapes": (alone, {"batch_size": 4, "shapes": repeated.shapes}),
+        "inner cap": (deep, {"batch_size": 4, "pad": {"c": t2a.Pad(max_len=(None, 50))}}),
         "strings": (TAGGED, {"batch_size": 4, "bucket_by": ("w", "c"), "drop_last": True}),
         "word starts": (alone, {"batch_size": 4, "bucket_by": "w", "max_shapes": 3}),
         "padded": (alone, {"batch_size": 4, "bucket_by": "w", "pad": left}),

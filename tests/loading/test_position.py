@@ -49,6 +49,7 @@ def test_inner_iterators_do_not_hold_a_loop_back(count, keep):
 
     assert [batch for batch, _ in run(loader, look)] == [batch for batch, _ in run(make())]
     assert loader.epoch == 3
+    assert keep or place(loader) == (3, 0)
 
 
 @pytest.mark.parametrize("batch_size", [4, 20])

@@ -80,3 +80,16 @@ def test_declared_alignment_shares_one_leaf_of_lengths():
     loader = t2a.DataLoader(schema.encode(samples), 1, device=False)
     reference.assert_same_batches(loader, [schema(samples)])
     assert len(jax.tree.leaves(schema(samples))) == 4
+
+
+def test_a_loader_and_a_call_agree_on_word_starts():
+    loader = t2a.DataLoader(WRAPPED.encode(SAMPLES[:2]), 2, device=False)
+    assert signature(loader.peek()) == signature(WRAPPED(SAMPLES[:2]))
+
+
+def test_word_starts_ignore_a_field_that_happens_to_be_as_long():
+    words = t2a.Text(tokenizer=t2a.Subwords("google-bert/bert-base-cased"))
+    schema = t2a.Schema(w=words, n=t2a.Number())
+    train = t2a.DataLoader(schema.encode([{"w": ["Zanzibar", "a"], "n": [1, 2]}]), 1)
+    held_out = t2a.DataLoader(schema.encode([{"w": ["a"], "n": [1, 2]}]), 1, shapes=train.shapes)
+    assert signature(train.peek()) == signature(held_out.peek())

@@ -60,3 +60,30 @@ def test_axes_below_the_words_are_free():
     batch = schema(samples)
     lengths = [batch.lengths(name, 2).tolist() for name in ("chars", "raw", "features")]
     assert lengths == [[[1, 1]], [[3, 1]], [[1, 3]]]
+
+
+TAGGED = [{"w": list("abcde"), "t": list("XYXYX")}, {"w": list("ab"), "t": list("XY")}]
+
+
+def test_aligned_fields_that_are_cut_apart_keep_their_own_lengths():
+    data = Schema(w=Text(), t=Label(aligned_with="w")).fit(TAGGED).encode(TAGGED)
+    pad = dict.fromkeys("wt", t2a.Pad(length=8))
+    windows = t2a.collate(t2a.windows(data, {"w": 3, "t": None}), pad=pad)
+    assert [windows.lengths(name).tolist() for name in "wt"] == [[3, 2, 2], [5, 5, 2]]
+    rows = t2a.collate(t2a.pack(data, {"w": 3, "t": 8}, overflow="truncate"), pad=pad)
+    assert [rows.segment_ids(name)[0].sum() for name in "wt"] == [3, 5]
+
+
+def test_serving_without_the_leading_label_aligns_no_more_axes():
+    sample = {"t": ["X", "Y"], "c": [["a", "b"], ["c"]], "f": [[1, 2, 3], [4, 5, 6]]}
+    schema = Schema(t=Label(), c=Text(aligned_with="t"), f=Number(aligned_with="t")).fit([sample])
+    assert schema([{"c": sample["c"], "f": sample["f"]}])["f"].shape == (1, 2, 3)
+
+
+def test_word_starts_are_as_wide_without_the_labels():
+    sample = {"w": ["Zanzibar", "sleeps"], "t": ["X", "Y"]}
+    words = Text(tokenizer=t2a.Subwords("google-bert/bert-base-cased"))
+    schema = Schema(w=words, t=Label(aligned_with="w")).fit([sample])
+    assert schema([{"w": sample["w"]}]).word_starts("w").tolist() == [[1, 5]]
+    fixed = schema([{"w": sample["w"]}], pad={"w": t2a.Pad(length=10)})
+    assert fixed.word_starts("w").tolist() == [[1, 5] + [0] * 8]

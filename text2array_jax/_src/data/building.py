@@ -51,6 +51,9 @@ class PackedValue(list[Any]):
     def _arguments(self) -> dict[str, Any]:
         return {"entries": list(self), "name": self.name, "origin": self.origin}
 
+    def copy(self) -> "PackedValue":
+        return PackedValue(self, self.name, self.origin)
+
 
 def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
     """The samples at ``rows``."""

@@ -47,7 +47,7 @@ class LengthGroups:
             for limit in dict.fromkeys(own.values()):
                 default = next(iter(own.values()))
                 limited.append(([n for n in names if own.get(n, default) == limit], sizes))
-                limits.append(limit)
+                limits.append(min(limit, 2**60))
             if names and not own:
                 free.append((names, sizes))
         if not limits:
@@ -90,6 +90,8 @@ class LengthGroups:
         for number, (names, length) in enumerate(itertools.zip_longest(self.names, self.limits)):
             for name in names:
                 field = fields[name].with_info(length=length, length_group=str(names[0]))
+                # Aligned fields stay so only if they are cut to the same length.
+                field = field.with_info(aligned=tuple(f"{k}/{length}" for k in field.info.aligned))
                 values = self.spans(field.values, number, pieces, bounds)
                 fields[name] = field.replace(values=values)
         samples, is_first = pieces.samples, np.zeros(len(pieces.samples), bool)

@@ -55,7 +55,8 @@ def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnI
     first = max(light, key=lambda info: info.fingerprint is not None)
     padding = operator.attrgetter("pad_id", "side", "specials", "unk", "flags")
     for number, info in enumerate(light):
-        unrecorded = info.fingerprint is None and info.pad_id is not None  # as in older files
+        # Older files have no fingerprint. Nor have plain numbers, which are not a Label's ids.
+        unrecorded = not info.fingerprint and (info.pad_id is not None or light == list(infos))
         same_ids = unrecorded or info.fingerprint == first.fingerprint
         if not same_ids or padding(info) != padding(first):
             raise ValueError(
@@ -71,7 +72,7 @@ def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnI
         aligned=first.aligned if len({info.aligned for info in infos}) == 1 else (),
         one_per_word=all(info.one_per_word for info in infos),
         word_starts=common_info(starts, name, where) if len(starts) == len(infos) else None,
-        wrapping=min(info.wrapping for info in infos),
+        wrapping=min(info.wrapping or 0 for info in infos),
     )
 
 

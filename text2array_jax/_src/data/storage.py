@@ -108,7 +108,7 @@ def _write(path: Path, array: Array) -> dict[str, Any]:
     _check_header(path)
     return {
         "name": path.name,
-        "dtype": array.dtype.name if array.dtype.kind == "V" else array.dtype.str,
+        "dtype": array.dtype.name if array.dtype.isbuiltin == 2 else array.dtype.str,  # JAX's own
         "count": len(array),
         "bytes": path.stat().st_size,
         "sha256": _checksum(path),
@@ -242,10 +242,7 @@ class Target:
         return self.root / "shards" / digest([self.generation, *key])[:24]
 
     def finish(
-        self,
-        entries: Sequence[Entry],
-        description: Mapping[str, Any],
-        schema: bytes | None = None,
+        self, entries: Sequence[Entry], description: Mapping[str, Any], schema: bytes | None = None
     ) -> None:
         """Make these shards the Dataset, with ``schema`` beside it, and remove all others."""
         root = self.root

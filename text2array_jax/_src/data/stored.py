@@ -84,6 +84,9 @@ def from_stored(columns: Mapping[str, C], description: Mapping[str, Any]) -> Fie
             starts = info(links["word_starts"]) if "word_starts" in links else None
             sides = {role: columns[hidden] for role, hidden in links.items()}
             table[name] = FieldData(column, info(name)._replace(word_starts=starts), **sides)
+            if details is None and starts and isinstance(column, Column) and len(column):
+                spare = column.lengths() - sides["word_starts"].lengths()
+                table[name] = table[name].with_info(wrapping=int(spare.min()))
     if "skipped_by" in description:
         table.skipped = description["skipped_by"]
     else:

@@ -41,10 +41,10 @@ class ColumnInfo(NamedTuple):
     flags: bool = False
 
     #: Whether each entry of the first axis is one word. If not, there may be word starts: how they
-    #: are padded, and how many special ids wrap the words.
+    #: are padded, and how many special ids wrap the words (None: pad them to their own longest).
     one_per_word: bool = False
     word_starts: "ColumnInfo | None" = None
-    wrapping: int = 0
+    wrapping: int | None = 0
 
     def with_ids(self, special_ids: Mapping[str, int], others: Sequence[int] = ()) -> "ColumnInfo":
         """With these special ids. The unknown token stands for a real word, so it is not hidden."""
@@ -211,5 +211,8 @@ def recheck(table: FieldTable[C]) -> FieldTable[C]:
             table[name] = field.replace(info=still_true(field.info, lengths))
     for name, field in table.items():
         if field.word_starts is not None and (info := field.info.word_starts):
-            table[name] = field.with_info(word_starts=still_true(info, field.word_starts.lengths()))
+            words = field.word_starts.lengths()
+            spare = int((field.values.lengths() - words).min(initial=field.info.wrapping or 0))
+            starts = still_true(info, words) if spare >= 0 else None
+            table[name] = field.with_info(word_starts=starts, wrapping=spare)
     return table

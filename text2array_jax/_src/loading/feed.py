@@ -1,4 +1,4 @@
-"""From a Dataset to padded batches: the axes to plan on, the plan, and this host's rows of it."""
+"""From a Dataset and a loader's options to a plan, and to this host's rows of its batches."""
 
 import functools
 import hashlib
@@ -7,14 +7,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, final
 
+import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.checks import check_int, int_field, warn
+from text2array_jax._src.core.pad import Pad, check_pad
 from text2array_jax._src.core.ragged import Column, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array, numbered, sample_number
 from text2array_jax._src.data.columns import blocks, weights
 from text2array_jax._src.data.table import FieldTable, equal_lengths, with_word_starts
-from text2array_jax._src.loading.options import Options
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame, assemble, gather, resolve_padding, too_large
 from text2array_jax._src.padding.device import Placement
@@ -23,6 +24,56 @@ from text2array_jax._src.plans.shapes import Cost, holds
 
 #: Batches are gathered together up to this many cells, which stay in the processor's cache.
 _CELLS, _BATCHES = 1 << 20, 256
+
+
+def _names(value: str | Sequence[str] | None) -> tuple[str, ...]:
+    if callable(value):
+        raise TypeError(f"bucket_by must name a field or several, as in 'words' (got {value!r})")
+    return (value,) if isinstance(value, str) else tuple(value or ())
+
+
+def _shard(value: Any) -> tuple[int, int] | None:
+    if value is None:
+        return None
+    if not isinstance(value, tuple | list) or len(value) != 2:
+        raise TypeError(f"shard must be (index, count) (got {value!r})")
+    index, count = check_int("shard index", value[0], 0), check_int("shard count", value[1])
+    if index >= count:
+        raise ValueError(f"shard index must be less than the count (got {value!r})")
+    return index, count
+
+
+@final
+@attrs.frozen(kw_only=True)
+class Options:
+    """The arguments of :class:`DataLoader`, after the data."""
+
+    batch_size: int | None = int_field("batch_size", optional=True)
+    max_tokens: int | None = int_field("max_tokens", optional=True)
+    shuffle: bool = attrs.field(converter=bool)
+    seed: int = int_field("seed", None)
+    bucket_by: tuple[str, ...] = attrs.field(converter=_names)
+    max_shapes: int | None = int_field("max_shapes", optional=True)
+    drop_last: bool = attrs.field(converter=bool)
+    pad_last: bool = attrs.field(converter=bool)
+    pad: Mapping[str, Pad] = attrs.field(converter=check_pad)
+    shard: tuple[int, int] | None = attrs.field(converter=_shard)
+    device: Any
+    prefetch: int = int_field("prefetch", 0)
+    shapes: Sequence[Mapping[str, Sequence[int]]] | None
+    max_bytes: int = int_field("max_bytes")
+
+    def __attrs_post_init__(self) -> None:
+        if (self.batch_size is None) == (self.max_tokens is None):
+            raise ValueError("give exactly one of batch_size and max_tokens")
+        if self.max_tokens is not None and not self.bucket_by:
+            raise ValueError("max_tokens needs bucket_by, the field whose tokens it counts")
+        if not all(isinstance(shape, Mapping) for shape in self.shapes or ()):
+            raise TypeError(f"shapes must be another loader's shapes (got {self.shapes!r:.80})")
+        if self.drop_last and self.pad_last:
+            raise ValueError(
+                "a short batch is dropped or filled: give drop_last or pad_last, not both"
+            )
 
 
 @final
@@ -216,4 +267,5 @@ class Feed:
         by_axis = boxes.T.tolist()
         widths = {name: [by_axis[axis] for axis in axes] for name, axes in self.axes_of.items()}
         fields = gather(self.fields, self.pads, frame.samples, numbered(frame.samples))
-        return assemble(fields, self.pads, frame._replace(widths=widths), self.options.max_bytes)
+        frame = frame._replace(widths=widths, sharded=self.placement.parts(1) > 1)
+        return assemble(fields, self.pads, frame, self.options.max_bytes)

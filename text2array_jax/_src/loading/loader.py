@@ -16,12 +16,11 @@ from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.samples import Array, Sample
 from text2array_jax._src.data.dataset import Dataset, table_of
-from text2array_jax._src.loading.feed import Feed
-from text2array_jax._src.loading.options import Options
+from text2array_jax._src.loading.feed import Feed, Options
 from text2array_jax._src.loading.prefetch import prefetched
 from text2array_jax._src.loading.report import Report, report
 from text2array_jax._src.loading.results import per_sample
-from text2array_jax._src.loading.state import Loop, Position, identity, saved_place
+from text2array_jax._src.loading.state import Loop, Position, Shapes, identity, saved_place
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame
 from text2array_jax._src.padding.batch import MAX_BYTES
@@ -81,22 +80,8 @@ class DataLoader:
         shapes: Sequence[Mapping[str, Sequence[int]]] | None = None,
         max_bytes: int = MAX_BYTES,
     ) -> None:
-        self._options = options = Options(
-            batch_size=batch_size,
-            max_tokens=max_tokens,
-            shuffle=shuffle,
-            seed=seed,
-            bucket_by=bucket_by,
-            max_shapes=max_shapes,
-            drop_last=drop_last,
-            pad_last=pad_last,
-            pad=pad,
-            shard=shard,
-            device=device,
-            prefetch=prefetch,
-            shapes=shapes,
-            max_bytes=max_bytes,
-        )
+        given = locals()
+        self._options = options = Options(**{n: given[n] for n in attrs.fields_dict(Options)})
         placement = Placement(device)
         if shard is not None and placement.spans_processes:
             raise ValueError("a Sharding that spans processes shards by itself: leave shard out")
@@ -198,8 +183,8 @@ class DataLoader:
                 counts = np.concatenate([np.where(members >= full, full, 0), left])
                 boxes, full = np.vstack([boxes, boxes]), np.tile(full, 2)
         rows = feed.global_rows(counts if short else full, full) // feed.hosts
-        sizes = zip(rows[counts > 0].tolist(), boxes[counts > 0], strict=True)
-        return list({tuple(feed.shape(*size).values()): size for size in sizes}.values())
+        distinct = dict.fromkeys(map(tuple, np.column_stack([rows, boxes])[counts > 0].tolist()))
+        return [(size, np.array(box, np.int64)) for size, *box in distinct]
 
     @property
     def shapes(self) -> list[dict[str, tuple[int, ...]]]:
@@ -207,7 +192,10 @@ class DataLoader:
 
         With ``max_shapes=None``, those of the current epoch.
         """
-        return [self._feed.shape(rows, box) for rows, box in self._sizes(short=False)]
+        planned = [self._feed.shape(rows, box) for rows, box in self._sizes(short=False)]
+        shapes = Shapes({tuple(shape.values()): shape for shape in planned}.values())
+        shapes.with_repeats = planned  # boxes may differ in their word starts alone
+        return shapes
 
     def abstract_batches(self) -> list[Arrays]:
         """A batch of ``jax.ShapeDtypeStruct`` for each shape, short ones included.
@@ -220,9 +208,10 @@ class DataLoader:
             dtype, sharding = placement.dtype(leaf.dtype), placement.for_rank(leaf.ndim)
             return jax.ShapeDtypeStruct(leaf.shape, dtype, sharding=sharding)  # type: ignore[no-untyped-call]
 
+        sizes = {tuple(self._feed.shape(*own).values()): own for own in self._sizes(short=True)}
         return [
             jax.tree.map(abstract, *self._feed.padded(Frame(np.arange(0), [0], [rows]), box[None]))
-            for rows, box in self._sizes(short=True)
+            for rows, box in sizes.values()
         ]
 
     def report(self) -> Report:
@@ -240,7 +229,7 @@ class DataLoader:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop continue from ``state``. One of other data or settings is refused."""
-        self._position.restore(saved_place(state, self._identity, len(self)))
+        self._position.restore(saved_place(state, self._identity, self._options.shapes, len(self)))
 
     async def save(self, directory: Any) -> Awaitable[None]:
         """For Orbax, whose ``save_checkpointables`` calls it."""

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, final
 import attrs
 
 from text2array_jax._src.core.files import digest
+from text2array_jax._src.core.pad import NO_PAD, axes_of
 from text2array_jax._src.data.columns import probe_checksum
 from text2array_jax._src.data.table import WordStarts
 from text2array_jax._src.loading.feed import Feed
@@ -78,6 +79,7 @@ class Position:
     def finish(self, loop: Loop) -> None:
         """Close a loop that has run out."""
         if loop in self._open:
+            self.place = loop.place if loop is self._open[-1] else self.place
             self._end_epoch(loop)
             self._open.remove(loop)
 
@@ -103,15 +105,12 @@ def identity(feed: Feed) -> dict[str, Any]:
     options, checksum = feed.options, hashlib.sha256()
     for sizes in feed.needs:
         checksum.update(sizes.astype("<i4", copy=False).data)
-    pads = {f"{n.of}#starts" if isinstance(n, WordStarts) else n: p for n, p in feed.pads.items()}
-    padding = {
-        name: [pad.axes, pad.side, None if pad.fill is None else str(pad.fill)]
-        for name, pad in sorted(pads.items())
-    }
-    given = options.shapes and [
-        {name: [int(size) for size in shape[1:]] for name, shape in sorted(shapes.items())}
-        for shapes in options.shapes
-    ]
+    padding = {}
+    for name, pad in feed.pads.items():
+        own = axes_of(options.pad.get(name, NO_PAD), len(pad.axes), name)
+        key = f"{name.of}#starts" if isinstance(name, WordStarts) else name
+        fill = None if pad.fill is None else str(pad.fill)
+        padding[key] = [pad.axes[:1] + own[1:], pad.side, fill]
     return {
         "version": VERSION,
         "samples": feed.table.size,
@@ -123,12 +122,26 @@ def identity(feed: Feed) -> dict[str, Any]:
         "max_shapes": options.max_shapes,
         "drop_last": options.drop_last,
         "bucket_by": list(options.bucket_by),
-        "pad": digest(padding)[:16],
-        "shapes": digest(given)[:16] if given else None,
+        "pad": digest(dict(sorted(padding.items())))[:16],
+        "shapes": _shapes_checksum(options.shapes),
     }
 
 
-def saved_place(state: Any, expected: Mapping[str, Any], length: int) -> Place:
+class Shapes(list[dict[str, tuple[int, ...]]]):
+    """A loader's distinct shapes. States of release 0.1 stand for those ``with_repeats``."""
+
+    with_repeats: Any = None
+
+    def __reduce__(self) -> Any:
+        return list, (list(self),)
+
+
+def _shapes_checksum(shapes: Any) -> str | None:
+    widths = [{n: list(map(int, own[n][1:])) for n in sorted(own)} for own in shapes or ()]
+    return digest(widths)[:16] if widths else None
+
+
+def saved_place(state: Any, expected: Mapping[str, Any], shapes: Any, length: int) -> Place:
     """The epoch and step of ``state``, if it is of the run ``expected``."""
     if not isinstance(state, Mapping) or not {"version", "epoch", "step"} <= state.keys():
         raise ValueError(
@@ -139,6 +152,8 @@ def saved_place(state: Any, expected: Mapping[str, Any], length: int) -> Place:
             f"the state has plan version {state['version']}, but this release knows only version "
             f"{VERSION}: upgrade text2array_jax"
         )
+    if isinstance(shapes, Shapes) and state.get("shapes") == _shapes_checksum(shapes.with_repeats):
+        state = {**state, "shapes": expected["shapes"]}
     differences = [
         f"{name} was {state.get(name)!r} and is {value!r}"
         for name, value in expected.items()

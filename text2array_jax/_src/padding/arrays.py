@@ -13,6 +13,7 @@ import numpy as np
 from text2array_jax._src.core.checks import suggest
 from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.pickling import _restore, restores
+from text2array_jax._src.data.building import PackedValue
 from text2array_jax._src.kernels.masks import (
     attention_mask_in,
     length_mask_in,
@@ -260,6 +261,7 @@ def _from_json(data: bytes) -> Any:
 
 
 restores("arrays")(lambda fields: Arrays(fields))
+jax.tree_util.register_pytree_node(PackedValue, lambda own: (own, None), lambda _, own: list(own))  # type: ignore[arg-type,return-value]
 jax.tree_util.register_pytree_with_keys(Arrays, _flatten_with_keys, _unflatten, _flatten)
 # Users' exported functions hold this name, and the fields of Layout in their order.
 jax.export.register_pytree_node_serialization(

@@ -171,7 +171,7 @@ class Frame(NamedTuple):
     rows: Sequence[int]
     #: The widths of each field. One batch may leave them to the data.
     widths: Mapping[Any, _Widths] | None = None
-    #: Whether the widths must be those of the fields throughout, to suit a sharding.
+    #: Whether a sharding splits the first ragged axis, so that no leaf may be narrower there.
     sharded: bool = False
 
 
@@ -185,8 +185,11 @@ def assemble(fields: Fields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -
         if not isinstance(name, WordStarts):
             arrays[name], layouts[name] = padder.pad(name, field, pads[name], widths)
             continue
-        if field.info.length_group not in {pads[own].info.length_group for own in arrays} - {None}:
-            widths = [_word_widths(list(arrays[name.of]), pads[name.of], field.values, frame)]
+        ids, mates = pads[name.of], {pads[own].info.aligned[:1] for own in arrays} - {()}
+        if field.info.aligned[:1] not in mates:  # then they follow the ids, and so the shapes seen
+            spare = ids.info.wrapping if ids.axes[0] == _FREE and not frame.sharded else 0
+            if spare is not None:
+                widths = [[max(array.shape[1] - spare, 0) for array in arrays[name.of]]]
         values, words = padder.pad(name, field, pads[name], widths)
         starts = padder.add_leaf(name, list(values)), words.lengths[0], words.side
         layouts[name.of] = layouts[name.of]._replace(starts=starts)
@@ -197,17 +200,6 @@ def assemble(fields: Fields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -
         return made
 
     return map(batch, zip(*arrays.values(), strict=True), zip(*padder.leaves, strict=True))
-
-
-def _word_widths(ids: list[Array], pad: ResolvedPad, starts: Ragged, frame: Frame) -> list[int]:
-    """The widths of word starts that no field is aligned with. They follow from those of the ids.
-
-    A batch that is only as wide as its longest sample needs no room for the special ids.
-    """
-    tight = not frame.widths and not frame.sharded and pad.axes[0] == _FREE
-    widths = [max(array.shape[1] - tight * pad.info.wrapping, 0) for array in ids]
-    most = int(starts.lengths().max(initial=0))
-    return widths if most <= max(widths) else [most] * len(widths)  # as after a user's edit
 
 
 @final

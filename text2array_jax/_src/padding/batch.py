@@ -132,7 +132,7 @@ def pad_table(
     pads = resolve_padding(fields, pad, pad_with, filler=rows is not None)
     if not gathered or any(axis.cap for own in pads.values() for axis in own.axes):
         fields = dict(gather(fields, pads, at, numbered(index)))
-    frame = Frame(index, [len(index)], [size], sharded=bool(placement and placement.sharded))
+    frame = Frame(index, [len(index)], [size], sharded=bool(placement and placement.parts(1) > 1))
     [batch] = assemble(fields, pads, frame, max_bytes)
     return batch if placement is None else placement.put(batch)
 

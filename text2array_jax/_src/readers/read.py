@@ -79,18 +79,10 @@ def read(
         >>> list(t2a.read("*.csv", columns=["stars"]))
         [{'stars': '5'}, {'stars': '1'}]
     """
+    given = locals()
     if format not in (None, *FORMATS):
         raise ValueError(must("format", f"be one of {', '.join(FORMATS)}", format))
-    options = ReadOptions(
-        format=format,
-        columns=columns,
-        names=names,
-        delimiter=delimiter,
-        quoting=quoting,
-        skip_rows=skip_rows,
-        encoding=encoding,
-        max_record_bytes=max_record_bytes,
-    )
+    options = ReadOptions(**{name: given[name] for name in attrs.fields_dict(ReadOptions)})
     return FileRecords(_find_files(path), options, file_field)
 
 

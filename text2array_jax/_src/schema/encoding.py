@@ -102,7 +102,7 @@ def _aligned_axes(
     A field follows its ``aligned_with`` on every axis, down to the words, that both have.
     """
     roots = [state.leaders[name][-1] for name in uncut]
-    word_axes = {}
+    word_axes = {name: codec.recall("depths", 1) for name, codec in state.codecs.items()}
     for (name, field), root in zip(uncut.items(), roots, strict=True):
         if roots.count(root) > 1:
             field.values = field.values.deepened(1)
@@ -118,7 +118,7 @@ def _aligned_axes(
     for axis in range(max(word_axes.values(), default=0)):
         for name in (name for name in uncut if axis < word_axes[name]):
             chain = state.leaders[name]
-            ends = (at for at, own in enumerate(chain) if word_axes.get(own, axis + 1) <= axis)
+            ends = (at for at, own in enumerate(chain) if word_axes[own] <= axis)
             names = aligned.setdefault((axis, chain[next(ends, 0) - 1]), [])
             names.append(name)
             offsets = uncut[name].values.offsets

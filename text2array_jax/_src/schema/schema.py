@@ -127,7 +127,11 @@ class Schema:
                 f"{encoded.skipped} samples are over max_len and were skipped: the batch's index "
                 "says which are left"
             )
-        return pad_table(encoded.table, kept, **options)
+        table, leaders = encoded.table, self._state.leaders
+        lacking = {leaders[name][-1] for name in self.fields if name not in table}
+        for name in (name for name in table if leaders[name][-1] in lacking):
+            table[name] = table[name].with_info(wrapping=None)  # as wide as with the labels
+        return pad_table(table, kept, **options)
 
     def decode(self, name: str, ids: Any, *, skip_specials: bool = True, join: bool = False) -> Any:
         """The tokens or classes of ``ids``, which may be nested in any way.
