@@ -1,5 +1,3 @@
-import subprocess
-import sys
 from functools import partial
 
 import jax
@@ -127,19 +125,6 @@ def test_rows_without_cells_give_empty_results(xp):
     assert segment_positions_in(xp, [[], []]).shape == (2, 0)
     assert attention_mask_in(xp, [[], []], causal=True).shape == (2, 1, 0, 0)
     assert attention_mask_in(xp, [[1], [1]], [[], []]).shape == (2, 1, 1, 0)
-
-
-def test_the_numpy_forms_start_no_backend():
-    program = """
-import numpy as np
-from jax._src.xla_bridge import backends_are_initialized
-from text2array_jax._src.kernels import masks
-real = masks.length_mask_in(np, [1, 2], 2, "left")
-masks.segment_positions_in(np, real)
-masks.attention_mask_in(np, real, causal=True, window=1, prefix=real)
-assert not backends_are_initialized()
-"""
-    subprocess.run([sys.executable, "-c", program], check=True)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """Tables and progress bars. Every cell is escaped, as it may hold a user's data."""
 
 import abc
-import functools
 import html
 from collections.abc import Sequence, Sized
 from typing import Any, TypeAlias
@@ -59,13 +58,8 @@ class Summary(abc.ABC):
 
 def progress(description: str, samples: object) -> Any:
     """A bar that counts ``samples``. It shows on a terminal only, once work takes a while."""
-    total = len(samples) if isinstance(samples, Sized) and hasattr(samples, "__getitem__") else None
-    return _bar_class()(desc=description, total=total, unit=" samples", disable=None, delay=0.5)
-
-
-@functools.cache
-def _bar_class() -> Any:
     from tqdm import tqdm  # a tenth of the package's import time
 
-    # Without the watcher thread, which would outlive the work.
-    return type("Bar", (tqdm,), {"monitor_interval": 0})
+    total = len(samples) if isinstance(samples, Sized) and hasattr(samples, "__getitem__") else None
+    bar = type("Bar", (tqdm,), {"monitor_interval": 0})  # no watcher thread to outlive the work
+    return bar(desc=description, total=total, unit=" samples", disable=None, delay=0.5)

@@ -88,13 +88,8 @@ def digest(content: Any) -> str:
 
 def document_bytes(kind: str, version: int, content: Mapping[str, Any]) -> bytes:
     """``content`` as JSON, with its kind, format version and checksum."""
-    document = {
-        "format": f"text2array_jax.{kind}",
-        "version": version,
-        "sha256": digest(content),
-        "content": content,
-    }
-    return json.dumps(document).encode() + b"\n"
+    head = {"format": f"text2array_jax.{kind}", "version": version, "sha256": digest(content)}
+    return json.dumps(head | {"content": content}).encode() + b"\n"
 
 
 def save_bytes(path: PathLike, content: bytes) -> None:

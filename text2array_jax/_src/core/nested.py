@@ -123,9 +123,7 @@ def _from_arrays(items: list[Any]) -> Ragged | None:
         return None
     shapes = np.array([item.shape for item in items], np.int64)
     repeats = np.cumprod(shapes, axis=1)
-    lengths = [shapes[:, 0]] + [
-        shapes[:, axis].repeat(repeats[:, axis - 1]) for axis in range(1, shapes.shape[1])
-    ]
+    lengths = [shapes[:, 0], *map(np.repeat, shapes.T[1:], repeats.T)]
     values = np.concatenate([item.reshape(-1) for item in filled])
     return Ragged(values, tuple(map(offsets_of, lengths)))
 

@@ -28,14 +28,15 @@ def numbered(samples: Array) -> Where:
     return lambda position: sample_number(samples[position])
 
 
-def is_instance(value: object, module: str, name: str) -> bool:
-    """``isinstance`` for a class of an optional package, without importing that package."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+def is_instance(value: object, *classes: str) -> bool:
+    """``isinstance`` for classes such as ``"pandas.DataFrame"``, without importing the package."""
+    paths = (path.split(".") for path in classes)
+    return any(isinstance(value, getattr(sys.modules.get(m), name, ())) for m, name in paths)
 
 
 def is_indexable(source: object) -> bool:
     """Whether ``source`` has a length and can be indexed by position."""
-    if isinstance(source, Mapping) or is_instance(source, "datasets", "IterableDataset"):
+    if isinstance(source, Mapping) or is_instance(source, "datasets.IterableDataset"):
         return False
     return hasattr(type(source), "__len__") and hasattr(type(source), "__getitem__")
 
@@ -62,9 +63,9 @@ class ForeignTable(Sequence[dict[str, Any]]):
 
     def columns(self, start: int, stop: int) -> dict[str, Any]:
         """Rows ``start`` to ``stop`` as one list, or one numeric array, per column."""
-        frame = is_instance(self.table, "pandas", "DataFrame")
+        frame = is_instance(self.table, "pandas.DataFrame")
         part = (self.table.iloc if frame else self.table)[start:stop]
-        if is_instance(part, "pandas", "DataFrame"):
+        if is_instance(part, "pandas.DataFrame"):
             arrays = {name: column.to_numpy() for name, column in part.items()}
             return {name: a if a.dtype.kind in "biuf" else a.tolist() for name, a in arrays.items()}
         return dict(part if isinstance(part, Mapping) else part.to_pydict())
@@ -80,19 +81,11 @@ class ForeignTable(Sequence[dict[str, Any]]):
             yield from by_row(self.columns(start, start + 1024))
 
 
-_TABLES = [
-    ("pandas", "DataFrame"),
-    ("datasets", "Dataset"),
-    ("pyarrow", "Table"),
-    ("pyarrow", "RecordBatch"),
-]
-
-
 def as_samples(source: Any) -> Any:
     """``source``, or a :class:`ForeignTable` over it if it is a table of another library."""
-    if not isinstance(source, list) and any(is_instance(source, *kind) for kind in _TABLES):
-        return ForeignTable(source)
-    return source
+    tables = "pandas.DataFrame", "datasets.Dataset", "pyarrow.Table", "pyarrow.RecordBatch"
+    foreign = not isinstance(source, list) and is_instance(source, *tables)
+    return ForeignTable(source) if foreign else source
 
 
 def iterate(source: Any) -> Iterator[Any]:

@@ -20,7 +20,7 @@ _TRAITS, _REST = b"text2array_jax.traits.1", b"text2array_jax.description.1"
 
 def is_described(source: Any) -> bool:
     """Whether ``source`` is a table that :func:`to_arrow` made, so more than its rows."""
-    is_table = any(is_instance(source, "pyarrow", kind) for kind in ("Table", "RecordBatch"))
+    is_table = is_instance(source, "pyarrow.Table", "pyarrow.RecordBatch")
     return is_table and _TRAITS in (source.schema.metadata or {})
 
 
@@ -46,12 +46,12 @@ def from_arrow(table: Any) -> FieldTable[Column]:
 
 
 def _as_table(pa: Any, table: Any) -> Any:
-    if is_instance(table, "datasets", "Dataset"):
+    if is_instance(table, "datasets.Dataset"):
         if table.format["type"] == "custom":  # only the transform knows the values
             return pa.table(table[:])
         shown = None if table.format["output_all_columns"] else table.format["columns"]
         return table.with_format("arrow", shown)[:]
-    if is_instance(table, "pandas", "DataFrame"):
+    if is_instance(table, "pandas.DataFrame"):
         return pa.Table.from_pandas(table, preserve_index=False)
     return pa.table(table)
 

@@ -58,7 +58,7 @@ class PackedValue(list[Any]):
 def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
     """The samples at ``rows``."""
     packed = any(field.segments is not None for field in table.values())
-    sides: list[dict[str, Sides]] = [{} for _ in rows]
+    sides: list[dict[str, Sides]] = [{} for _ in range(len(rows))]
     samples = [Row((), at, (table.blank, sides[i])) for i, at in enumerate(rows.tolist())]
     for name, field in table.items():
         carries = packed and field.values.depth

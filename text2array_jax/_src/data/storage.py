@@ -84,20 +84,22 @@ def finished_shard(folder: Path) -> Entry | None:
     """The description of the shard in ``folder``, if it is finished and undamaged."""
     try:
         entry = load_document(folder / "shard.json", "shard", FORMAT)
-        check_shard(folder, entry, verify=True)
+        _check_shard(folder, entry, verify=True)
     except (OSError, ValueError):
         return None
     return entry
 
 
-def check_shard(folder: Path, entry: Entry, verify: bool) -> None:
+def _check_shard(folder: Path, entry: Entry, verify: bool) -> None:
     """Refuse a shard with a file that is missing, cut off or, with ``verify``, changed."""
-    for column in entry["columns"].values():
-        for file in column["files"]:
-            path = _checked(folder, file)
-            _check_header(path)
-            if verify and _checksum(path) != file["sha256"]:
-                raise ValueError(f"shard file {path} fails its checksum: {_FIX}")
+    for file in _files(entry):
+        _check_header(path := _checked(folder, file))
+        if verify and _checksum(path) != file["sha256"]:
+            raise ValueError(f"shard file {path} fails its checksum: {_FIX}")
+
+
+def _files(entry: Entry) -> list[dict[str, Any]]:
+    return [file for column in entry["columns"].values() for file in column["files"]]
 
 
 def _write(path: Path, array: Array) -> dict[str, Any]:
@@ -316,13 +318,13 @@ def load(path: PathLike, verify: bool) -> FieldTable[Column]:
         raise FileNotFoundError(f"no complete Dataset at {root} (it has no {_MANIFEST}): {fix}")
     content = load_document(root / _MANIFEST, "dataset", FORMAT)
     for entry in content["shards"]:
-        files = [file["name"] for own in entry["columns"].values() for file in own["files"]]
+        files = [file["name"] for file in _files(entry)]
         if not _SHARD_NAME.fullmatch(entry["name"]) or not all(map(_FILE_NAME.fullmatch, files)):
             raise ValueError(
                 f"{root / _MANIFEST} names a file outside its shards (in {entry['name']!r}): "
                 "write the Dataset again"
             )
-        check_shard(root / "shards" / entry["name"], entry, verify)
+        _check_shard(root / "shards" / entry["name"], entry, verify)
     return from_stored(_columns(root, content["shards"]), content)
 
 
@@ -335,8 +337,7 @@ def shard_columns(folder: Path, entry: Entry, keep: bool = False) -> dict[str, S
 
 
 def _columns(root: Path, entries: Sequence[Entry]) -> dict[str, Column]:
-    count = sum(len(own["files"]) for entry in entries for own in entry["columns"].values())
-    keep = count <= _KEPT_FILES
+    keep = sum(len(_files(entry)) for entry in entries) <= _KEPT_FILES
     shards = [shard_columns(root / "shards" / entry["name"], entry, keep) for entry in entries]
     columns: dict[str, Column] = {}
     for name in shards[0]:

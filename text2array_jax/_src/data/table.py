@@ -82,8 +82,7 @@ class FieldData(NamedTuple, Generic[C]):
 
     def side_columns(self) -> dict[str, C]:
         """The columns besides the values, by the name of their attribute."""
-        columns = {role: getattr(self, role) for role in SIDE_COLUMNS}
-        return {role: column for role, column in columns.items() if column is not None}
+        return {role: own for role in SIDE_COLUMNS if (own := getattr(self, role)) is not None}
 
     def replace(self, **changes: Any) -> "FieldData[Any]":
         """With some attributes changed."""

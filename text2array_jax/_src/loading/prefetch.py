@@ -1,9 +1,10 @@
 """Working ahead in a thread that ends with its iterator."""
 
 import collections
+import functools
 import sys
 import threading
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -17,12 +18,8 @@ def prefetched(items: Iterator[T], ahead: int) -> Generator[T, None, None]:
         return
     workers: list[int] = []
     pool = ThreadPoolExecutor(1, "text2array_jax", lambda: workers.append(threading.get_ident()))
-
+    step: Callable[[], T | None] = functools.partial(next, items, None)
     is_finalizing = sys.is_finalizing  # at exit, modules may be emptied before this ends
-
-    def step() -> T | None:
-        return next(items, None)
-
     try:
         waiting = collections.deque(pool.submit(step) for _ in range(ahead))
         while (item := waiting.popleft().result()) is not None:

@@ -21,9 +21,7 @@ def per_sample(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[i
     layout = None if like is None else batch._layout(like)
     lengths = [batch._extras[at] for at in layout.lengths] if layout else []
     wanted = batch[like].shape if like is not None else batch.index.shape
-    arrays = [
-        leaf if isinstance(leaf, list) and not lengths else np.asarray(leaf) for leaf in leaves
-    ]
+    arrays = [own if isinstance(own, list) and not lengths else np.asarray(own) for own in leaves]
     shapes = [(len(array),) if isinstance(array, list) else array.shape for array in arrays]
     for shape in shapes:
         if not shape or shape[: len(wanted)] != wanted[: len(shape)]:

@@ -1,6 +1,7 @@
 """From fields to :class:`Arrays`: resolve the padding, gather rows, and pad them as batches."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, final
@@ -59,13 +60,14 @@ def resolve_padding(
     """The padding of each field. ``filler`` says that there may be filler rows."""
     by_field = hasattr(pad_with, "keys")
     for option, given in (("pad", pad), ("pad_with", pad_with if by_field else ())):
-        for name in (name for name in given if name not in fields):
+        for name in [name for name in given if name not in fields] if given else ():
             known = [own for own in fields if not isinstance(own, WordStarts)]
             problem = f"{option} names the field {name!r}, which the samples do not have"
             warn(f"{problem}: {suggest(name, known)}")
     pads = {}
-    for name, (values, info, *_) in fields.items():
-        options, depth, dtype = pad.get(name, NO_PAD), values.depth, values.dtype
+    for name, field in fields.items():
+        options, info = pad.get(name, NO_PAD), field.info
+        depth, dtype = field.values.depth, field.values.dtype
         if info is PLAIN and options is NO_PAD and pad_with is None:
             pads[name] = _plain(depth, dtype)
             continue
@@ -78,7 +80,7 @@ def resolve_padding(
         fill = info.pad_id if fill is None else fill
         fill = _fill(fill, dtype, name) if fill is not None and (depth or filler) else None
         axes, side = list(axes_of(options, depth, name)), options.side
-        for mate in (mate for mate in pad if mate in fields):
+        for mate in filter(fields.__contains__, pad):
             other = fields[mate].info  # what a field leaves open, one that is as long decides
             if not info.length_group or other.length_group != info.length_group:
                 continue
@@ -119,15 +121,17 @@ def gather(fields: Fields[Column], pads: Pads, rows: Array, where: Where) -> Fie
     spans = _kept_spans(fields, pads, rows)
     runs: dict[str, Runs] = {}  # fields of one length group are looked up once
     gathered = {}
-    for name, (column, info, segments, *_) in fields.items():
+    for name, field in fields.items():
+        column, info, segments = field[:3]
         span, group = spans.get(name), info.length_group
         if group and span is None and isinstance(column, Ragged):
             runs[group] = runs.get(group) or column.runs(rows)
             values = column.gather(runs[group])
         else:
             values = column.take(rows, span)
-        values = pads[name].truncate(values, first_axis=1)
-        if any(axis.overflow == "error" for axis in pads[name].axes):
+        if overflows := {axis.overflow for axis in pads[name].axes} - {None}:
+            values = pads[name].truncate(values, first_axis=1)
+        if "error" in overflows:
             pads[name].check_caps(name, values.extents(), where)
         if isinstance(name, WordStarts) and name.of in spans:
             values.values -= spans[name.of][0].repeat(values.lengths())
@@ -194,12 +198,12 @@ def assemble(fields: Fields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -
         starts = padder.add_leaf(name, list(values)), words.lengths[0], words.side
         layouts[name.of] = layouts[name.of]._replace(starts=starts)
 
-    def batch(values: Iterable[Array], extras: tuple[Array, ...]) -> Arrays:
-        made = Arrays(zip(arrays, values, strict=True))
-        made._layouts, made._extras = layouts, extras
-        return made
+    def with_lengths(batch: Arrays, extras: tuple[Array, ...]) -> Arrays:
+        batch._layouts, batch._extras = layouts, extras
+        return batch
 
-    return map(batch, zip(*arrays.values(), strict=True), zip(*padder.leaves, strict=True))
+    items = map(zip, itertools.repeat(arrays), zip(*arrays.values(), strict=True))
+    return map(with_lengths, map(Arrays, items), zip(*padder.leaves, strict=True))
 
 
 @final
@@ -228,8 +232,9 @@ class _Padder:
         Equal first axes are worked out once. They share a leaf only if they were declared equal,
         as a pytree's structure must not depend on the samples that happen to be in a batch.
         """
-        (column, info, *_), levels, leaves, segments = field, [self.top], [], None
-        for axis, (offsets, limits) in enumerate(zip(column.offsets, pad.axes, strict=True)):
+        column, info, levels, leaves, segments = field.values, field.info, [self.top], [], None
+        for axis, offsets in enumerate(column.offsets):
+            limits = pad.axes[axis]
             slots, given = levels[-1], tuple(widths[axis]) if widths else ()
             same = None if axis else (offsets.tobytes(), limits, pad.side, given)
             if (known := self._first_axes.get(same)) is None:
@@ -240,7 +245,8 @@ class _Padder:
                 self._check_size(slots, min(4, pad.dtype.itemsize), name, column, pad)
                 below = descend(slots, offsets, lengths, own, pad.side == "left")
                 known = below, scatter(slots, lengths, None, np.int32)
-                self._first_axes |= {same: known} if same else {}
+                if same:
+                    self._first_axes[same] = known
             key = (info.aligned[0], limits, pad.side) if info.aligned and not axis else (name, axis)
             levels.append(known[0])
             leaves.append(self.add_leaf(key, known[1]))
@@ -261,11 +267,11 @@ class _Padder:
 
     def _values(self, slots: Slots, name: str, column: Ragged, pad: ResolvedPad) -> Iterable[Array]:
         self._check_size(slots, pad.dtype.itemsize, name, column, pad)
+        values, lost = cast(column.values, pad.dtype)
+        if lost is None and pad.dtype.kind != "O":
+            return scatter(slots, values, pad.fill, pad.dtype)
         where = where_value(column.offsets, self.where)
-        if pad.dtype.kind != "O":
-            values, lost = cast(column.values, pad.dtype)
-            if lost is None:
-                return scatter(slots, values, pad.fill, pad.dtype)
+        if lost is not None:
             raise (OverflowError if column.values[lost] % 1 == 0 else ValueError)(
                 f"field '{name}' of {where(lost)} holds {column.values[lost]}, which {pad.dtype} "
                 "cannot hold: choose a wider dtype"

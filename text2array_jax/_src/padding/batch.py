@@ -123,14 +123,15 @@ def pad_table(
     size = len(index) if rows is None else check_int("rows", rows, len(index))
     pad, max_bytes = check_pad(pad), check_int("max_bytes", max_bytes)
     placement = None if device is False else Placement(device)
-    fields, at = with_word_starts(table), np.arange(len(index)) if gathered else index
+    fields = with_word_starts(table)
     for name, field in table.items():
         if isinstance(field.values, Ragged) and not len(field.values.values):
             fill = pad_with.get(name) if hasattr(pad_with, "keys") else pad_with
             values = _suit_options(field.values, pad.get(name, NO_PAD), fill)
             fields[name] = field.replace(values=values)
     pads = resolve_padding(fields, pad, pad_with, filler=rows is not None)
-    if not gathered or any(axis.cap for own in pads.values() for axis in own.axes):
+    if not gathered or [axis for own in pads.values() for axis in own.axes if axis.cap]:
+        at = np.arange(len(index)) if gathered else index
         fields = dict(gather(fields, pads, at, numbered(index)))
     frame = Frame(index, [len(index)], [size], sharded=bool(placement and placement.parts(1) > 1))
     [batch] = assemble(fields, pads, frame, max_bytes)

@@ -62,7 +62,7 @@ class Vocab(UserDict[FieldName, StringStore]):
             raise KeyError(f"no vocabulary found for field name '{name}'") from None
 
     def __setitem__(self, name: FieldName, store: StringStore) -> None:
-        foreign = is_instance(store, "text2array", "StringStore")
+        foreign = is_instance(store, "text2array.StringStore")
         self.data[name] = StringStore(store, store.default) if foreign else store
 
     @classmethod
