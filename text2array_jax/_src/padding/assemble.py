@@ -236,7 +236,7 @@ class _Padder:
         for axis, offsets in enumerate(column.offsets):
             limits = pad.axes[axis]
             slots, given = levels[-1], tuple(widths[axis]) if widths else ()
-            same = None if axis else (offsets.tobytes(), limits, pad.side, given)
+            same = None if axis else (offsets.tobytes(), limits, pad.side, given, info.empty_shape)
             if (known := self._first_axes.get(same)) is None:
                 lengths = offsets[1:] - offsets[:-1]
                 longest = lengths.item(lengths.argmax()) if len(lengths) and not given else 0
