@@ -10,6 +10,7 @@ from text2array_jax._src.data.stats import FieldStats, Stats
 from text2array_jax._src.data.windows import windows
 from text2array_jax._src.fields.answer_mask import AnswerMask
 from text2array_jax._src.fields.label import Label
+from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
 from text2array_jax._src.fields.text import Text
 from text2array_jax._src.iterators.iterators import BatchIterator, BucketIterator, ShuffleIterator
@@ -58,6 +59,7 @@ __all__ = [
     "FieldValue",
     "Hashed",
     "Label",
+    "MultiLabel",
     "Number",
     "Pad",
     "Report",
