@@ -29,6 +29,7 @@ from text2array_jax._src.kernels.masks import (
     segment_positions,
 )
 from text2array_jax._src.kernels.positions import learned_positions, rope, sinusoidal
+from text2array_jax._src.kernels.segments import segment_pool, segment_scan, segment_windows
 from text2array_jax._src.kernels.targets import masked_mean, next_token_targets, shift_right
 from text2array_jax._src.loading.loader import DataLoader
 from text2array_jax._src.loading.report import Report
@@ -91,7 +92,10 @@ __all__ = [
     "relative_buckets",
     "replace_tokens",
     "rope",
+    "segment_pool",
     "segment_positions",
+    "segment_scan",
+    "segment_windows",
     "shift_right",
     "shuffle_tokens",
     "sinusoidal",

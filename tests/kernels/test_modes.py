@@ -5,6 +5,7 @@ import functools
 import inspect
 from pathlib import Path
 
+import attrs
 import jax
 import jax.export
 import numpy as np
@@ -40,7 +41,7 @@ KERNELS = {
     "linear_frequencies": scaled(lambda: t2a.linear_frequencies(DIM, 2.0)),
     "llama3_frequencies": scaled(lambda: t2a.llama3_frequencies(DIM, 2.0, original_length=64)),
     "mask_tokens": lambda b: t2a.mask_tokens(
-        key(), b["ids"], b["real"], mask_id=1, rate=0.7, low=2, high=50
+        key(), b["ids"], b["real"], mask_id=1, rate=0.7, low=2, high=50, segment_ids=b["at"] + 1
     ),
     "masked_mean": lambda b: t2a.masked_mean(b["x"], b["real"], axis=1),
     "next_token_targets": lambda b: t2a.next_token_targets(b["ids"], b["segments"], b["real"]),
@@ -49,6 +50,14 @@ KERNELS = {
         key(), b["ids"], b["real"], rate=0.5, low=2, high=50
     ),
     "rope": lambda b: t2a.rope(b["x"], b["at"], layout="interleaved", seq_axis=1),
+    "segment_pool": lambda b: [
+        t2a.segment_pool(b["x"], b["segments"], size, how)
+        for size, how in [(3, "max"), (2, "mean"), (1, "last")]
+    ],
+    "segment_scan": lambda b: t2a.segment_scan(
+        lambda h, x: (h + x, h * x), TABLE[:2], b["x"], b["segments"], reverse=True
+    ),
+    "segment_windows": lambda b: t2a.segment_windows(b["x"], b["segments"], 3),
     "segment_positions": lambda b: t2a.segment_positions(b["segments"]),
     "shift_right": lambda b: t2a.shift_right(b["ids"], b["segments"], start_id=1),
     "shuffle_tokens": lambda b: t2a.shuffle_tokens(
@@ -61,14 +70,16 @@ MEMBERS = {
     "Arrays.attention_mask": lambda b: (
         b.attention_mask("ids", causal=True),
         b.attention_mask("ids", "tags"),
+        b.attention_mask("flat", "ids", inner=True),
     ),
     "Arrays.index": lambda b: b.index,
-    "Arrays.lengths": lambda b: (b.lengths("ids"), b.lengths("chars", 2)),
+    "Arrays.lengths": lambda b: (b.lengths("ids"), b.lengths("chars", 2), b.lengths("flat")),
     "Arrays.mask": lambda b: (b.mask("ids"), b.mask("chars"), b.mask("ids", specials=False)),
-    "Arrays.positions": lambda b: b.positions("ids"),
-    "Arrays.segment_ids": lambda b: b.segment_ids("ids"),
+    "Arrays.pool": lambda b: [b.pool(name, b[name], "sum") for name in ("ids", "chars", "flat")],
+    "Arrays.positions": lambda b: (b.positions("ids"), b.positions("flat", inner=True)),
+    "Arrays.segment_ids": lambda b: (b.segment_ids("ids"), b.segment_ids("flat")),
     "Arrays.valid": lambda b: b.valid,
-    "Arrays.word_starts": lambda b: (b.word_starts("ids"), b.word_starts("chars")),
+    "Arrays.word_starts": lambda b: [b.word_starts(name) for name in ("ids", "chars", "flat")],
 }
 
 
@@ -98,12 +109,14 @@ def make_batch(layout, length=LENGTH):
     schema = t2a.Schema(
         ids=t2a.Text(bos="<s>"),
         chars=t2a.Text("ids", tokenizer="chars"),
+        flat=t2a.Text("ids", tokenizer="chars", flat=True, max_len=(None, 2)),
         tags=t2a.Label(aligned_with="ids"),
     )
     data = schema.fit(samples).encode(samples)
     pad = t2a.Pad(length=length, side="left" if layout == "left" else "right")
     data = t2a.pack(data, LENGTH) if layout == "packed" else data
-    batch = t2a.collate(data, rows=ROWS, pad=dict.fromkeys(data.fields, pad))
+    pads = dict.fromkeys(data.fields, pad) | {"flat": attrs.evolve(pad, length=(length, length))}
+    batch = t2a.collate(data, rows=ROWS, pad=pads)
     x = np.random.default_rng(0).normal(size=(ROWS, length, 2, DIM)).astype(np.float32)
     segments, real = batch.segment_ids("ids"), batch.mask("ids", specials=False)
     return batch | {"x": x, "at": batch.positions("ids"), "segments": segments, "real": real}

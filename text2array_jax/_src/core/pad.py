@@ -49,7 +49,7 @@ def _dtype(value: Any) -> np.dtype[Any] | None:
     return dtype
 
 
-@stored("pad", "value dtype max_len length multiple_of overflow side")
+@stored("pad", "value dtype max_len length multiple_of overflow side", later="flat")
 @final
 @attrs.frozen
 class Pad:
@@ -67,6 +67,9 @@ class Pad:
         overflow: What happens to a list that is too long: ``"truncate"`` keeps its start,
             ``"truncate_left"`` its end, and ``"error"`` refuses it.
         side: Where the padding goes on every axis, ``"right"`` or ``"left"``.
+        flat: Join the last two ragged axes, so that the characters of a sentence lie end to end.
+            ``length`` and ``multiple_of`` are then for the joined axis; as a tuple, their last
+            entry is. By default the field is flat if its :class:`Text` said so.
 
     Example:
         >>> samples = [{"ws": [1, 2, 3, 4]}, {"ws": [5]}]
@@ -84,6 +87,9 @@ class Pad:
         default=TRUNCATE, kw_only=True, validator=one_of("truncate", "truncate_left", "error")
     )
     side: str = attrs.field(default=RIGHT, kw_only=True, validator=one_of("right", "left"))
+    flat: bool | None = attrs.field(
+        default=None, kw_only=True, converter=attrs.converters.optional(bool)
+    )
 
 
 NO_PAD = Pad()
@@ -126,3 +132,19 @@ def axes_of(pad: Pad, depth: int, name: str) -> tuple[Axis, ...]:
         cap = min(filter(None, (most, length)), default=None)
         axes.append(Axis(cap, length, multiple, str(pad.overflow) if cap else None))
     return tuple(axes)
+
+
+def flat_axes_of(pad: Pad, depth: int, name: str) -> tuple[tuple[Axis, ...], Axis]:
+    """What ``pad`` asks of each ragged axis of a flat field, and of its joined axis."""
+    outer: dict[str, Any] = {}
+    joined: dict[str, Any] = {}
+    for option, value in (("length", pad.length), ("multiple_of", pad.multiple_of)):
+        sizes = value if isinstance(value, tuple) else (*[None] * (depth - 1), value)
+        if len(sizes) != depth:
+            raise ValueError(
+                f"{option}={value} does not suit the flat field '{name}': give an int for the "
+                f"joined axis, or {depth} entries, which end with the words and the joined axis"
+            )
+        outer[option], joined[option] = sizes[:-1], sizes[-1]
+    [axis] = axes_of(attrs.evolve(pad, max_len=None, **joined), 1, name)
+    return axes_of(attrs.evolve(pad, **outer), depth, name), axis

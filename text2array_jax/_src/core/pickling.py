@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, Self, TypeVar
 
+import attrs
+
 from text2array_jax._src.core.checks import DefaultStr
 
 T = TypeVar("T", bound=Callable[..., Any])
@@ -22,17 +24,21 @@ def restores(kind: str) -> Callable[[T], T]:
     return lambda function: _KINDS.setdefault(kind, function)  # type: ignore[return-value]
 
 
-def stored(kind: str, keys: str = "", **renamed: str) -> Callable[[T], T]:
+def stored(kind: str, keys: str = "", *, later: str = "", **renamed: str) -> Callable[[T], T]:
     """Pickle a class as ``kind`` and the arguments of its constructor.
 
     ``keys`` lists them, each the name of an attribute, and ``key="attribute"`` gives one that is
     called otherwise. Or the class has its own ``_arguments()``. Users' files hold the kind and
-    the keys, so neither may change.
+    the keys, so neither may change. Options that came ``later`` than the first release are
+    written only where they are not the default, so that other files stay as they were.
     """
     names = {key: key for key in keys.split()} | renamed
 
     def arguments(self: Any) -> dict[str, Any]:
         values = {key: getattr(self, name) for key, name in names.items()}
+        for key in later.split():
+            if getattr(self, key) != attrs.fields_dict(type(self))[key].default:
+                values[key] = getattr(self, key)
         return {key: value for key, value in values.items() if not isinstance(value, DefaultStr)}
 
     def register(cls: Any) -> Any:

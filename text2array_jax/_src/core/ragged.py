@@ -154,6 +154,11 @@ class Ragged(Column):
             return self
         return Ragged(self.values, self.offsets + (np.zeros(1, np.int64),) * (depth - self.depth))
 
+    def joined(self) -> "Ragged":
+        """With the last two levels as one: ``[[[1, 2], [3]]]`` gives ``[[1, 2, 3]]``."""
+        *outer, lists, inner = self.offsets
+        return Ragged(self.values, (*outer, inner[lists]))
+
     def compact(self) -> "Ragged":
         """The same rows with 32-bit offsets where they fit."""
         small = [o.astype(np.int32, copy=False) if o[-1] < 2**31 else o for o in self.offsets]

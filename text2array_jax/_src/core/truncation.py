@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from text2array_jax._src.core.ragged import Ragged, Span
+from text2array_jax._src.core.ragged import Ragged, Span, offsets_of
 from text2array_jax._src.core.samples import Array, Where
 
 #: The values of ``overflow`` that cut a long list; the others skip or refuse its sample.
@@ -27,6 +27,20 @@ def truncate(column: Ragged, axis: int, cap: int | Array | None, overflow: str |
     lists = Ragged(column.values, column.offsets[axis:])
     kept = lists.take(np.arange(len(lengths)), kept_span(lengths, cap, overflow))
     return Ragged(kept.values, column.offsets[:axis] + kept.offsets)
+
+
+def truncate_joined(column: Ragged, cap: int | None, overflow: str | None) -> Ragged:
+    """``column`` with at most ``cap`` values on its last two axes. Every list stays, if empty."""
+    if cap is None or overflow not in TRUNCATING:
+        return column
+    joined = column.joined()
+    if (kept := truncate(joined, joined.depth - 1, cap, overflow)) is joined:
+        return column
+    *outer, lists, inner = column.offsets
+    skipped, sizes = kept_span(np.diff(joined.offsets[-1]), cap, overflow)
+    first = (joined.offsets[-1][:-1] + skipped).repeat(np.diff(lists))
+    begin, end = np.clip([inner[:-1], inner[1:]], first, first + sizes.repeat(np.diff(lists)))
+    return Ragged(kept.values, (*outer, lists, offsets_of(end - begin)))
 
 
 def over_caps(extents: Array, caps: Sequence[int | None]) -> Array:

@@ -64,7 +64,7 @@ def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
         carries = packed and field.values.depth
         for sample, value in zip(samples, field.values.take(rows).tolist(), strict=True):
             sample[name] = PackedValue(value, name, sample.origin) if carries else value
-        for role, column in field.side_columns().items():
+        for role, column in field.replace(packed_from=None).side_columns().items():
             for own, entry in zip(sides, column.take(rows).tolist(), strict=True):
                 own[name] = {**own.get(name, {}), role: entry}
     return samples

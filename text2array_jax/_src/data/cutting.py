@@ -28,7 +28,7 @@ class LengthGroups:
 
     @classmethod
     def of(
-        cls, table: FieldTable[Column], length: int | Mapping[str, int | None], verb: str
+        cls, table: FieldTable[Column], length: int | Mapping[Any, int | None], verb: str
     ) -> "LengthGroups":
         """Give every group the limit ``length``, or the limit of the field that it names."""
         if any(field.segments is not None for field in table.values()):
@@ -36,7 +36,7 @@ class LengthGroups:
         if not isinstance(length, Mapping):
             length = {name: length for name, field in table.items() if field.is_sequence}
         for name in length:
-            table.sequence(name)
+            table.sequence(name.of if isinstance(name, WordStarts) else name)
         limited: list[tuple[list[Any], Array]] = []
         limits, free = [], []
         for names, sizes in equal_lengths(with_word_starts(table)) if any(length.values()) else ():

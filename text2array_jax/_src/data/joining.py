@@ -53,7 +53,7 @@ def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnI
         return infos[0]
     light = [info.without_tokens() for info in infos]
     first = max(light, key=lambda info: info.fingerprint is not None)
-    padding = operator.attrgetter("pad_id", "side", "specials", "unk", "flags")
+    padding = operator.attrgetter("pad_id", "side", "specials", "unk", "flags", "flat")
     for number, info in enumerate(light):
         # Older files have no fingerprint. Nor have plain numbers, which are not a Label's ids.
         unrecorded = not info.fingerprint and (info.pad_id is not None or light == list(infos))
@@ -64,9 +64,11 @@ def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnI
                 f"{where(light.index(first))}: encode all of them with one fitted Schema"
             )
     lengths = [info.length or 0 for info in infos]
+    joined = [info.joined_length or 0 for info in infos]
     starts = [info.word_starts for info in infos if info.word_starts]
     return max(infos, key=lambda info: (bool(info.tokens), bool(info.fingerprint)))._replace(
         length=max(lengths) if all(lengths) else None,
+        joined_length=max(joined) if all(joined) else None,
         empty_shape=max(info.empty_shape for info in infos),
         length_group=first.length_group if len({i.length_group for i in infos}) == 1 else None,
         aligned=first.aligned if len({info.aligned for info in infos}) == 1 else (),

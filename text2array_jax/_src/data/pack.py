@@ -7,11 +7,12 @@ import numpy as np
 from text2array_jax._src.core import seeds
 from text2array_jax._src.core.checks import check_choice, check_int, check_optional_int
 from text2array_jax._src.core.ragged import Column, Ragged, run_sum
-from text2array_jax._src.core.samples import numbered
+from text2array_jax._src.core.samples import Array, numbered
 from text2array_jax._src.core.truncation import TRUNCATING, kept_span, refuse_overflow
 from text2array_jax._src.data.columns import Spans
 from text2array_jax._src.data.cutting import LengthGroups
 from text2array_jax._src.data.dataset import Dataset, table_of
+from text2array_jax._src.data.flat import FlatFields
 from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.plans import packing
 from text2array_jax._src.plans.packing import Pieces
@@ -43,7 +44,9 @@ def pack(
 
     Args:
         data: The samples to pack.
-        length: The length of a row, or one for each field, as for source and target.
+        length: The length of a row, or one for each field, as for source and target. For a
+            flat field, an int counts its words, and room for their characters is chosen from the
+            data; an entry under its name gives that room. Rows respect both.
         strategy: ``"best_fit"`` never splits a sample that fits a row. ``"concat"`` joins all
             samples and cuts wherever a row ends.
         overflow: For a sample longer than a row: ``"split"``, ``"truncate"``,
@@ -59,36 +62,46 @@ def pack(
     check_choice("strategy", strategy, ("best_fit", "concat"))
     check_choice("overflow", overflow, ("split", "truncate", "truncate_left", "skip", "error"))
     max_segments = check_optional_int("max_segments", max_segments)
-    groups = LengthGroups.of(source := table_of(data), length, "pack")
+    flat = FlatFields.of(source := table_of(data), length)
+    groups = flat.groups
     if max(groups.limits) >= 2**31:
         raise ValueError(f"length must be under 2**31, to fit an array's axis (got {length!r})")
     pieces = groups.uncut()
     if seed is not None:
         pieces = pieces.take(seeds.permutation(source.size, check_int("seed", seed, None), "pack"))
     pieces = _apply_overflow(groups, pieces, overflow)
-    skipped = source.size - len(pieces.samples)
+    if strategy == "best_fit":
+        pieces = packing.split(pieces, groups.limits[0], groups.limits[0])
+    pieces = flat.fitted(pieces, overflow)
+    kept = np.zeros_like(groups.sizes)  # how much is left of each sample, if they were truncated
+    kept[pieces.samples] = pieces.sizes
+    skipped = source.size - np.count_nonzero(np.bincount(pieces.samples))
     if strategy == "concat":
         groups.require_one('strategy="concat" cuts samples', 'use strategy="best_fit"')
         pieces, bounds = packing.concatenate(pieces, groups.limits[0], max_segments)
+    elif flat.fields:
+        pieces, bounds = flat.best_fit(pieces, max_segments)
     else:
-        pieces = packing.split(pieces, groups.limits[0], groups.limits[0])
         pieces, bounds = packing.best_fit(pieces, groups.limits, max_segments)
 
     table = groups.cut(pieces, bounds)
     segments = [groups.spans(None, number, pieces, bounds) for number in range(len(groups.names))]
+    origins = Ragged(np.column_stack([pieces.samples, pieces.starts[:, 0]]).ravel(), (2 * bounds,))
     most = max_segments or int(np.diff(bounds).max(initial=1))
     for name, field in table.items():
         if source[name].is_sequence:
             field = field.replace(segments=segments[groups.number(name)])
             if overflow in TRUNCATING and groups.number(name) < len(groups.limits):
-                field = _count_truncated(field, name, groups, pieces)
+                field = _count_truncated(field, name, groups, pieces, kept)
         else:
             values = Spans(field.values, bounds, pieces.samples, None, np.ones_like(pieces.samples))
             field = field.replace(values=values).with_info(length=most, length_group=_PER_SEGMENT)
             shape = (0, *field.info.empty_shape)
             field = field.with_info(aligned=(_PER_SEGMENT,), empty_shape=shape)
+        field = field.replace(packed_from=origins).with_info(packed_samples=source.size)
         table[name] = field.map_counts(lambda counts: Ragged(counts.values, (bounds,)))
-    table.count_skipped(skipped)
+    flat.set_lengths(table, pieces, bounds)
+    table.count_skipped(int(skipped))
     return Dataset(table)
 
 
@@ -111,11 +124,11 @@ def _apply_overflow(groups: LengthGroups, pieces: Pieces, overflow: str) -> Piec
 
 
 def _count_truncated(
-    field: FieldData[Column], name: str, groups: LengthGroups, pieces: Pieces
+    field: FieldData[Column], name: str, groups: LengthGroups, pieces: Pieces, kept: Array
 ) -> FieldData[Column]:
     """``field``, whose counts are one for each piece, with what the row's length cut off added."""
     number, every = groups.number(name), np.arange(len(pieces.samples))
-    lost = np.maximum(groups.sizes[pieces.samples, number] - groups.limits[number], 0)
+    lost = (groups.sizes[:, number] - kept[:, number])[pieces.samples]
     before = 0 if field.cut is None else field.cut.take(every).values
     field = field.replace(cut=Ragged((lost + before).astype(np.int32)))
     if field.unanswered is None:

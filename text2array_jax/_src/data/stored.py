@@ -31,10 +31,16 @@ _DETAILS = {
     "empty_shape": "empty_shape",
     "fingerprint": "fingerprint",
     "flags": "flags",
+    "flat": "flat",
+    "joined_length": "joined_length",
+    "packed_samples": "packed_samples",
     "wrapping": "wrapping",
 }
 #: Each key that names a hidden column, with its attribute of FieldData.
 _LINKS = {"segments": "segments", "starts": "word_starts", "cut": "cut", "unanswered": "unanswered"}
+_LATER_LINKS = {"packed_from": "packed_from"}
+#: The hidden columns that are written once, if fields that were packed in step share them.
+_SHARED = ("segments", "packed_from")
 
 
 def to_stored(table: FieldTable[C]) -> tuple[dict[str, C], dict[str, Any]]:
@@ -42,22 +48,24 @@ def to_stored(table: FieldTable[C]) -> tuple[dict[str, C], dict[str, Any]]:
     columns = {name: field.values for name, field in table.items()}
     infos = {name: field.info for name, field in table.items()}
     links: dict[str, dict[str, str]] = {name: {} for name in table}
-    segment_names: dict[int, str] = {}  # fields that were packed in step share one column
+    shared: dict[int, str] = {}
     for name, field in table.items():
-        for key, role in _LINKS.items():
+        for key, role in (_LINKS | _LATER_LINKS).items():
             if (column := getattr(field, role)) is None:
                 continue
             hidden = f"{name}#{key}"
             while hidden in columns:  # a user's field may be called so
                 hidden += "#"
-            hidden = segment_names.setdefault(id(column), hidden) if key == "segments" else hidden
+            hidden = shared.setdefault(id(column), hidden) if key in _SHARED else hidden
             columns[hidden], links[name][key] = column, hidden
             infos[hidden] = (key == "starts" and field.info.word_starts) or PLAIN
     traits, details = {}, {}
     for name, info in infos.items():
         traits[name] = {key: getattr(info, own) for key, own in _TRAITS.items()}
-        traits[name] |= {"hidden": name not in table} | dict.fromkeys(_LINKS) | links.get(name, {})
+        own_links = links.get(name, {})
+        traits[name] |= {"hidden": name not in table} | {key: own_links.get(key) for key in _LINKS}
         details[name] = {k: getattr(info, own) for k, own in _DETAILS.items() if getattr(info, own)}
+        details[name] |= {key: own_links[key] for key in _LATER_LINKS if key in own_links}
     skipped = {"skipped": sum(table.skipped.values()), "skipped_by": dict(table.skipped)}
     return columns, {"traits": traits, "details": details, **skipped}
 
@@ -80,7 +88,9 @@ def from_stored(columns: Mapping[str, C], description: Mapping[str, Any]) -> Fie
         if name not in traits:
             table[name] = FieldData(column)
         elif not traits[name]["hidden"]:
-            links = {_LINKS[k]: traits[name][k] for k in _LINKS if traits[name][k] in columns}
+            keys = traits[name] | (details[name] if details else {})
+            roles = (_LINKS | _LATER_LINKS).items()
+            links = {role: keys[key] for key, role in roles if keys.get(key) in columns}
             starts = info(links["word_starts"]) if "word_starts" in links else None
             sides = {role: columns[hidden] for role, hidden in links.items()}
             table[name] = FieldData(column, info(name)._replace(word_starts=starts), **sides)

@@ -9,7 +9,7 @@ import numpy as np
 
 from text2array_jax._src.core.checks import suggest
 from text2array_jax._src.core.files import digest
-from text2array_jax._src.core.ragged import Column
+from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import probe_checksum
 
@@ -24,6 +24,11 @@ class ColumnInfo(NamedTuple):
     side: str = "right"
     #: The length that the first axis is always padded to.
     length: int | None = None
+    #: Whether batches join the last two axes, and the length that this axis is always padded to.
+    flat: bool = False
+    joined_length: int | None = None
+    #: How many samples the Dataset had that was packed.
+    packed_samples: int = 0
     #: The width of an axis that has no entries, where empty arrays had one.
     empty_shape: tuple[int, ...] = ()
     #: Fields of one length group are equally long in every sample, and are padded alike.
@@ -74,6 +79,8 @@ class FieldData(NamedTuple, Generic[C]):
     #: Counts, one for each sample: its tokens that were cut off, and 1 if its whole answer was.
     cut: C | None = None
     unanswered: C | None = None
+    #: Two numbers for each segment of a packed row: its sample's index, and its start in that.
+    packed_from: C | None = None
 
     @property
     def is_sequence(self) -> bool:
@@ -99,7 +106,7 @@ class FieldData(NamedTuple, Generic[C]):
 
 
 COUNTS = ("cut", "unanswered")
-SIDE_COLUMNS = ("segments", "word_starts", *COUNTS)
+SIDE_COLUMNS = ("segments", "word_starts", *COUNTS, "packed_from")
 
 
 class WordStarts(NamedTuple):
@@ -203,6 +210,11 @@ def recheck(table: FieldTable[C]) -> FieldTable[C]:
                 f"field '{name}' is packed, and an edit changed its length, so its segments are "
                 "no longer known: edit the samples before packing them"
             )
+        if field.info.flat and field.values.depth < 2 and field.word_starts is None:
+            field = field.with_info(flat=False, joined_length=None)
+        elif (most := field.info.joined_length) and field.values.depth > 1:
+            fits = field.values.measure(Ragged.sizes).max(initial=0) <= most
+            field = field.with_info(joined_length=most if fits else None)
         if lengths is None:
             field = field.replace(word_starts=None).with_info(word_starts=None, one_per_word=False)
             table[name] = field.with_info(length=None, length_group=None, aligned=(), flags=False)

@@ -73,10 +73,7 @@ class UncutField:
 
     def flat(self) -> Ragged:
         """The values with the field's own depth."""
-        if not self.has_subwords:
-            return self.values
-        *outer, words, ids = self.values.offsets
-        return Ragged(self.values.values, (*outer, ids[words]))
+        return self.values.joined() if self.has_subwords else self.values
 
 
 class Codec(abc.ABC, Generic[F]):

@@ -51,6 +51,7 @@ def _check_vocab(tokens: Sequence[str] | None) -> tuple[str, ...] | None:
     "text",
     "source tokenizer lower min_count max_size pad unk bos eos specials share max_len overflow "
     "side aligned_with vocab prompt sep",
+    later="flat",
 )
 @final
 @attrs.frozen(kw_only=True)
@@ -84,6 +85,9 @@ class Text(Field):
             :class:`AnswerMask`.
         sep: A token to put between those parts, or any text for ``Subwords``. It counts as
             special only if ``specials`` lists it.
+        flat: Lay the characters, or other parts, of the words end to end in batches, instead of
+            padding each word. ``max_len``, ``bos`` and ``eos`` stay per word. See
+            :meth:`Arrays.pool`.
 
     Example:
         >>> samples = [{"text": "To be, or not"}]
@@ -116,6 +120,7 @@ class Text(Field):
     )
     prompt: tuple[str, ...] = attrs.field(default=(), converter=token_tuple)
     sep: str | None = string_option()
+    flat: bool = attrs.field(default=False, converter=bool)
 
     def __attrs_post_init__(self) -> None:
         if self.sep is not None and not self.prompt:
@@ -306,6 +311,13 @@ class _TextCodec(Codec[Text]):
             if uncut.memo.get("split") or self.aligned_with or self.name in leaders:
                 field = field.replace(word_starts=_word_starts(uncut, len(before)))
                 field = field.with_info(word_starts=words, wrapping=len(before) + len(after))
+        if self.field.flat:
+            if len(values) and values.depth < 2 and field.word_starts is None:
+                raise ValueError(
+                    f"field '{self.name}' is one sequence per sample, so flat=True has nothing to "
+                    "join: give it split words, or a tokenizer such as ('words', 'chars')"
+                )
+            field = field.with_info(flat=True)
         if self.has_answer:
             _mark_answers(uncut, field, len(before), len(after))
         return field
@@ -326,11 +338,13 @@ class _TextCodec(Codec[Text]):
             raise ValueError(f"field '{self.name}' is hashed, which cannot be undone")
         hidden = set(ColumnInfo().with_ids(roles, encoder.control_ids).specials)
         leading = {roles.get("pad"), roles.get("bos")}
+        per_word = self.field.flat and not self.tokenizers.splits_words  # then eos ends no row
+        end = None if per_word else roles.get("eos")
 
         def sequence(ids: list[int]) -> Any:
             if skip_specials:
                 ids = list(itertools.dropwhile(leading.__contains__, ids))
-                ids = ids[: ids.index(roles["eos"])] if roles.get("eos") in ids else ids
+                ids = ids[: ids.index(end)] if end is not None and end in ids else ids
                 ids = [i for i in ids if i not in hidden]
             decoded = [tokens[i] for i in ids]
             text = encoder.decode(ids) if join else decoded

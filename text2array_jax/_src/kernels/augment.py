@@ -1,5 +1,7 @@
 """Random changes to token ids. None of them touches a cell outside ``eligible``."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -8,6 +10,7 @@ from text2array_jax._src.kernels.checks import (
     cells,
     check_scalar,
     integers,
+    same_shape,
     sequences,
     static_int,
     token_id,
@@ -25,6 +28,7 @@ def mask_tokens(
     rate: float | jax.Array = 0.15,
     low: int | jax.Array | None = None,
     high: int | jax.Array | None = None,
+    segment_ids: ArrayLike | None = None,
 ) -> tuple[jax.Array, jax.Array]:
     """Hide tokens for a masked language model.
 
@@ -37,9 +41,13 @@ def mask_tokens(
         ids: Integers of any shape.
         eligible: Bools of the same shape: the cells that may be chosen.
         mask_id: The id of the mask token.
-        rate: The probability of being chosen.
+        rate: The probability of being chosen: a number, or an array that has as many axes as
+            ``ids`` and broadcasts to them, such as ``[B, 1]``.
         low: The first random id, usually the first after the special tokens.
         high: One past the last random id, usually the size of the vocabulary.
+        segment_ids: The same shape, to choose whole runs of one id along the last axis, such as
+            the words of ``batch.segment_ids(name, inner=True)``. A run has the rate of its first
+            cell, and segment 0 is never chosen.
 
     Returns:
         The new ids, and bools that mark the chosen cells for the loss; both shaped like ``ids``.
@@ -51,7 +59,7 @@ def mask_tokens(
     """
     tokens: jax.Array = integers(jnp, "ids", ids)
     choice_key, fate_key, id_key = jax.random.split(key, 3)
-    chosen = _choose(choice_key, tokens, eligible, rate)
+    chosen = _choose(choice_key, tokens, eligible, rate, segment_ids)
     hidden = token_id("mask_id", mask_id, tokens)
     if low is not None and high is not None:
         fate = jax.random.uniform(fate_key, tokens.shape, jnp.float32)
@@ -148,11 +156,35 @@ def shuffle_tokens(
 
 
 def _choose(
-    key: jax.Array, tokens: jax.Array, eligible: ArrayLike, rate: float | jax.Array
+    key: jax.Array,
+    tokens: jax.Array,
+    eligible: ArrayLike,
+    rate: float | jax.Array,
+    segment_ids: ArrayLike | None = None,
 ) -> jax.Array:
-    check_scalar("rate", rate, 0, 1)
+    _check_rate(rate, tokens.shape)
     allowed: jax.Array = cells(jnp, "eligible", eligible, "ids", tokens.shape) != 0
-    return allowed & (jax.random.uniform(key, tokens.shape, jnp.float32) < rate)
+    drawn = jax.random.uniform(key, tokens.shape, jnp.float32) < rate
+    if segment_ids is None:
+        return allowed & drawn
+    segments: jax.Array = sequences(jnp, "segment_ids", segment_ids, bools=True)
+    same_shape("segment_ids", segments, "ids", tokens.shape)
+    starts = jnp.arange(segments.shape[-1]) * (segments != jnp.roll(segments, 1, axis=-1))
+    first = jax.lax.cummax(starts, axis=starts.ndim - 1)
+    return allowed & (segments != 0) & jnp.take_along_axis(drawn, first, axis=-1)
+
+
+def _check_rate(rate: Any, shape: tuple[int, ...]) -> None:
+    sizes = getattr(rate, "shape", ())
+    if not sizes:
+        return check_scalar("rate", rate, 0, 1)
+    if len(sizes) != len(shape) or any(a not in (1, b) for a, b in zip(sizes, shape, strict=True)):
+        raise TypeError(
+            f"rate must be one number, or an array with the axes of the ids, {shape}, of which "
+            f"any may be 1 (got the shape {sizes}): for one rate a row, pass rate[:, None]"
+        )
+    if not isinstance(rate, jax.core.Tracer) and not ((rate >= 0) & (rate <= 1)).all():
+        raise ValueError(f"rate must be between 0 and 1 (got {rate.min()} to {rate.max()})")
 
 
 def _random_ids(

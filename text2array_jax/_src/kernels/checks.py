@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 
@@ -27,6 +28,11 @@ def static_int(name: str, value: Any, minimum: int) -> int:
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum} (got {value})")
     return int(value)
+
+
+def axis_size(size: Any) -> Any:
+    """The argument ``size``: an int, or a symbolic size of ``jax.export``."""
+    return size if jax.export.is_symbolic_dim(size) else static_int("size", size, 0)
 
 
 def integers(xp: ModuleType, name: str, value: ArrayLike, *, bools: bool = False) -> Any:

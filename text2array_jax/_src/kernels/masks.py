@@ -8,11 +8,17 @@ from types import ModuleType
 from typing import Any, Literal, cast
 
 import jax
-import jax.export
 import jax.numpy as jnp
 import numpy as np
 
-from text2array_jax._src.kernels.checks import ArrayLike, cells, integers, sequences, static_int
+from text2array_jax._src.kernels.checks import (
+    ArrayLike,
+    axis_size,
+    cells,
+    integers,
+    sequences,
+    static_int,
+)
 from text2array_jax._src.kernels.modes import any_mode
 
 
@@ -55,7 +61,7 @@ def causal_mask(size: int) -> jax.Array:
         [[ True False]
          [ True  True]]
     """
-    return jnp.tri(_size(size), dtype=bool)
+    return jnp.tri(axis_size(size), dtype=bool)
 
 
 def segment_positions(segment_ids: ArrayLike) -> jax.Array:
@@ -125,7 +131,7 @@ def length_mask_in(xp: ModuleType, lengths: ArrayLike, size: int, side: str) -> 
     """:func:`length_mask` in the array namespace ``xp``."""
     if side not in ("right", "left"):
         raise ValueError(f"side must be 'right' or 'left' (got {side!r})")
-    columns = xp.arange(_size(size), dtype=xp.int32)
+    columns = xp.arange(axis_size(size), dtype=xp.int32)
     limits = integers(xp, "lengths", lengths)[..., None]
     return (columns if side == "right" else columns[::-1]) < limits
 
@@ -179,10 +185,6 @@ def attention_mask_in(
     mask = (queries[..., None] == keys[..., None, :]) & (queries != 0)[..., None] & in_reach
     mask = mask | (~mask.any(axis=-1, keepdims=True) & (j == 0))
     return mask[..., None, :, :]
-
-
-def _size(size: Any) -> Any:
-    return size if jax.export.is_symbolic_dim(size) else static_int("size", size, 0)
 
 
 def _running_max(xp: ModuleType, values: Any) -> Any:

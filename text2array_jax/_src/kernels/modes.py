@@ -3,6 +3,7 @@
 import functools
 import importlib
 import inspect
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -16,12 +17,14 @@ _home = "jax.sharding" if hasattr(jax.sharding, "auto_axes") else "jax.experimen
 _auto_axes = importlib.import_module(_home).auto_axes
 
 
-def any_mode(like: str = "", *, heads: bool = False) -> Callable[[F], F]:
+def any_mode(like: str = "", *, heads: bool = False, length: str = "") -> Callable[[F], F]:
     """Run a kernel with standard promotion and, given ``like``, with Auto mesh axes.
 
     On Explicit axes JAX refuses gathers, and sorts, shifts and scans along a split axis. So the
     compiler lays out the work, and the results are split as the argument named ``like`` is, with
     any further axes whole. ``heads`` says that they have an axis of heads before its last axis.
+    ``length`` names the argument that gives that axis a new size, which stays whole if it cannot
+    be split evenly.
     """
 
     def decorate(kernel: F) -> F:
@@ -40,16 +43,26 @@ def any_mode(like: str = "", *, heads: bool = False) -> Callable[[F], F]:
                     args, kwargs = jax.tree.unflatten(tree, merged.values())
                     return kernel(*args, **kwargs)
 
-                lead = signature.bind(*args, **kwargs).arguments[like]
+                arguments = signature.bind(*args, **kwargs).arguments
+                lead = arguments[like]
                 spec = tuple(jax.typeof(lead).sharding.spec) if _is_explicit(lead) else ()
                 spec = (*spec[:-1], None, *spec[-1:]) if heads else spec
                 mesh = jax.typeof(next(iter(split.values()))).sharding.mesh
+                if length and spec and arguments[length] % _parts(mesh, spec[-1]):
+                    spec = spec[:-1]
                 out = NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))  # type: ignore[no-untyped-call]
                 return _auto_axes(call, axes=mesh.explicit_axes, out_sharding=out)(*split.values())
 
         return cast(F, run)
 
     return decorate
+
+
+def _parts(mesh: Any, axes: str | tuple[str, ...] | None) -> int:
+    """How many ways one entry of a PartitionSpec splits its axis."""
+    return math.prod(
+        mesh.shape[axis] for axis in ((axes,) if isinstance(axes, str) else axes or ())
+    )
 
 
 def _is_explicit(value: Any) -> bool:

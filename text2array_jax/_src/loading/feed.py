@@ -11,14 +11,16 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.checks import check_int, int_field, warn
-from text2array_jax._src.core.pad import Pad, check_pad
+from text2array_jax._src.core.pad import NO_PAD, Pad, check_pad
 from text2array_jax._src.core.ragged import Column, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array, numbered, sample_number
 from text2array_jax._src.data.columns import blocks, weights
 from text2array_jax._src.data.table import FieldTable, equal_lengths, with_word_starts
 from text2array_jax._src.padding.arrays import Arrays
-from text2array_jax._src.padding.assemble import Frame, assemble, gather, resolve_padding, too_large
+from text2array_jax._src.padding.assemble import Frame, assemble, gather, too_large
 from text2array_jax._src.padding.device import Placement
+from text2array_jax._src.padding.resolve import is_flat, resolve_padding
+from text2array_jax._src.padding.shapes import check_shapes, given_widths, words_key
 from text2array_jax._src.plans.epochs import Plan, Steps, bucketed_plan, plain_plan
 from text2array_jax._src.plans.shapes import Cost, holds
 
@@ -68,8 +70,7 @@ class Options:
             raise ValueError("give exactly one of batch_size and max_tokens")
         if self.max_tokens is not None and not self.bucket_by:
             raise ValueError("max_tokens needs bucket_by, the field whose tokens it counts")
-        if not all(isinstance(shape, Mapping) for shape in self.shapes or ()):
-            raise TypeError(f"shapes must be another loader's shapes (got {self.shapes!r:.80})")
+        check_shapes(self.shapes or ())
         if self.drop_last and self.pad_last:
             raise ValueError(
                 "a short batch is dropped or filled: give drop_last or pad_last, not both"
@@ -88,23 +89,49 @@ class Feed:
         self.fields = with_word_starts(table)
         lengths: dict[Any, Array] = {}
         leaders = {}
+        flat = [name for name in table if is_flat(table[name], options.pad.get(name, NO_PAD))]
         for names, sizes in equal_lengths(self.fields):
+            shown = [name for name in names if name in table and name not in flat]
             for name in names:  # equally long fields are padded alike, unless given shapes differ
-                alike = [n for n in names if self._given(n, 0) == self._given(name, 0)]
-                leaders[name], lengths[name] = alike[0] if name in table else names[0], sizes
+                alike = [n for n in shown if self._given(n, 0) == self._given(name, 0)]
+                leaders[name], lengths[name] = (
+                    (alike if name in shown else shown or names)[0],
+                    sizes,
+                )
                 self.fields[name] = self.fields[name].with_info(length_group=repr(leaders[name]))
         self.pads = resolve_padding(self.fields, options.pad)
-        #: For each axis of the plan, the width that each sample needs; and each field's axes.
+        #: For each axis of the plan, the width that each sample needs.
         self.needs: list[Array] = []
+        #: The axes of each field's array, and the axis of the words of each flat field.
         self.axes_of: dict[Any, list[int]] = {name: [] for name in self.fields}
+        self.words_axis: dict[str, int] = {}
         numbers: dict[Any, int] = {}  # axes with the same needs and given widths are one
+
+        def number(needs: Array, given: list[tuple[int, ...]], like_any: bool = False) -> int:
+            checksum = hashlib.sha256(needs.data).digest()
+            equal = (own for own in numbers if like_any and own[0] == checksum)
+            found = numbers.setdefault(next(equal, (checksum, *given)), len(numbers))
+            if found == len(self.needs):
+                self.needs.append(needs)
+            return found
+
+        words = {}
         for name, axes in self.axes_of.items():
-            for at, needs in enumerate(self._needs(name, lengths.get(name))):
-                given = self._given(name if at else leaders.get(name, name), at)
-                key = hashlib.sha256(needs.data).digest(), *given
-                axes.append(numbers.setdefault(key, len(numbers)))
-                if len(numbers) > len(self.needs):
-                    self.needs.append(needs)
+            needs = list(self._needs(name, lengths.get(name)))
+            if name in flat:
+                words[name] = needs.pop(-2)
+            for at, own in enumerate(needs):
+                leader = name if at or name in flat else leaders.get(name, name)
+                axes.append(number(own, self._given(leader, at)))
+        for name, own in words.items():
+            given = self._given(words_key(name), len(self.axes_of[name]) - 1)
+            self.words_axis[name] = number(own, given, like_any=not any(given))
+        #: The axes under each key of a shape. Words have a key if no array shows their number.
+        self._shown = {name: self.axes_of[name] for name in table}
+        seen = {axis for name in table if name not in flat for axis in self.axes_of[name]}
+        for name, axis in self.words_axis.items():
+            if axis not in seen:
+                self._shown[words_key(name)] = [*self.axes_of[name][:-1], axis]
         self.plan = self._plan()
 
     def _given(self, name: Any, axis: int) -> list[tuple[int, ...]]:
@@ -119,10 +146,10 @@ class Feed:
         if lengths is not None and len(pad.axes) == 1:
             extents = lengths[:, None]
         else:
-            extents = column.measure(lambda part: pad.truncate(part).extents())
-        if any(axis.overflow == "error" for axis in pad.axes):
-            pad.check_caps(name, extents, sample_number)
-        for number, (axis, longest) in enumerate(zip(pad.axes, extents.T, strict=True), 1):
+            extents = column.measure(lambda part: pad.extents(pad.truncate(part)))
+        if "error" in pad.overflows:
+            pad.check_caps(name, column, sample_number)
+        for number, (axis, longest) in enumerate(zip(pad.padded_axes, extents.T, strict=True), 1):
             if (widest := axis.width(np.int64(longest.max(initial=0)))) >= 2**31:
                 raise ValueError(
                     f"field '{name}' would be padded to {widest:,} on axis {number}, and an axis "
@@ -134,7 +161,8 @@ class Feed:
 
     def _plan(self) -> Plan:
         options, size = self.options, self.table.size
-        axes = tuple(map(tuple, self.axes_of.values()))
+        words = [(*self.axes_of[name][:-1], axis) for name, axis in self.words_axis.items()]
+        axes = (*map(tuple, self.axes_of.values()), *words)
         limit = options.max_shapes if options.shapes is None else self._boxes(options.shapes)
         if not options.bucket_by or not size:
             cost = Cost(axes, options.batch_size or 1)
@@ -173,26 +201,25 @@ class Feed:
         """Another loader's shapes as boxes. An axis that they do not name holds all samples."""
         boxes = np.full((len(shapes), len(self.needs)), -1, np.int64)
         for box, shape in zip(boxes, shapes, strict=True):
-            for name in self.table:
-                given = shape.get(name)
-                if self.axes_of[name] and len(given or ()) != 1 + len(self.axes_of[name]):
-                    raise ValueError(
-                        f"each of shapes must give field '{name}' a shape with "
-                        f"{1 + len(self.axes_of[name])} axes, as loader.shapes does (got {shape!r})"
-                    )
-                if given:
-                    np.maximum.at(box, self.axes_of[name], given[1:])
+            for name, axes in self._shown.items():
+                if axes and (name in self.table or name in shape):
+                    np.maximum.at(box, axes, given_widths(shape, name, len(axes)))
         longest = [sizes.max(initial=0) for sizes in self.needs]
         return np.where(boxes < 0, np.array(longest, np.int64), boxes)
 
     def shape(self, rows: int, box: Sequence[int] | Array) -> dict[str, tuple[int, ...]]:
-        """The shape of each field's array."""
-        widths = {name: [int(box[axis]) for axis in self.axes_of[name]] for name in self.table}
-        return {n: (rows, *map(self.pads[n].shown, range(len(w)), w)) for n, w in widths.items()}
+        """The shape of each field's array, and of words that no array shows."""
+        shape = {}
+        for name, axes in self._shown.items():
+            widths = [int(box[axis]) for axis in axes]
+            if name in self.table and name not in self.words_axis:
+                widths = list(map(self.pads[name].shown, range(len(axes)), widths))
+            shape[name] = (rows, *widths)
+        return shape
 
     def check_size(self, rows: int, box: Array) -> None:
         """Refuse a shape that is too large, naming the longest samples that it holds."""
-        for name, shape in self.shape(rows, box).items():
+        for name, shape in zip(self.table, self.shape(rows, box).values(), strict=False):
             itemsize, max_bytes = self.pads[name].dtype.itemsize, self.options.max_bytes
             if math.prod(shape) * itemsize > max_bytes:
                 held = np.arange(self.table.size)
@@ -266,6 +293,8 @@ class Feed:
         """The batches of ``frame``, with one of ``boxes`` each."""
         by_axis = boxes.T.tolist()
         widths = {name: [by_axis[axis] for axis in axes] for name, axes in self.axes_of.items()}
+        for name, axis in self.words_axis.items():
+            widths[name].insert(-1, by_axis[axis])
         fields = gather(self.fields, self.pads, frame.samples, numbered(frame.samples))
         frame = frame._replace(widths=widths, sharded=self.placement.parts(1) > 1)
         return assemble(fields, self.pads, frame, self.options.max_bytes)

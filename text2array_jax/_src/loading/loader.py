@@ -19,7 +19,7 @@ from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.loading.feed import Feed, Options
 from text2array_jax._src.loading.prefetch import prefetched
 from text2array_jax._src.loading.report import Report, report
-from text2array_jax._src.loading.results import per_sample
+from text2array_jax._src.loading.results import collect
 from text2array_jax._src.loading.state import Loop, Position, Shapes, identity, saved_place
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame
@@ -145,28 +145,20 @@ class DataLoader:
         steps = self._steps(self.epoch).at(slice(step, step + 1))
         return self._feed.placement.put(*next(self._feed.batches(steps)))
 
-    def collect(self, fn: Callable[[Arrays], Any], *, like: str | None = None) -> list[Any]:
+    def collect(
+        self, fn: Callable[[Arrays], Any], *, like: str | None = None, unpack: bool = False
+    ) -> list[Any]:
         """Run ``fn`` on every batch, and give one result per sample in the data's order.
 
         ``fn`` returns an array or a list with one entry per row, or a tuple or dict of these.
         Each row comes back as NumPy, cut to the lengths of the field ``like`` on all axes that
         both have. Nothing is shuffled or dropped, and the loader's state does not change.
+
+        With ``unpack``, result ``i`` is for sample ``i`` of the Dataset that :func:`pack` or
+        :func:`windows` was given, or None if no row holds it. Its parts are joined, and where
+        windows overlap, an entry comes from the window in which it is most central.
         """
-        feed = self._feed
-        if feed.partial:
-            raise ValueError(
-                "collect needs every sample, but this loader holds one host's shard: make one "
-                "without shard, on this host's devices"
-            )
-        results: list[Any] = [None] * feed.plan.size
-        move = feed.placement.mover()
-        batches = feed.batches(feed.plan.epoch(None, 0, drop_last=False))
-        pairs = ((batch.copy(), move(batch, rows)) for batch, rows in batches)
-        with contextlib.closing(prefetched(pairs, self._options.prefetch)) as ready:
-            for host, batch in ready:
-                for index, result in per_sample(fn(batch), host, like):
-                    results[index] = result
-        return results
+        return collect(self._feed, fn, like, unpack)
 
     def _sizes(self, short: bool) -> list[tuple[int, Array]]:
         """The rows and widths of full batches and, with ``short``, of the short ones too."""

@@ -14,7 +14,7 @@ from text2array_jax._src.core.ragged import Ragged, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import scan
 from text2array_jax._src.loading.feed import Feed
-from text2array_jax._src.padding.assemble import ResolvedPad
+from text2array_jax._src.padding.resolve import ResolvedPad
 from text2array_jax._src.plans.epochs import Steps
 
 _SHOWN = 16
@@ -60,7 +60,7 @@ class Report(Summary):
             f"{self.dropped:,} dropped, {self.skipped:,} skipped"
         )
         shapes: list[list[object]] = [["batches", *self.real]]
-        shapes += [[count, *shape.values()] for shape, count in self.shapes[:_SHOWN]]
+        shapes += [[count, *map(shape.get, self.real)] for shape, count in self.shapes[:_SHOWN]]
         if rest := self.shapes[_SHOWN:]:
             shapes.append([sum(count for _, count in rest), *["others"] * len(self.real)])
         fields = [[name, percent(share), self.truncated[name]] for name, share in self.real.items()]
@@ -98,7 +98,7 @@ def report(feed: Feed, steps: Steps) -> Report:
 
 
 def _kept_sizes(pad: ResolvedPad, column: Ragged) -> Array:
-    """How many values of each row are within the caps. A flat field is not read to find out."""
+    """How many values of each row are within the caps. One ragged axis is not read to find out."""
     if column.depth == 1 and pad.axes[0].cap:
         return np.minimum(column.lengths(), pad.axes[0].cap, dtype=np.int64)
     return pad.truncate(column).sizes()

@@ -1,17 +1,42 @@
-"""Undoing the padding of a batch's results."""
+"""Running a function on every batch, and undoing the padding of its results."""
 
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.loading.feed import Feed
+from text2array_jax._src.loading.prefetch import prefetched
+from text2array_jax._src.loading.unpacking import Unpacker
 from text2array_jax._src.padding.arrays import Arrays
 
 
-def per_sample(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int, Any]]:
-    """Each real row's index and its part of ``result``, cut to the lengths of ``like``.
+def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: bool) -> list[Any]:
+    """See :meth:`DataLoader.collect`."""
+    if feed.partial:
+        raise ValueError(
+            "collect needs every sample, but this loader holds one host's shard: make one "
+            "without shard, on this host's devices"
+        )
+    unpacker = Unpacker(feed, like) if unpack else None
+    results: list[Any] = [None] * feed.plan.size
+    move = feed.placement.mover()
+    batches = feed.batches(feed.plan.epoch(None, 0, drop_last=False))
+    pairs = ((batch.copy(), move(batch, rows)) for batch, rows in batches)
+    with contextlib.closing(prefetched(pairs, feed.options.prefetch)) as ready:
+        for host, batch in ready:
+            for index, result in _per_row(fn(batch), host, like):
+                results[index] = result
+    if unpacker:
+        results = unpacker.per_sample(results)
+    return [own and jax.tree.unflatten(*own) for own in results]
+
+
+def _per_row(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int, Any]]:
+    """Each real row's index, with the structure of ``result`` and that row of each of its leaves.
 
     ``batch`` is on the host. An array is cut on as many axes as both it and the field have, so
     what is cut never depends on sizes that happen to match. A list holds one entry per row.
@@ -28,21 +53,28 @@ def per_sample(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[i
             rows = shape[:1] == wanted[:1]
             fix = "name a field of that shape as like" if rows else "return one result per row"
             raise ValueError(f"the function gave the shape {shape} for a batch of {wanted}: {fix}")
-    left = layout is not None and layout.side == "left"
+    left, flat = layout is not None and layout.side == "left", layout is not None and layout.flat
     for row, index in enumerate(batch.index.tolist()):
         if index >= 0:
             own = [sizes[row] for sizes in lengths]
             parts = [
-                _cut(a[row], own[: len(s) - 1], left) for a, s in zip(arrays, shapes, strict=True)
+                _cut(array[row], own, left, True)
+                if flat and len(shape) >= len(wanted)
+                else _cut(array[row], own[: len(shape) - 1], left)
+                for array, shape in zip(arrays, shapes, strict=True)
             ]
-            yield index, jax.tree.unflatten(structure, parts)
+            yield index, (structure, parts)
 
 
-def _cut(array: Array, lengths: Sequence[Array], left: bool) -> Any:
+def _cut(array: Array, lengths: Sequence[Array], left: bool, flat: bool = False) -> Any:
+    """``array`` without padding. If it is ``flat``, its joined axis is parted into words again."""
     if not lengths:
         return array.copy() if isinstance(array, np.ndarray) else array
+    if flat and len(lengths) == 2:
+        sizes = _cut(lengths[1], lengths[:1], left)
+        return np.split(_cut(array, [sizes.sum()], left), sizes.cumsum())[:-1]
     size = int(lengths[0])
     kept = range(len(array) - size, len(array)) if left else range(size)
     if len(lengths) == 1:
         return array[kept.start : kept.stop].copy()
-    return [_cut(array[i], [inner[i] for inner in lengths[1:]], left) for i in kept]
+    return [_cut(array[i], [inner[i] for inner in lengths[1:]], left, flat) for i in kept]

@@ -2,12 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any, NamedTuple, Self, final
 
 import jax
 import jax.export
-import jax.numpy as jnp
 import numpy as np
 
 from text2array_jax._src.core.checks import suggest
@@ -20,6 +18,8 @@ from text2array_jax._src.kernels.masks import (
     segment_positions_in,
 )
 from text2array_jax._src.kernels.modes import any_mode
+from text2array_jax._src.kernels.segments import Pooling, segment_pool
+from text2array_jax._src.padding.words import flat_starts, namespace, spread, word_numbers
 
 
 class Layout(NamedTuple):
@@ -33,6 +33,8 @@ class Layout(NamedTuple):
     segments: int | None = None
     #: Each word's first id before padding, the number of words, and the side they are padded on.
     starts: tuple[int, int, str] | None = None
+    #: Whether the array has the last two of those axes as one.
+    flat: bool = False
 
     def moved(self, by: int) -> "Layout":
         """The layout for extra leaves that stand ``by`` places later."""
@@ -42,13 +44,9 @@ class Layout(NamedTuple):
         return self._replace(lengths=lengths, segments=segments, starts=starts)
 
 
-def _namespace(*arrays: Any) -> ModuleType:
-    return np if all(isinstance(array, np.ndarray) for array in arrays) else jnp
-
-
 @any_mode("ids")
 def _among(ids: Any, specials: tuple[int, ...]) -> Any:
-    xp = _namespace(ids)
+    xp = namespace(ids)
     return xp.isin(ids, xp.asarray(specials))
 
 
@@ -90,12 +88,15 @@ class Arrays(dict[str, Any]):
 
     def lengths(self, name: str, axis: int = 1) -> Any:
         """int32, shape ``array.shape[:axis]``: the true length of each list on ``axis``."""
-        lengths = self._layout(name).lengths
-        if axis == 0 or abs(axis) > len(lengths):
+        layout = self._layout(name)
+        depth = len(layout.lengths) - layout.flat
+        if axis == 0 or abs(axis) > depth:
             raise ValueError(
-                f"field '{name}' has {len(lengths)} ragged axes, counted from 1 (got axis {axis})"
+                f"field '{name}' has {depth} ragged axes, counted from 1 (got axis {axis})"
             )
-        return self._extras[lengths[axis - 1 if axis > 0 else axis]]
+        if layout.flat and axis in (depth, -1):
+            return self._extras[layout.lengths[-1]].sum(axis=-1, dtype=np.int32)
+        return self._extras[layout.lengths[axis - 1 if axis > 0 else depth + axis]]
 
     def mask(self, name: str, axis: int | None = None, *, specials: bool = True) -> Any:
         """bool, True on real cells: the array's shape, or ``shape[:axis + 1]``.
@@ -104,33 +105,67 @@ class Arrays(dict[str, Any]):
         of the field's vocabulary, except the unknown token, which stands for a real word.
         """
         layout, array = self._layout(name), self[name]
-        axis = len(layout.lengths) if axis is None else axis
+        axis = len(layout.lengths) - layout.flat if axis is None else axis
         if axis == 0:
             mask = self.valid
         else:
             lengths = self.lengths(name, axis)
             size = array.shape[lengths.ndim]
-            mask = length_mask_in(_namespace(lengths), lengths, size, layout.side)
+            mask = length_mask_in(namespace(lengths), lengths, size, layout.side)
         if not specials and layout.specials and mask.ndim == array.ndim:
             mask = mask & ~_among(array, layout.specials)
         return mask
 
-    def segment_ids(self, name: str) -> Any:
-        """int32 ``[B, T]``: 0 on padding, else 1, or 1, 2, ... for the samples of a packed row."""
-        segments = self._layout(name).segments
-        return self.mask(name, 1).astype(np.int32) if segments is None else self._extras[segments]
+    def segment_ids(self, name: str, *, inner: bool = False) -> Any:
+        """int32 ``[B, T]``: 0 on padding, else 1, or 1, 2, ... for the samples of a packed row.
 
-    def positions(self, name: str) -> Any:
-        """int32 ``[B, T]``: counts from 0 in each segment, and is 0 on padding."""
-        segments = self.segment_ids(name)
-        return segment_positions_in(_namespace(segments), segments)
+        With ``inner`` the segments are words, and the result has the array's shape: 1 plus the
+        position of each cell's word in the aligned fields, and 0 for a cell in no word.
+        """
+        if inner:
+            return self._word_numbers(name)
+        layout = self._layout(name)
+        if layout.segments is None:
+            return self.mask(name, 1).astype(np.int32)
+        if layout.flat and len(layout.lengths) == 2:
+            return spread(self._extras[layout.segments], self._word_numbers(name))
+        return self._extras[layout.segments]
 
-    def attention_mask(self, name: str, keys: str | None = None, **options: Any) -> Any:
-        """bool ``[B, 1, T, S]``, by :func:`attention_mask`. ``keys`` names another field."""
-        queries = self.segment_ids(name)
-        others = None if keys is None else self.segment_ids(keys)
+    def positions(self, name: str, *, inner: bool = False) -> Any:
+        """int32, like :meth:`segment_ids`: counts from 0 in each segment, and is 0 on padding."""
+        segments = self.segment_ids(name, inner=inner)
+        return segment_positions_in(namespace(segments), segments)
+
+    def attention_mask(
+        self, name: str, keys: str | None = None, *, inner: bool = False, **options: Any
+    ) -> Any:
+        """bool ``[B, 1, T, S]``, by :func:`attention_mask`. ``keys`` names another field.
+
+        With ``inner``, a cell sees only those of its own word.
+        """
+        queries = self.segment_ids(name, inner=inner)
+        others = None if keys is None else self.segment_ids(keys, inner=inner)
         traced = [value for value in options.values() if isinstance(value, jax.Array)]
-        return attention_mask_in(_namespace(queries, *traced), queries, others, **options)
+        return attention_mask_in(namespace(queries, *traced), queries, others, **options)
+
+    @any_mode()
+    def pool(self, name: str, values: Any, how: Pooling) -> Any:
+        """One entry for each word, by :func:`segment_pool`, from one for each cell of ``name``.
+
+        The result is shaped like the aligned fields, then has the other axes of ``values``. The
+        field may be flat, padded word by word, or subwords of split words.
+
+        Example:
+            >>> x = t2a.collate([{"cs": [[1, 2], [3]]}], pad={"cs": t2a.Pad(flat=True)})
+            >>> x["cs"].tolist(), x.pool("cs", x["cs"], "sum").tolist()
+            ([[1, 2, 3]], [[3, 3]])
+        """
+        layout, numbers = self._layout(name), self._word_numbers(name)
+        if layout.flat or len(layout.lengths) == 1:
+            pooled = segment_pool(values, numbers, self.word_starts(name).shape[-1], how)
+        else:
+            pooled = segment_pool(values, numbers > 0, 1, how).squeeze(numbers.ndim - 1)
+        return np.asarray(pooled) if namespace(values, numbers) is np else pooled
 
     @any_mode()
     def word_starts(self, name: str) -> Any:
@@ -139,20 +174,46 @@ class Arrays(dict[str, Any]):
         It counts ``bos`` and left padding, and is 0 where there is no word. With no aligned field,
         its width follows from that of ``name``.
         """
+        starts, is_word = self._words(name)
+        return starts * is_word
+
+    def _words(self, name: str) -> tuple[Any, Any]:
+        """For each place of a word: where it starts in the array, and whether there is one."""
         layout = self._layout(name)
+        if layout.flat:
+            counts, sizes = (self._extras[at] for at in layout.lengths[-2:])
+            is_word = length_mask_in(namespace(sizes), counts, sizes.shape[-1], layout.side)
+            return flat_starts(sizes, self[name].shape[counts.ndim], layout.side), is_word
         if layout.starts is None and not layout.words:
             raise ValueError(
-                f"field '{name}' does not know its words: word_starts needs a Text field over "
+                f"field '{name}' does not know its words: this needs a flat field, or a Text over "
                 "split words, that is a list of strings or tokenizer=('words', Subwords(...))"
             )
         lengths = self.lengths(name)
-        xp, size = _namespace(lengths), self[name].shape[lengths.ndim]
+        xp, size = namespace(lengths), self[name].shape[lengths.ndim]
         if layout.starts is None:
-            return xp.arange(size, dtype=np.int32) * self.mask(name, 1)
+            return xp.arange(size, dtype=np.int32), self.mask(name, 1)
         starts, counts = (self._extras[at] for at in layout.starts[:2])
         if layout.side == "left":
             starts = starts + (size - lengths)[..., None]
-        return starts * length_mask_in(xp, counts, starts.shape[-1], layout.starts[2])
+        return starts, length_mask_in(xp, counts, starts.shape[-1], layout.starts[2])
+
+    @any_mode()
+    def _word_numbers(self, name: str) -> Any:
+        layout, array, real = self._layout(name), self[name], self.mask(name)
+        xp = namespace(real)
+        if len(layout.lengths) > 1 and not layout.flat:
+            return (1 + xp.arange(real.shape[-2], dtype=np.int32))[:, None] * real
+        starts, is_word = self._words(name)
+        if layout.flat:  # its places with no word are empty words, and count as those do
+            return word_numbers(array, starts, real, True)
+        if layout.starts is None:
+            return (1 + starts) * real
+        starts = starts * is_word + real.shape[-1] * ~is_word
+        numbers = word_numbers(array, starts, real, self.mask(name, specials=False))
+        if layout.starts[2] == "right":
+            return numbers
+        return numbers + (~is_word).sum(axis=-1, keepdims=True, dtype=np.int32) * (numbers > 0)
 
     def _layout(self, name: str) -> Layout:
         if name not in self:

@@ -1,6 +1,5 @@
-"""From fields to :class:`Arrays`: resolve the padding, gather rows, and pad them as batches."""
+"""From fields to :class:`Arrays`: gather rows, and pad them as batches."""
 
-import functools
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,112 +7,17 @@ from typing import Any, NamedTuple, TypeAlias, final
 
 import numpy as np
 
-from text2array_jax._src.core.checks import DefaultStr, suggest, warn
 from text2array_jax._src.core.dtypes import cast
-from text2array_jax._src.core.pad import NO_PAD, Axis, Pad, axes_of
 from text2array_jax._src.core.padder import Slots, descend, row_slots, scatter
 from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, run_sum, where_value
 from text2array_jax._src.core.samples import Array, Where, numbered
-from text2array_jax._src.core.truncation import TRUNCATING, kept_span, refuse_overflow, truncate
-from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, Fields, WordStarts
+from text2array_jax._src.core.truncation import TRUNCATING, kept_span
+from text2array_jax._src.data.table import FieldData, Fields, WordStarts
 from text2array_jax._src.padding.arrays import Arrays, Layout
+from text2array_jax._src.padding.resolve import FREE, Pads, ResolvedPad
 
-_FREE = Axis()
 #: For each ragged axis of a field, each batch's width.
 _Widths: TypeAlias = Sequence[Sequence[int]]
-
-
-class ResolvedPad(NamedTuple):
-    """How one field is padded: the user's options, completed by what the field remembers."""
-
-    info: ColumnInfo
-    axes: tuple[Axis, ...]
-    side: str
-    #: The pad value. None is the zero of the dtype.
-    fill: Any
-    dtype: np.dtype[Any]
-
-    def truncate(self, column: Ragged, first_axis: int = 0) -> Ragged:
-        """``column`` within the caps, from ``first_axis`` on, that may truncate."""
-        for at in range(first_axis, len(self.axes)):
-            column = truncate(column, at, self.axes[at].cap, self.axes[at].overflow)
-        return column
-
-    def check_caps(self, name: str, extents: Array, where: Where) -> None:
-        """Raise for the first sample whose longest lists are over a cap that may not truncate."""
-        caps = [axis.cap if axis.overflow == "error" else None for axis in self.axes]
-        fix = 'raise max_len or length, or set overflow="truncate"'
-        refuse_overflow(name, extents, caps, where, fix)
-
-    def shown(self, axis: int, width: int) -> int:
-        """``width``; or, for an axis with no entries, the width that it had in empty arrays."""
-        empty = self.info.empty_shape
-        return width or (int(self.axes[axis].width(empty[axis])) if axis < len(empty) else 0)
-
-
-Pads: TypeAlias = Mapping[Any, ResolvedPad]
-
-
-def resolve_padding(
-    fields: Fields[Column], pad: Mapping[str, Pad], pad_with: Any = None, filler: bool = True
-) -> Pads:
-    """The padding of each field. ``filler`` says that there may be filler rows."""
-    by_field = hasattr(pad_with, "keys")
-    for option, given in (("pad", pad), ("pad_with", pad_with if by_field else ())):
-        for name in [name for name in given if name not in fields] if given else ():
-            known = [own for own in fields if not isinstance(own, WordStarts)]
-            problem = f"{option} names the field {name!r}, which the samples do not have"
-            warn(f"{problem}: {suggest(name, known)}")
-    pads = {}
-    for name, field in fields.items():
-        options, info = pad.get(name, NO_PAD), field.info
-        depth, dtype = field.values.depth, field.values.dtype
-        if info is PLAIN and options is NO_PAD and pad_with is None:
-            pads[name] = _plain(depth, dtype)
-            continue
-        if options.dtype is not None and dtype.kind == "O":
-            raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
-        dtype, fill = dtype if options.dtype is None else options.dtype, options.value
-        if fill is None and not isinstance(name, WordStarts):
-            takes_any = depth and dtype.kind not in "bO"
-            fill = pad_with.get(name) if by_field else pad_with if takes_any else None
-        fill = info.pad_id if fill is None else fill
-        fill = _fill(fill, dtype, name) if fill is not None and (depth or filler) else None
-        axes, side = list(axes_of(options, depth, name)), options.side
-        for mate in filter(fields.__contains__, pad):
-            other = fields[mate].info  # what a field leaves open, one that is as long decides
-            if not info.length_group or other.length_group != info.length_group:
-                continue
-            side = pad[mate].side if isinstance(side, DefaultStr) else side
-            for at, axis in enumerate(axes_of(pad[mate], fields[mate].values.depth, mate)[:depth]):
-                alike = at < len(info.aligned) and info.aligned[at] in other.aligned[at : at + 1]
-                axes[at] = axis if axes[at] == _FREE and (alike or not at) else axes[at]
-        if info.length and axes[0] == _FREE:
-            axes[0] = Axis(info.length, info.length, None, "truncate")
-        side = info.side if isinstance(side, DefaultStr) else side
-        pads[name] = ResolvedPad(info, tuple(axes), side, fill, dtype)
-    return pads
-
-
-@functools.cache
-def _plain(depth: int, dtype: np.dtype[Any]) -> ResolvedPad:
-    return ResolvedPad(PLAIN, (_FREE,) * depth, "right", None, dtype)
-
-
-def _fill(value: Any, dtype: np.dtype[Any], name: str) -> Any:
-    if dtype.kind == "O" and np.isscalar(value):
-        return str(value)
-    if type(value) is int and value == 0:
-        return None
-    given = np.asarray(value)
-    if given.ndim == 0 and given.dtype.kind in "biufcV":
-        fill, lost = cast(given, dtype)
-        if lost is None:
-            return fill
-    raise ValueError(
-        f"field '{name}' has dtype {dtype}, which cannot hold the pad value {value!r}: give it "
-        f"another with pad={{'{name}': Pad(value, dtype=...)}}"
-    )
 
 
 def gather(fields: Fields[Column], pads: Pads, rows: Array, where: Where) -> Fields[Ragged]:
@@ -129,10 +33,10 @@ def gather(fields: Fields[Column], pads: Pads, rows: Array, where: Where) -> Fie
             values = column.gather(runs[group])
         else:
             values = column.take(rows, span)
-        if overflows := {axis.overflow for axis in pads[name].axes} - {None}:
+        if overflows := pads[name].overflows:
             values = pads[name].truncate(values, first_axis=1)
         if "error" in overflows:
-            pads[name].check_caps(name, values.extents(), where)
+            pads[name].check_caps(name, values, where)
         if isinstance(name, WordStarts) and name.of in spans:
             values.values -= spans[name.of][0].repeat(values.lengths())
         numbers = None if segments is None else segments.take(rows, span)
@@ -144,7 +48,7 @@ def _kept_spans(fields: Fields[Column], pads: Pads, rows: Array) -> dict[Any, Sp
     """What is kept of ``rows`` on the first axis. A word goes when its first id does."""
     spans = {}
     for name, pad in pads.items():
-        axis = pad.axes[0] if pad.axes else _FREE
+        axis = pad.axes[0] if pad.axes else FREE
         if axis.cap and axis.overflow in TRUNCATING:
             spans[name] = kept_span(fields[name].values.lengths(rows), axis.cap, axis.overflow)
     for name, (first, count) in list(spans.items()):
@@ -173,7 +77,7 @@ class Frame(NamedTuple):
     samples: Array
     counts: Sequence[int]
     rows: Sequence[int]
-    #: The widths of each field. One batch may leave them to the data.
+    #: The widths of each field's padded axes. One batch may leave them to the data.
     widths: Mapping[Any, _Widths] | None = None
     #: Whether a sharding splits the first ragged axis, so that no leaf may be narrower there.
     sharded: bool = False
@@ -185,13 +89,13 @@ def assemble(fields: Fields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -
     arrays: dict[str, Iterable[Array]] = {}
     layouts: dict[str, Layout] = {}
     for name, field in fields.items():
-        widths = frame.widths[name] if frame.widths else None
+        widths = frame.widths.get(name) if frame.widths else None
         if not isinstance(name, WordStarts):
             arrays[name], layouts[name] = padder.pad(name, field, pads[name], widths)
             continue
         ids, mates = pads[name.of], {pads[own].info.aligned[:1] for own in arrays} - {()}
         if field.info.aligned[:1] not in mates:  # then they follow the ids, and so the shapes seen
-            spare = ids.info.wrapping if ids.axes[0] == _FREE and not frame.sharded else 0
+            spare = ids.info.wrapping if ids.axes[0] == FREE and not frame.sharded else 0
             if spare is not None:
                 widths = [[max(array.shape[1] - spare, 0) for array in arrays[name.of]]]
         values, words = padder.pad(name, field, pads[name], widths)
@@ -236,6 +140,14 @@ class _Padder:
         for axis, offsets in enumerate(column.offsets):
             limits = pad.axes[axis]
             slots, given = levels[-1], tuple(widths[axis]) if widths else ()
+            if pad.joined and axis == column.depth - 1:  # the words keep their lengths only
+                sizes = scatter(slots, offsets[1:] - offsets[:-1], None, np.int32)
+                leaves.append(self.add_leaf((name, axis), sizes))
+                slots, offsets, limits = levels[-2], offsets[column.offsets[-2]], pad.joined
+                lengths = offsets[1:] - offsets[:-1]
+                given = given or (int(limits.width(lengths.max(initial=0))),)
+                levels.append(descend(slots, offsets, lengths, given, pad.side == "left"))
+                break
             same = None if axis else (offsets.tobytes(), limits, pad.side, given, info.empty_shape)
             if (known := self._first_axes.get(same)) is None:
                 lengths = offsets[1:] - offsets[:-1]
@@ -254,6 +166,7 @@ class _Padder:
             numbers = scatter(levels[1], field.segments.values, None, np.int32)
             segments = self.add_leaf(("segments of", leaves[0], None), numbers)
         layout = Layout(tuple(leaves), pad.side, info.specials, info.one_per_word, segments)
+        layout = layout._replace(flat=True) if pad.joined else layout
         return self._values(levels[-1], name, column, pad), layout
 
     def _check_size(
@@ -261,7 +174,10 @@ class _Padder:
     ) -> None:
         for shape in slots.shapes if slots.starts[-1] * itemsize > self.max_bytes else ():
             if math.prod(shape) * itemsize > self.max_bytes:
-                extents, itemsize = column.extents(), pad.dtype.itemsize
+                extents, itemsize = (
+                    (column.joined() if pad.joined else column).extents(),
+                    pad.dtype.itemsize,
+                )
                 shape = (*shape, *extents.max(axis=0, initial=0)[len(shape) - 1 :].tolist())
                 raise too_large(name, shape, itemsize, self.max_bytes, extents, self.where)
 

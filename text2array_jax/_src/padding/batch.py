@@ -15,8 +15,10 @@ from text2array_jax._src.data.building import Row, from_samples, to_samples
 from text2array_jax._src.data.dataset import Dataset, as_items, table_of
 from text2array_jax._src.data.table import FieldTable, with_word_starts
 from text2array_jax._src.padding.arrays import Arrays
-from text2array_jax._src.padding.assemble import Frame, assemble, gather, resolve_padding
+from text2array_jax._src.padding.assemble import Frame, assemble, gather
 from text2array_jax._src.padding.device import Placement
+from text2array_jax._src.padding.resolve import resolve_padding
+from text2array_jax._src.padding.shapes import Shape, check_shapes, choose_shape
 
 MAX_BYTES = 2**31
 
@@ -85,6 +87,7 @@ class Batch(UserList[Sample]):
         rows: int | None = None,
         device: Any = False,
         max_bytes: int = MAX_BYTES,
+        shapes: Sequence[Shape] | None = None,
     ) -> Arrays:
         """Pad every field to an array with one row per sample.
 
@@ -99,10 +102,13 @@ class Batch(UserList[Sample]):
                 the whole batch, and keeps the rows of its own devices. A value that does not
                 survive narrowing is an error.
             max_bytes: The largest array to allow.
+            shapes: A loader's :attr:`~DataLoader.shapes`. The batch takes the smallest that holds
+                it, and its rows unless ``rows`` is given. If none does, the axes that are too
+                long go up to a power of two, with a warning.
         """
         if not self:
             return Arrays()
-        options: Any = pad_with, pad, rows, device, max_bytes
+        options: Any = pad_with, pad, rows, device, max_bytes, shapes
         if self._lazy and "data" not in vars(self):
             return pad_table(self._lazy[0], self._lazy[1], *options, gathered=False)
         return pad_table(from_samples(Chunk(self.data), max_bytes), self._index(), *options)
@@ -116,6 +122,7 @@ def pad_table(
     rows: int | None = None,
     device: Any = False,
     max_bytes: int = MAX_BYTES,
+    shapes: Sequence[Shape] | None = None,
     *,
     gathered: bool = True,
 ) -> Arrays:
@@ -123,17 +130,23 @@ def pad_table(
     size = len(index) if rows is None else check_int("rows", rows, len(index))
     pad, max_bytes = check_pad(pad), check_int("max_bytes", max_bytes)
     placement = None if device is False else Placement(device)
-    fields = with_word_starts(table)
+    fields, shapes = with_word_starts(table), None if shapes is None else check_shapes(shapes)
     for name, field in table.items():
         if isinstance(field.values, Ragged) and not len(field.values.values):
             fill = pad_with.get(name) if hasattr(pad_with, "keys") else pad_with
-            values = _suit_options(field.values, pad.get(name, NO_PAD), fill)
+            options, rank = pad.get(name, NO_PAD), len(shapes[0].get(name, ())) if shapes else 0
+            depth = max(rank, 2) if options.flat and field.word_starts is None else rank - 1
+            values = _suit_options(field.values.deepened(depth), options, fill)
             fields[name] = field.replace(values=values)
-    pads = resolve_padding(fields, pad, pad_with, filler=rows is not None)
-    if not gathered or [axis for own in pads.values() for axis in own.axes if axis.cap]:
+    pads = resolve_padding(fields, pad, pad_with, filler=rows is not None or bool(shapes))
+    if not gathered or [own for own in pads.values() if own.axes and own.overflows]:
         at = np.arange(len(index)) if gathered else index
         fields = dict(gather(fields, pads, at, numbered(index)))
     frame = Frame(index, [len(index)], [size], sharded=bool(placement and placement.parts(1) > 1))
+    if shapes is not None:
+        size, widths = choose_shape(fields, pads, shapes, len(index), rows and size)
+        one_batch = {name: [[width] for width in own] for name, own in widths.items()}
+        frame = frame._replace(rows=[size], widths=one_batch)
     [batch] = assemble(fields, pads, frame, max_bytes)
     return batch if placement is None else placement.put(batch)
 

@@ -128,6 +128,12 @@ def best_fit(
     firsts, numbers, per_row = np.array(runs, np.int64).reshape(-1, 3).T
     row = np.empty(len(order), np.int64)
     row[order] = ranges(firsts, numbers).repeat(per_row.repeat(numbers))
+    return in_rows(pieces, row)
+
+
+def in_rows(pieces: Pieces, row: Array) -> tuple[Pieces, Array]:
+    """``pieces`` grouped by ``row``, and row bounds. Rows are in the order of their first piece."""
+    opened = int(row.max(initial=-1)) + 1
     leader = np.full(opened, len(row))
     np.minimum.at(leader, row, np.arange(len(row)))
     final = np.argsort(leader[row], kind="stable")

@@ -15,12 +15,13 @@ from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.fields.base import Field
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.batch import pad_table
+from text2array_jax._src.padding.shapes import with_words_of
 from text2array_jax._src.schema import saving, work, writing
 from text2array_jax._src.schema.encoding import encode_chunk
 from text2array_jax._src.schema.state import SchemaState
 from text2array_jax._src.tokens.vocab import Vocab
 
-_PAD_OPTIONS = ("pad_with", "pad", "rows", "device", "max_bytes")
+_PAD_OPTIONS = ("pad_with", "pad", "rows", "device", "max_bytes", "shapes")
 
 
 @final
@@ -128,9 +129,13 @@ class Schema:
                 "says which are left"
             )
         table, leaders = encoded.table, self._state.leaders
-        lacking = {leaders[name][-1] for name in self.fields if name not in table}
+        lacking = {leaders[name][-1]: name for name in self.fields if name not in table}
         for name in (name for name in table if leaders[name][-1] in lacking):
             table[name] = table[name].with_info(wrapping=None)  # as wide as with the labels
+            if options.get("shapes"):
+                options["shapes"] = with_words_of(
+                    options["shapes"], name, lacking[leaders[name][-1]]
+                )
         return pad_table(table, kept, **options)
 
     def decode(self, name: str, ids: Any, *, skip_specials: bool = True, join: bool = False) -> Any:

@@ -1,0 +1,190 @@
+"""Pooling, windows and scans that stay inside segments: the words of flat rows, or packed samples.
+
+``segment_ids`` has shape ``[..., T]`` and is 0 on padding. Values have that shape, then any more.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any, Literal, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from text2array_jax._src.kernels.checks import ArrayLike, axis_size, sequences, static_int
+from text2array_jax._src.kernels.modes import any_mode
+
+Pooling = Literal["max", "mean", "sum", "first", "last"]
+
+
+@any_mode("segment_ids", length="size")
+def segment_pool(values: ArrayLike, segment_ids: ArrayLike, size: int, how: Pooling) -> jax.Array:
+    """Reduce each segment to one entry.
+
+    Entry ``k`` pools the cells of segment ``k + 1``, and is 0 if there are none::
+
+        values       3 1 4 1 5 9
+        segment_ids  1 1 3 3 3 0
+        "max"        3 0 5
+
+    Args:
+        values: ``[..., T, ...]``.
+        segment_ids: ``[..., T]``. Cells with 0, or with more than ``size``, count for nothing.
+        size: How many segments a row has room for.
+        how: ``"max"``, ``"mean"``, ``"sum"``, ``"first"`` or ``"last"``.
+
+    Returns:
+        ``[..., size, ...]``, in the dtype of ``values``. A mean is a float, and a sum of bools is
+        a count.
+
+    Examples:
+        >>> print(t2a.segment_pool([[3, 1, 4, 1, 5, 9]], [[1, 1, 3, 3, 3, 0]], 3, "max"))
+        [[3 0 5]]
+    """
+    if how not in get_args(Pooling):
+        raise ValueError(f"how must be one of {get_args(Pooling)} (got {how!r})")
+    segments = sequences(jnp, "segment_ids", segment_ids, bools=True).astype(jnp.int32)
+    pool = functools.partial(_pool_row, size=axis_size(size), how=how)
+    pooled: jax.Array = _by_row(pool, segments)(_per_cell("values", values, segments), segments)
+    return pooled
+
+
+def _pool_row(values: jax.Array, segments: jax.Array, size: int, how: str) -> jax.Array:
+    ids = segments - 1  # JAX leaves out what is not in range(size)
+    counts = _like(jax.ops.segment_sum(jnp.ones_like(ids), ids, size), values)
+    if how in ("sum", "mean"):  # narrow dtypes would overflow or lose their low digits
+        is_float = jnp.issubdtype(values.dtype, jnp.inexact)
+        wide = jnp.promote_types(values.dtype, jnp.float32 if is_float else jnp.int32)
+        total = jax.ops.segment_sum(values.astype(wide), ids, size)
+        total = total / jnp.maximum(counts, 1) if how == "mean" else total
+        return total.astype(values.dtype) if is_float else total
+    if how == "max":
+        pooled = jax.ops.segment_max(values, ids, size)
+    elif values.shape[0] == 0:
+        return jnp.zeros((size, *values.shape[1:]), values.dtype)
+    else:
+        pick = jax.ops.segment_min if how == "first" else jax.ops.segment_max
+        pooled = values.take(pick(jnp.arange(ids.shape[0]), ids, size), axis=0, mode="clip")
+    return _zeroed(pooled, counts > 0)
+
+
+@any_mode("segment_ids")
+def segment_windows(values: ArrayLike, segment_ids: ArrayLike, width: int) -> jax.Array:
+    """Give each cell its neighbours, as a ``SAME`` convolution over its segment alone sees them.
+
+    Entry ``j`` of cell ``t`` is cell ``t + j - (width - 1) // 2`` if that is in the same segment,
+    and else 0. So a linear layer over the windows is such a convolution.
+
+    Args:
+        values: ``[..., T, ...]``.
+        segment_ids: ``[..., T]``, 0 on padding, whose windows are all 0.
+        width: The cells in a window.
+
+    Returns:
+        ``[..., T, width, ...]``, in the dtype of ``values``.
+
+    Examples:
+        >>> print(t2a.segment_windows([5, 6, 7], [1, 1, 2], 3))
+        [[0 5 6]
+         [5 6 0]
+         [0 7 0]]
+    """
+    segments = sequences(jnp, "segment_ids", segment_ids, bools=True)
+    width, axis = static_int("width", width, 1), segments.ndim - 1
+
+    def windows(array: jax.Array) -> jax.Array:
+        margins = [(0, 0)] * array.ndim
+        margins[axis] = (width - 1) // 2, width // 2
+        padded, length = jnp.pad(array, margins), array.shape[axis]
+        shifted = [jax.lax.slice_in_dim(padded, j, j + length, axis=axis) for j in range(width)]
+        return jnp.stack(shifted, axis + 1)
+
+    inside = (windows(segments) == segments[..., None]) & (segments != 0)[..., None]
+    return _zeroed(windows(_per_cell("values", values, segments)), inside)
+
+
+@any_mode("segment_ids")
+def segment_scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any,
+    segment_ids: ArrayLike,
+    *,
+    reverse: bool = False,
+) -> Any:
+    """Run ``jax.lax.scan`` along each row, starting from ``init`` again in each segment.
+
+    Args:
+        f: Takes the carry and one cell of ``xs``, with no batch axes, and gives the new carry and
+            an output. An RNN cell is such a function.
+        init: The carry at the start of a segment, with no batch axes.
+        xs: An array of shape ``[..., T, ...]``, or a pytree of them.
+        segment_ids: ``[..., T]``, 0 on padding, which leaves the carry as it is.
+        reverse: Go from the end of each segment to its start.
+
+    Returns:
+        The outputs, each ``[..., T, ...]`` and 0 on padding.
+
+    Examples:
+        >>> add = lambda total, x: (total + x, total + x)
+        >>> print(t2a.segment_scan(add, 0, jnp.array([[1, 2, 3, 4, 5]]), [[1, 1, 2, 2, 0]]))
+        [[1 3 3 7 0]]
+    """
+    segments = sequences(jnp, "segment_ids", segment_ids, bools=True).astype(jnp.int32)
+
+    def either(condition: jax.Array, one: Any, other: Any) -> Any:
+        return jax.tree.map(functools.partial(jnp.where, condition), one, other)
+
+    def step(state: Any, cell: Any) -> Any:
+        (carry, current), (x, segment) = state, cell
+        carry, output = f(either(segment == current, carry, init), x)
+        real = segment != 0
+        output = jax.tree.map(lambda leaf: _zeroed(jnp.asarray(leaf), real), output)
+        return either(real, (carry, segment), state), output
+
+    def scan(*row: Any) -> Any:
+        return jax.lax.scan(step, (init, jnp.int32(0)), row, reverse=reverse)[1]
+
+    cells = jax.tree.map(lambda leaf: _per_cell("xs", leaf, segments), xs)
+    return _by_row(scan, segments)(cells, segments)
+
+
+def starts_at_in(xp: ModuleType, starts: Any, size: int) -> Any:
+    """int32 ``[..., size]``: how many of each row's ``starts`` are at each cell.
+
+    A start may be ``size``, and is then left out.
+    """
+    if xp is np:
+        rows = math.prod(starts.shape[:-1])
+        cells = starts + (size + 1) * np.arange(rows).reshape(*starts.shape[:-1], 1)
+        counts = np.bincount(cells.ravel(), minlength=rows * (size + 1)).astype(np.int32)
+        return counts.reshape(*starts.shape[:-1], size + 1)[..., :size]
+    return _by_row(lambda row: jax.ops.segment_sum(jnp.ones_like(row), row, size), starts)(starts)
+
+
+def _by_row(function: Callable[..., Any], segments: Any) -> Callable[..., Any]:
+    """``function`` of one row, for arguments with the batch axes of ``segments``."""
+    for _ in segments.shape[:-1]:
+        function = jax.vmap(function)
+    return function
+
+
+def _per_cell(name: str, values: ArrayLike, segments: jax.Array) -> jax.Array:
+    array = jnp.asarray(values)
+    if array.shape[: segments.ndim] != segments.shape:
+        raise ValueError(
+            f"{name} must have one entry for each cell of {segments.shape} (got the shape "
+            f"{array.shape}): take them and the segments from the same field"
+        )
+    return array
+
+
+def _like(array: jax.Array, other: jax.Array) -> jax.Array:
+    """``array`` with axes of size 1 at its end, up to the rank of ``other``."""
+    return jnp.expand_dims(array, range(array.ndim, other.ndim))
+
+
+def _zeroed(values: jax.Array, keep: jax.Array) -> jax.Array:
+    return jnp.where(_like(keep, values), values, jnp.zeros((), values.dtype))
