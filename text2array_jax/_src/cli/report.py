@@ -80,6 +80,8 @@ class Epoch:
     shapes: int
     batches: int
     real: dict[str, float]
+    #: That share for nested fields that are mostly padding, if they were flat and packed.
+    flat: dict[str, float]
 
 
 def _epochs(pipeline: Pipeline) -> Iterator[Epoch]:
@@ -88,7 +90,9 @@ def _epochs(pipeline: Pipeline) -> Iterator[Epoch]:
     for bucketed, limit in trials if pipeline.padded else ():
         bucket_by = pipeline.padded if bucketed else None
         report = pipeline.loader(bucket_by=bucket_by, max_shapes=limit, device=False).report()
-        yield Epoch(bucketed, limit, len(report.shapes), report.batches, report.real)
+        yield Epoch(
+            bucketed, limit, len(report.shapes), report.batches, report.real, report.flat or {}
+        )
 
 
 def _most_common(pipeline: Pipeline, name: str) -> list[tuple[Any, int]]:
@@ -228,12 +232,17 @@ def _outliers_section(pipeline: Pipeline) -> str:
 
 def _padding_section(pipeline: Pipeline) -> str:
     rows: list[list[object]] = [["max_shapes", "shapes", "batches", *pipeline.padded, ""]]
+    flat: dict[str, float] = {}
     for epoch in _epochs(pipeline):
+        flat |= epoch.flat
         shares = [percent(1 - epoch.real[name]) for name in pipeline.padded]
         note = "<- used below" if epoch.max_shapes == pipeline.options.max_shapes else ""
         note = note if epoch.bucketed else "without bucket_by"
         rows.append([str(epoch.max_shapes), epoch.shapes, epoch.batches, *shares, note])
-    return _section(f"Share of padding, in batches of {pipeline.batch_size:,}", rows)
+    section = _section(f"Share of padding, in batches of {pipeline.batch_size:,}", rows)
+    for name, real in flat.items():
+        section += f"\n  {printable(name)} with flat=True, in rows from pack(): {percent(1 - real)}"
+    return section
 
 
 def _batch_section(pipeline: Pipeline) -> str:

@@ -2,13 +2,14 @@
 
 import itertools
 import random
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 from text2array_jax._src.core.checks import check_int, check_optional_int, warn
 from text2array_jax._src.core.samples import Sample, batched
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.iterators.items import Items
+from text2array_jax._src.iterators.resuming import Resumable, rest
 from text2array_jax._src.padding.batch import Batch
 from text2array_jax._src.plans.order import SeededRandom, cut_batches, noisy_order, through_buffer
 
@@ -20,7 +21,7 @@ class _DefaultInt(int):
 _ONE = _DefaultInt(1)
 
 
-class _Shuffling:
+class _Shuffling(Resumable):
     """Draws from ``rng``, or from a ``seed`` and the number of the epoch."""
 
     def _init_rng(self, rng: Any, seed: int | None) -> None:
@@ -33,6 +34,13 @@ class _Shuffling:
     def _next_rng(self) -> Any:
         self.epoch += 1
         return self._rng if self._seed is None else SeededRandom(self._seed, self.epoch - 1)
+
+    def _epochs(self) -> list[int]:
+        return [self.epoch, *super()._epochs()]
+
+    def _set_epochs(self, epochs: Sequence[int]) -> None:
+        self.epoch = epochs[0]
+        super()._set_epochs(epochs[1:])
 
 
 class _Batching:
@@ -62,6 +70,9 @@ class _Batching:
         batches = batched(handles, self._size)
         return (batch for batch in batches if len(batch) == self._size or not self._drop_last)
 
+    def _cut_settings(self) -> dict[str, Any]:
+        return {"size": self._size, "tokens": self._max_tokens, "drop_last": bool(self._drop_last)}
+
     def _batch_count(self, samples: int) -> int:
         assert self._size is not None
         return samples // self._size if self._drop_last else -(-samples // self._size)
@@ -70,7 +81,7 @@ class _Batching:
 _NO_LENGTH = "with max_tokens, the number of batches depends on an order that is not yet known"
 
 
-class BatchIterator(_Batching, Iterable[Batch], Sized):
+class BatchIterator(_Batching, Resumable, Iterable[Batch], Sized):
     """Consecutive samples in batches.
 
     Args:
@@ -108,8 +119,12 @@ class BatchIterator(_Batching, Iterable[Batch], Sized):
         return sum(1 for _ in self._cut(self._source.handles()))
 
     def __iter__(self) -> Iterator[Batch]:
-        for handles in self._cut(self._source.handles()):
-            yield self._source.batch(handles)
+        current = self._begin_pass()
+        batches = rest(current, self._cut(self._source.handles()))
+        yield from self._counted(current, map(self._source.batch, batches))
+
+    def _settings(self) -> dict[str, Any]:
+        return {"kind": "batch", **self._cut_settings()}
 
 
 class ShuffleIterator(_Shuffling, Iterable[Any], Sized):
@@ -161,7 +176,15 @@ class ShuffleIterator(_Shuffling, Iterable[Any], Sized):
         return len(self._copied_handles())
 
     def __iter__(self) -> Iterator[Any]:
-        return self._source.samples(self._handles())
+        if self._seed is None:
+            return self._source.samples(self._handles())
+        current = self._begin_pass()
+        handles = rest(current, self._handles())
+        return self._counted(current, self._source.samples(handles))
+
+    def _settings(self) -> dict[str, Any]:
+        scale = None if self._key is None else float(self._scale)
+        return {"kind": "shuffle", "seed": self._seed, "scale": scale, "buffer": self._buffer_size}
 
     def _copied_handles(self) -> list[Any]:
         if self._copy is None or self._source.reshuffles:
@@ -214,6 +237,9 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         [[{'ws': [1]}, {'ws': [4]}], [{'ws': [2, 3]}]]
     """
 
+    #: The epochs of the iterators inside, when the buckets were last read.
+    _read_at: Sequence[int] = ()
+
     def __init__(
         self,
         samples: Iterable[Sample],
@@ -249,7 +275,23 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
     def _reshuffles(self) -> bool:
         return self._batches_change or self._shuffle_batches
 
+    def _settings(self) -> dict[str, Any]:
+        shuffles = [bool(self._shuffle_bucket), bool(self._shuffle_batches)]
+        order = {"shuffles": shuffles, "sorts": self._sort_key is not None}
+        seed = {"seed": self._seed} if any(shuffles) else {}
+        return {"kind": "bucket", **self._cut_settings(), **order, **seed}
+
+    def _epochs(self) -> list[int]:
+        """Epoch 0 takes the buckets as they were read before it, and each other reads them anew."""
+        return [0, *self._read_at] if self._read_at and not self.epoch else super()._epochs()
+
+    def _set_epochs(self, epochs: Sequence[int]) -> None:
+        super()._set_epochs(epochs)
+        if not self.epoch and self._source.reshuffles:
+            self._buckets = self._read_buckets()
+
     def _read_buckets(self) -> list[list[Any]]:
+        self._read_at = super()._epochs()[1:]
         handles = list(self._source.handles())
         by_key: dict[Any, list[int]] = {}
         for at, key in enumerate(self._source.keys(self._key, handles)):
@@ -287,6 +329,7 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         return sum(1 for bucket in self._buckets for _ in self._cut(bucket))
 
     def __iter__(self) -> Iterator[Batch]:
+        current = self._begin_pass()
         if self.epoch and self._source.reshuffles:
             self._buckets = self._read_buckets()
         rng = self._next_rng()
@@ -294,7 +337,7 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         if self._shuffle_batches:
             batches = list(batches)
             rng.shuffle(batches)
-        yield from map(self._source.batch, batches)
+        yield from self._counted(current, map(self._source.batch, rest(current, batches)))
 
     def _batches(self, rng: Any) -> Iterator[list[Any]]:
         for bucket in self._buckets:

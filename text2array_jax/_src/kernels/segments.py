@@ -148,7 +148,7 @@ def segment_scan(
         return jax.lax.scan(step, (init, jnp.int32(0)), row, reverse=reverse)[1]
 
     cells = jax.tree.map(lambda leaf: _per_cell("xs", leaf, segments), xs)
-    return _by_row(scan, segments)(cells, segments)
+    return jax.jit(_by_row(scan, segments))(cells, segments)  # eager scans fail on Explicit axes
 
 
 def starts_at_in(xp: ModuleType, starts: Any, size: int) -> Any:

@@ -15,12 +15,14 @@ from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import scan
 from text2array_jax._src.loading.feed import Feed
 from text2array_jax._src.padding.resolve import ResolvedPad
+from text2array_jax._src.plans.balancing import balanced_rows, room_for
 from text2array_jax._src.plans.epochs import Steps
 
 _SHOWN = 16
+_TRIAL_SAMPLES, _ROW_WORDS = 1 << 13, 128
 
 
-@stored("report", "samples batches shapes real truncated dropped skipped")
+@stored("report", "samples batches shapes real truncated dropped skipped", later="flat")
 @final
 @attrs.frozen(kw_only=True, repr=False)
 class Report(Summary):
@@ -34,6 +36,8 @@ class Report(Summary):
         truncated: For each field, how many samples were cut, by a Schema, ``pack`` or a ``Pad``.
         dropped: How many samples ``drop_last`` leaves out of an epoch.
         skipped: How many samples were left out when the Dataset was made.
+        flat: For each nested field that is mostly padding, the share of real cells that it would
+            have as ``Text(flat=True)`` in rows from :func:`pack`.
 
     Example:
         >>> t2a.DataLoader([{"ws": [1, 2, 3]}, {"ws": [4]}], 2).report()
@@ -53,6 +57,7 @@ class Report(Summary):
     truncated: dict[str, int]
     dropped: int
     skipped: int
+    flat: dict[str, float] | None = None
 
     def _sections(self) -> tuple[str, list[Grid]]:
         headline = (
@@ -64,7 +69,12 @@ class Report(Summary):
         if rest := self.shapes[_SHOWN:]:
             shapes.append([sum(count for _, count in rest), *["others"] * len(self.real)])
         fields = [[name, percent(share), self.truncated[name]] for name, share in self.real.items()]
-        return headline, [shapes, [["field", "real cells", "truncated"], *fields]]
+        flat = [[name, percent(share)] for name, share in (self.flat or {}).items()]
+        return headline, [
+            shapes,
+            [["field", "real cells", "truncated"], *fields],
+            [["field", "real cells if flat=True and packed"], *flat],
+        ]
 
 
 def report(feed: Feed, steps: Steps) -> Report:
@@ -76,7 +86,7 @@ def report(feed: Feed, steps: Steps) -> Report:
     for (rows, *box), count in sorted(boxes.items(), key=lambda item: item[0][::-1]):
         counted[tuple(feed.shape(rows, box).items())] += count
     shapes = [(dict(shape), count) for shape, count in counted.items()]
-    real, truncated = {}, {}
+    real, truncated, flat = {}, {}, {}
     for name, field in table.items():
         kept = field.values.measure(functools.partial(_kept_sizes, feed.pads[name]))
         cut = kept < field.values.measure(Ragged.sizes)
@@ -86,6 +96,11 @@ def report(feed: Feed, steps: Steps) -> Report:
         cells = sum(math.prod(shape[name]) * count for shape, count in shapes)
         real[name] = int(kept[samples].sum()) / cells if cells else 1.0
         truncated[name] = int(cut.sum())
+        nested = field.values.depth == 2 and field.is_sequence and not feed.pads[name].is_flat
+        if nested and real[name] < 0.5:
+            words = np.minimum(field.values.lengths(), feed.pads[name].axes[0].cap or 2**31 - 1)
+            if (share := _real_if_packed(words, kept)) > 1.5 * real[name]:
+                flat[name] = share
     return Report(
         samples=table.size,
         batches=len(steps.starts),
@@ -94,7 +109,18 @@ def report(feed: Feed, steps: Steps) -> Report:
         truncated=truncated,
         dropped=table.size - len(samples),
         skipped=sum(table.skipped.values()),
+        flat=flat or None,
     )
+
+
+def _real_if_packed(words: Array, values: Array) -> float:
+    """The share of real cells in flat, packed rows, from a trial with some of the samples."""
+    step = len(words) // _TRIAL_SAMPLES + 1
+    words, values = words[::step], values[::step]
+    length = max(_ROW_WORDS, int(words.max()))
+    lengths = [length, room_for(values, words, length)]
+    rows = np.bincount(balanced_rows(np.column_stack([words, values]), lengths, None), values)
+    return float(rows.mean() / max(rows.max(), 1))
 
 
 def _kept_sizes(pad: ResolvedPad, column: Ragged) -> Array:

@@ -223,6 +223,10 @@ class View(Iterator[Sample]):
     def _reshuffles(self) -> bool:
         return getattr(self._source, "_reshuffles", False)
 
+    @property
+    def _nested(self) -> Any:
+        return self._source._nested
+
     def _convert(self, sample: Sample, number: int) -> Sample:
         convert, stores = _ids if self._to_ids else _strings, self._vocab.data
         converted = dict(sample)
