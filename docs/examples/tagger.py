@@ -1,4 +1,4 @@
-"""Tag parts of speech from words and their characters, in a few compiled shapes."""
+"""Tag parts of speech from words and their characters, in one shape with little padding."""
 
 import contextlib
 import functools
@@ -30,16 +30,35 @@ def treebanks(paths: Sequence[Path]) -> list[Iterable[t2a.Sample]]:
 
 
 def pipeline(
-    known: Iterable[t2a.Sample], unseen: Iterable[t2a.Sample], max_shapes: int, seed: int
+    known: Iterable[t2a.Sample], unseen: Iterable[t2a.Sample], seed: int
 ) -> tuple[t2a.Schema, t2a.DataLoader, t2a.DataLoader]:
     schema = t2a.Schema(
         words=t2a.Text("form", lower=True, min_count=2),
-        chars=t2a.Text("form", tokenizer="chars", bos="<w>", eos="</w>", max_len=(None, 20)),
+        chars=t2a.Text(
+            "form",
+            tokenizer="chars",
+            flat=True,
+            aligned_with="words",
+            bos="<w>",
+            eos="</w>",
+            max_len=(None, 20),
+        ),
         tags=t2a.Label("upos", aligned_with="words"),
     ).fit(known)
-    batches = functools.partial(t2a.DataLoader, batch_size=32, bucket_by="words", pad_last=True)
-    loader = batches(schema.encode(known), shuffle=True, seed=seed, max_shapes=max_shapes)
-    return schema, loader, batches(schema.encode(unseen), shapes=loader.shapes)
+    rows, test_rows = (t2a.pack(schema.encode(samples), 128) for samples in (known, unseen))
+    loader = t2a.DataLoader(rows, 3, shuffle=True, seed=seed, pad_last=True)
+    return schema, loader, t2a.DataLoader(test_rows, 3, pad_last=True)
+
+
+class Convolution(nnx.Module):
+    """A convolution that sees no further than the word or the sentence that a cell is in."""
+
+    def __init__(self, inputs: int, outputs: int, width: int, rngs: nnx.Rngs) -> None:
+        self.width = width
+        self.linear = nnx.LinearGeneral((width, inputs), outputs, axis=(-2, -1), rngs=rngs)
+
+    def __call__(self, x: jax.Array, segment_ids: jax.Array) -> jax.Array:
+        return self.linear(t2a.segment_windows(x, segment_ids, self.width))
 
 
 class Tagger(nnx.Module):
@@ -48,19 +67,18 @@ class Tagger(nnx.Module):
     def __init__(self, schema: t2a.Schema, rngs: nnx.Rngs) -> None:
         self.words = nnx.Embed(schema.size("words"), 64, rngs=rngs)
         self.chars = nnx.Embed(schema.size("chars"), 24, rngs=rngs)
-        self.spelling = nnx.Conv(24, 96, 4, rngs=rngs)
-        self.context = nnx.List([nnx.Conv(160, 160, 3, rngs=rngs) for _ in range(2)])
+        self.spelling = Convolution(24, 96, 4, rngs)
+        self.context = nnx.List([Convolution(160, 160, 3, rngs) for _ in range(2)])
         self.dropout = nnx.Dropout(0.3, rngs=rngs)
         self.output = nnx.Linear(160, schema.size("tags"), rngs=rngs)
 
     def __call__(self, batch: t2a.Arrays) -> jax.Array:
-        real_words, real_chars = batch.mask("words")[..., None], batch.mask("chars")[..., None]
-        spelling = self.spelling(self.chars(batch["chars"]) * real_chars)
-        spelling = spelling.max(axis=2, where=real_chars, initial=0)
+        spelling = self.spelling(self.chars(batch["chars"]), batch.segment_ids("chars", inner=True))
+        spelling = nnx.relu(batch.pool("chars", spelling, "max"))
         x = jnp.concatenate([self.words(batch["words"]), spelling], axis=-1)
         for conv in self.context:
-            x = self.dropout(x) * real_words
-            x += nnx.relu(conv(x))
+            x = self.dropout(x)
+            x += nnx.relu(conv(x, batch.segment_ids("words")))
         return self.output(self.dropout(x))
 
 
@@ -93,19 +111,20 @@ def compile_times(function: str) -> Iterator[list[float]]:
 
 def main(argv: Sequence[str] | None = None) -> Result:
     data = "a CoNLL-U file to train on, and one to tag"
-    parser = command_line(__doc__, data, steps=1000, max_shapes=4)
+    parser = command_line(__doc__, data, steps=1000)
     parser.add_argument("--output", type=Path, help="a file for each word and its predicted tag")
     args = parser.parse_args(argv)
     if len(args.paths) not in (0, 2):
         parser.error("give two CoNLL-U files, or none")
     known, unseen = treebanks(args.paths)
-    schema, loader, test = pipeline(known, unseen, args.max_shapes, args.seed)
+    schema, loader, test = pipeline(known, unseen, args.seed)
     model = Tagger(schema, nnx.Rngs(args.seed))
     with compile_times("train_step") as times:
         losses = train(loss_fn, model, adamw(model, 5e-3, args.steps), loader, args.steps)
-    print(f"train_step compiled {len(times)} times, with max_shapes={args.max_shapes}")
+    print(f"compilations of train_step: {len(times)}")
 
-    tags = schema.decode("tags", test.collect(functools.partial(predict, model), like="words"))
+    predicted_ids = test.collect(functools.partial(predict, model), like="words", unpack=True)
+    tags = schema.decode("tags", predicted_ids)
     lines, right = [], []
     for sentence, predicted in zip(unseen, tags, strict=True):
         for word, gold, tag in zip(sentence["form"], sentence["upos"], predicted, strict=True):

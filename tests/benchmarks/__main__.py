@@ -2,9 +2,20 @@
 
 import argparse
 
-from tests.benchmarks import device, growth, host, workloads
+from tests.benchmarks import device, growth, host, layouts, workloads
 
-PARTS = ("nested", "large", "flat", "encoding", "packed", "device", "compile", "growth", "import")
+PARTS = (
+    "nested",
+    "large",
+    "flat",
+    "encoding",
+    "packed",
+    "device",
+    "compile",
+    "layout",
+    "growth",
+    "import",
+)
 
 
 def draw(medians, path):
@@ -53,6 +64,7 @@ def main():
         "packed": lambda: host.packing(workloads.paragraphs(), rounds),
         "device": feed,
         "compile": lambda: device.first_epoch(workloads.nested(1)),
+        "layout": lambda: layouts.layouts(workloads.nested(1), rounds),
         "growth": lambda: growth.growth(samples, rounds),
         "import": lambda: growth.importing(rounds),
     }

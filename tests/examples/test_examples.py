@@ -53,9 +53,9 @@ def test_sentiment_scores(example):
     assert (accuracy, f1) == pytest.approx((3 / 4, (4 / 5 + 2 / 3) / 2))
 
 
-def test_tagger_compiles_once_for_each_shape(example):
-    result = run(example("tagger"), "--max-shapes=2", steps=15)
-    assert result.compilations == 2
+def test_tagger_compiles_once(example):
+    result = run(example("tagger"), steps=15)
+    assert result.compilations == 1
     assert falls(result.losses)
 
 
@@ -63,8 +63,7 @@ def test_tagger_writes_predictions_in_file_order(example, corpora, tmp_path):
     dev = corpora / "ud_english_ewt/en_ewt-ud-dev.conllu"
     test = opening(corpora / "ud_english_ewt/en_ewt-ud-test.conllu", tmp_path)
     output = tmp_path / "tags.conll"
-    with pytest.warns(UserWarning, match="shapes do not hold"):
-        result = run(example("tagger"), dev, test, ONE_SHAPE, "--output", output, steps=3)
+    result = run(example("tagger"), dev, test, "--output", output, steps=3)
     written, gold = list(t2a.read(output)), list(t2a.read(test))
     assert [s["tokens"] for s in written] == [s["form"] for s in gold]
     right = np.concatenate([s["tags"] for s in written]) == np.concatenate(

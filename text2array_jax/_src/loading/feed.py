@@ -122,7 +122,8 @@ class Feed:
                 words[name] = needs.pop(-2)
             for at, own in enumerate(needs):
                 leader = name if at or name in flat else leaders.get(name, name)
-                axes.append(number(own, self._given(leader, at)))
+                key = words_key(leader) if leader != name and leader in flat else leader
+                axes.append(number(own, self._given(key, at)))
         for name, own in words.items():
             given = self._given(words_key(name), len(self.axes_of[name]) - 1)
             self.words_axis[name] = number(own, given, like_any=not any(given))

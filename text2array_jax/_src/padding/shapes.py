@@ -104,17 +104,20 @@ def _at_least(width: int, need: int) -> int:
 
 
 def _followed(name: Any, fields: Fields[Ragged], pads: Pads) -> list[str]:
-    """For a flat field or word starts, the arrays with one entry per word; declared ones first."""
+    """For a flat field or word starts, the keys of a shape that may count its words.
+
+    Fields that were declared aligned come before those that are just equally long.
+    """
     flat, own = pads[name].is_flat, fields[name]
     if not flat and not isinstance(name, WordStarts):
         return []
     axis = own.values.depth - 1 - flat
     declared, equal = [], []
     for other, field in fields.items():
-        shown = field.values.depth - 2 * pads[other].is_flat
-        if not isinstance(other, WordStarts) and axis < shown:
+        if not isinstance(other, WordStarts) and axis < field.values.depth - pads[other].is_flat:
+            key = words_key(other) if pads[other].is_flat else other
             if own.info.aligned[axis:] and own.info.aligned[axis] in field.info.aligned[axis:]:
-                declared.append(other)
+                declared.append(key)
             elif flat and np.array_equal(field.values.offsets[axis], own.values.offsets[axis]):
-                equal.append(other)
+                equal.append(key)
     return declared + equal
