@@ -1,4 +1,4 @@
-"""Subwords, over the Hugging Face ``tokenizers`` library in its 0.2x and 1.0 APIs."""
+"""Subwords: a pretrained Hugging Face tokenizer, from its files, its name or an object."""
 
 import contextlib
 import functools
@@ -16,7 +16,9 @@ from text2array_jax._src.core.nested import joined, offsets_for
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Where
 from text2array_jax._src.tokens.base import Encoder, IdTokenizer
+from text2array_jax._src.tokens.control import ControlTokenizer
 from text2array_jax._src.tokens.counting import VocabOptions
+from text2array_jax._src.tokens.subword_model import load_model, refuse_surrogates
 
 #: What models call their special tokens, for a tokenizer that comes with no configuration.
 _USUAL_SPECIALS = {
@@ -26,7 +28,7 @@ _USUAL_SPECIALS = {
     "eos": ("[SEP]", "[EOS]", "</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"),
     "mask": ("[MASK]", "<mask>"),
 }
-_SURROGATE = re.compile("[\ud800-\udfff]")
+_CONFIG_FILE, _TEMPLATE_FILE = "tokenizer_config.json", "chat_template.jinja"
 
 
 @final
@@ -52,6 +54,8 @@ class Subwords(IdTokenizer):
     """
 
     _splits_words = True
+    #: The model's chat templates by name. They are not saved: a Chat keeps the one that it uses.
+    _chat_templates: Mapping[str, str] = {}
 
     def __init__(self, model: Any, *, add_special_tokens: bool = True) -> None:
         text, config = _definition(model)
@@ -69,6 +73,7 @@ class Subwords(IdTokenizer):
             "named": {r: t["content"] if isinstance(t, dict) else t for r, t in named.items()},
             "add_special_tokens": bool(add_special_tokens),
         }
+        self._chat_templates = _by_name(config.get("chat_template"))
 
     def _arguments(self) -> dict[str, Any]:
         return self._state
@@ -100,11 +105,28 @@ class Subwords(IdTokenizer):
     def _encoder(self, name: str, options: VocabOptions, sep: str | None) -> Encoder:
         return _SubwordEncoder(name, self, options.roles(), sep)
 
+    def _control_tokenizer(self) -> ControlTokenizer:
+        """The model for text in which only some control tokens are meant as such."""
+        return _load_control_tokenizer(self._state["definition"])
+
+    def _named_tokens(self) -> dict[str, str]:
+        """The special tokens by role: those that the configuration names, or else usual ones."""
+        named = {role: token for role, token in self._state["named"].items() if token}
+        if "eos" in named:
+            return named
+        encoder = _SubwordEncoder("", self, {}, None)
+        return {role: encoder.model.tokens[id_] for role, id_ in encoder.special_ids.items()}
+
+
+def as_subwords(model: Any) -> Subwords:
+    """``model`` if it is Subwords already, and otherwise its Subwords."""
+    return model if isinstance(model, Subwords) else Subwords(model)
+
 
 @final
 class _SubwordEncoder(Encoder):
     def __init__(self, name: str, subwords: Subwords, roles: dict[str, str], sep: str | None):
-        self.name, self.model = name, _load_model(subwords._state["definition"])
+        self.name, self.model = name, load_model(subwords._state["definition"])
         model, (before, after) = self.model, self.model.wrapping
         self.tokens, self.size = model.tokens, len(model.tokens)
         self.wrapping = model.wrapping if subwords._state["add_special_tokens"] else ((), ())
@@ -130,12 +152,7 @@ class _SubwordEncoder(Encoder):
         self.control_ids = list(set(model.added.values()) - set(ids.values()))
 
     def encode(self, tokens: list[str], where: Where, firsts: Sequence[int] | None) -> Ragged:
-        if _SURROGATE.search("".join(tokens)):
-            at = next(i for i, token in enumerate(tokens) if _SURROGATE.search(token))
-            raise ValueError(
-                f"field '{self.name}' of {where(at)} holds half of a surrogate pair, which no "
-                "subword model can read: mend or drop that sample"
-            )
+        refuse_surrogates(tokens, self.name, where)
         model = self.model
         lists = model.encode(tokens) if firsts is None else model.encode_words(tokens, firsts)
         return Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
@@ -145,10 +162,11 @@ class _SubwordEncoder(Encoder):
 
 
 def _definition(model: Any) -> tuple[str, dict[str, Any]]:
-    """The JSON of a tokenizer, and the configuration that names its special tokens."""
+    """The JSON of a tokenizer, and the configuration with its special tokens and chat template."""
     require("tokenizers", "subwords")
     if hasattr(backend := getattr(model, "backend_tokenizer", model), "to_str"):
-        return backend.to_str(), dict(getattr(model, "special_tokens_map", {}))
+        template = {"chat_template": getattr(model, "chat_template", None)}
+        return backend.to_str(), dict(getattr(model, "special_tokens_map", {})) | template
     if not isinstance(model, str | os.PathLike):
         raise TypeError(
             "Subwords takes a model name, a file, a tokenizers.Tokenizer (before compile()) or a "
@@ -156,7 +174,7 @@ def _definition(model: Any) -> tuple[str, dict[str, Any]]:
         )
     path = Path(model).expanduser()
     path = path / "tokenizer.json" if path.is_dir() else path
-    config = path.with_name("tokenizer_config.json")
+    beside = {name: path.with_name(name) for name in (_CONFIG_FILE, _TEMPLATE_FILE)}
     if not path.is_file():
         is_hub_name = isinstance(model, str) and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model)
         if not is_hub_name or path.suffix == ".json":
@@ -171,51 +189,21 @@ def _definition(model: Any) -> tuple[str, dict[str, Any]]:
                 f"{model!r} is no file, and its tokenizer.json could not be downloaded from the "
                 f"Hugging Face Hub ({type(error).__name__}): check the name, or pass a file"
             ) from error
-        with contextlib.suppress(hub.errors.EntryNotFoundError, OSError):
-            config = Path(hub.hf_hub_download(model, "tokenizer_config.json"))
-    settings = json.loads(config.read_text("utf-8")) if config.is_file() else {}
+        for name in beside:
+            with contextlib.suppress(hub.errors.EntryNotFoundError, OSError):
+                beside[name] = Path(hub.hf_hub_download(model, name))
+    texts = {name: file.read_text("utf-8") for name, file in beside.items() if file.is_file()}
+    settings = json.loads(texts.get(_CONFIG_FILE, "{}"))
+    if _TEMPLATE_FILE in texts:
+        settings["chat_template"] = texts[_TEMPLATE_FILE]
     return path.read_text("utf-8"), settings
 
 
-@final
-class _Model:
-    """A loaded tokenizer, with its tokens and the way it treats spaces and wraps a sequence."""
-
-    def __init__(self, text: str) -> None:
-        tokenizer = require("tokenizers", "subwords").Tokenizer.from_str(text)
-        self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-        definition = json.loads(text)
-        self.ids: dict[str, int] = self.tokenizer.get_vocab()
-        added = definition.get("added_tokens") or ()
-        self.added = {token["content"]: token["id"] for token in added if token["special"]}
-        names = {i: token for token, i in self.ids.items()}
-        self.tokens = tuple(names.get(i, "") for i in range(max(names, default=-1) + 1))
-        model = definition["model"]
-        self.unk = model.get("unk_id", self.ids.get(model.get("unk_token")))
-
-        ordinary = (t for t in ("a", *self.tokens) if t not in self.added and self.encode([t])[0])
-        probe = next(ordinary, "a")
-        alone, spaced, twice = self.encode([probe, f" {probe}", f"{probe} {probe}"])
-        #: Byte-level BPE keeps the space before a word in its first subword.
-        self._space = " " if twice != alone + alone and twice == alone + spaced else ""
-        [wrapped] = self.encode([probe], special=True)
-        at = max(i for i in range(len(wrapped) + 1) if wrapped[i : i + len(alone)] == alone)
-        self.wrapping = wrapped[:at], wrapped[at + len(alone) :]
-
-    def encode(self, texts: Sequence[str], special: bool = False) -> list[list[int]]:
-        """The ids of each text; with ``special``, wrapped as the model does."""
-        encode = getattr(self.tokenizer, "encode_batch_fast", self.tokenizer.encode_batch)
-        return [encoding.ids for encoding in encode(texts, add_special_tokens=special)]
-
-    def encode_words(self, words: list[str], firsts: Sequence[int]) -> list[list[int]]:
-        """At least one id for each word. Those at ``firsts`` begin a sentence."""
-        spaced = [self._space + word for word in words]
-        for at in firsts:
-            spaced[at] = words[at]
-        distinct = list(dict.fromkeys(spaced))
-        stand_in = [self.unk] if self.unk is not None else self.encode([" "])[0] or [0]
-        ids = dict(zip(distinct, self.encode(distinct), strict=True))
-        return [ids[word] or stand_in for word in spaced]
+def _by_name(templates: Any) -> dict[str, str]:
+    """Chat templates, of which a model has none, one, a dict or a list of named records."""
+    if isinstance(templates, list):
+        return {record["name"]: record["template"] for record in templates}
+    return {"default": templates} if isinstance(templates, str) else dict(templates or {})
 
 
-_load_model = functools.lru_cache(8)(_Model)
+_load_control_tokenizer = functools.lru_cache(8)(ControlTokenizer)

@@ -1,0 +1,135 @@
+"""Encoding text in which some control tokens are meant as such, and others were only typed.
+
+A tokenizer takes ``<|im_end|>`` for a control token wherever it stands. Here users' strings are
+*escaped* before a template joins them. The control tokens that are still whole afterwards are
+the template's. Those get a prefix, and go to a copy of the tokenizer that knows its control
+tokens under that prefix alone, so the text is still encoded in one piece.
+"""
+
+import bisect
+import itertools
+import json
+import re
+import secrets
+from collections.abc import Sequence
+from typing import Any, final
+
+import numpy as np
+
+from text2array_jax._src.core.nested import joined, offsets_for
+from text2array_jax._src.core.ragged import Ragged, offsets_of
+from text2array_jax._src.core.samples import Array, Where
+from text2array_jax._src.tokens.subword_model import load_model
+
+
+def new_marker() -> str:
+    """A string that no text holds. It is digits, which escaping and changes of case leave alone."""
+    return str(10**30 + secrets.randbelow(10**30))
+
+
+# Neither reaches the ids, so those are the same in every process.
+_ESCAPE, _PREFIX = new_marker(), new_marker()
+
+
+@final
+class ControlTokenizer:
+    """The tokenizer with this JSON ``definition``. Its special tokens are the control tokens."""
+
+    def __init__(self, definition: str) -> None:
+        self._model = model = load_model(_with_prefixed_controls(json.loads(definition)))
+        controls = [token.removeprefix(_PREFIX) for token in model.added]
+        any_control = "|".join(map(re.escape, sorted(controls, key=len, reverse=True))) or "(?!)"
+        #: Finds the control tokens that are not escaped.
+        self.pattern = re.compile(f"(?:{any_control})(?!{_ESCAPE})")
+        self._first_character = re.compile(f"(?={any_control}).", re.DOTALL)
+        self._prefixed = re.compile(f"{_PREFIX}(?:{any_control})")
+        self._beginnings = tuple({own[:size] for own in controls for size in range(1, len(own))})
+        self._widths = np.array([len(token) for token in model.tokens])
+        # Ordinary text can give the unknown id too, so that one is no landmark.
+        self._is_landmark = np.zeros(len(model.tokens), bool)
+        self._is_landmark[list(set(model.added.values()) - {model.unk})] = True
+
+    def escape(self, text: str) -> str:
+        """``text``, such that the control tokens in it will be encoded as ordinary characters."""
+        if not self.pattern.search(text):
+            return text
+        return self._first_character.sub(rf"\g<0>{_ESCAPE}", text)
+
+    def escape_end(self, text: str) -> str:
+        """``text``, such that no text that follows can complete a control token with its end."""
+        body = text.rstrip()
+        return body + _ESCAPE + text[len(body) :] if body.endswith(self._beginnings) else text
+
+    def encode(
+        self, samples: Sequence[Sequence[str]], name: str, where: Where
+    ) -> tuple[Ragged, Ragged]:
+        """The ids of each sample's joined pieces, and which ids overlap a piece at an odd index."""
+        samples = [list(map(self._for_model, pieces)) for pieces in samples]
+        texts = list(map("".join, samples))
+        lists = self._model.encode(texts)
+        ids = Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
+        mask = Ragged(np.zeros(len(ids.values), bool), ids.offsets)
+        for at, (first, last) in enumerate(itertools.pairwise(ids.offsets[0])):
+            own, landmarks = ids.values[first:last], self._landmarks(texts[at])
+            if len(landmarks) != self._is_landmark[own].sum():
+                raise ValueError(
+                    f"field '{name}' of {where(at)} has a control token that the tokenizer does "
+                    'not find where the template puts it: set "normalized" and "single_word" to '
+                    "false for the special tokens in its tokenizer.json"
+                )
+            cuts = list(itertools.accumulate(map(len, samples[at][:-1])))
+            mask.values[first:last] = self._between_cuts(texts[at], own, landmarks, cuts)
+        return ids, mask
+
+    def _for_model(self, text: str) -> str:
+        return self.pattern.sub(rf"{_PREFIX}\g<0>", text).replace(_ESCAPE, "")
+
+    def _landmarks(self, text: str) -> list[int]:
+        """Where the control tokens in ``text`` start."""
+        found = self._prefixed.finditer(text)
+        return [own.start() for own in found if self._is_landmark[self._model.added[own[0]]]]
+
+    def _between_cuts(self, text: str, ids: Array, landmarks: list[int], cuts: list[int]) -> Array:
+        """Which ``ids`` overlap the ``text`` from the first cut to the second, and so on in pairs.
+
+        tokenizers 1.0 gives no offsets. So positions are measured in the characters of tokens as
+        the vocabulary spells them, and a cut is measured by encoding the text before it. That
+        need only go back to the last control token, since no token reaches across one.
+        """
+        edges = offsets_of(self._widths[ids])
+        text_starts, id_starts = [0, *landmarks], [0, *np.flatnonzero(self._is_landmark[ids])]
+        nearest = [bisect.bisect_right(text_starts, cut) - 1 for cut in cuts]
+        before = [text[text_starts[k] : cut] for k, cut in zip(nearest, cuts, strict=True)]
+        measured = [
+            edges[id_starts[k]] + self._widths[own].sum()
+            for k, own in zip(nearest, self._model.encode(before), strict=True)
+        ]
+        mask = np.zeros(len(ids), bool)
+        for start, end in zip(measured[::2], measured[1::2], strict=True):
+            mask |= (edges[1:] > start) & (edges[:-1] < end)
+        return mask
+
+
+def _with_prefixed_controls(definition: dict[str, Any]) -> str:
+    """The JSON of a tokenizer with the same ids, whose control tokens begin with the prefix."""
+    added, model = definition.get("added_tokens") or [], definition["model"]
+    controls = {token["content"] for token in added if token["special"]}
+
+    def renamed(token: str) -> str:
+        return _PREFIX + token if token in controls else token
+
+    def touches_control(merge: str | list[str]) -> bool:
+        parts = merge.split(" ") if isinstance(merge, str) else merge
+        return not controls.isdisjoint([*parts, "".join(parts)])
+
+    for token in added:
+        token["content"] = renamed(token["content"])
+    if isinstance(model["vocab"], dict):
+        model["vocab"] = {renamed(token): id_ for token, id_ in model["vocab"].items()}
+    else:
+        model["vocab"] = [[renamed(token), score] for token, score in model["vocab"]]
+    if "unk_token" in model:
+        model["unk_token"] = renamed(model["unk_token"])
+    if "merges" in model:
+        model["merges"] = list(itertools.filterfalse(touches_control, model["merges"]))
+    return json.dumps(definition | {"post_processor": None})
