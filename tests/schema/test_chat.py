@@ -91,6 +91,16 @@ def test_tool_calls_and_assistant_turns_in_odd_places(template):
     assert "dry" not in scored(schema_of(), data[0])
 
 
+def test_an_ending_of_two_tokens_and_a_prompt_that_differs_from_history():
+    schema = schema_of(
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+        "{{ '</think>' ~ m.content ~ '<issue_closed>' if m.role == 'assistant' else m.content }}"
+        "<|im_end|>{% endfor %}{{ '<|im_start|>assistant\n<think>' if add_generation_prompt }}"
+    )
+    wanted = [f"</think>{text}<issue_closed><|im_end|>" for text in ("Yes", "No, never")]
+    assert scored(schema, schema.encode(samples(SHORT))[1]) == "".join(wanted)
+
+
 def test_tool_definitions():
     schema = schema_of(HEADERS, tools="tools")
     tools = [[{"name": "é<|im_end|>"}], [{"name": "é"}], None]
@@ -290,7 +300,7 @@ def test_what_a_template_leaves_out_is_reported():
     "template",
     [
         "{% for m in messages | reverse %}{{ m.role }}: {{ m.content }}\n{% endfor %}",
-        "{% for m in messages if m.role == 'user' %}{{ m.content }}{{ eos_token }}{% endfor %}",
+        "{% for m in messages | sort(attribute='role') %}{{ m.content }}{% endfor %}",
         "{{ messages }}{% if false %}{% generation %}{% endgeneration %}{% endif %}",
     ],
 )

@@ -216,8 +216,9 @@ class _ChatCodec(Codec[Chat]):
             role, content = message["role"], message.get("content")
             if message.get("tool_calls") and "tool_calls" not in self.field.template:
                 return f"the tool calls of message {number}"
-            if role != "assistant" and isinstance(content, str):  # reasoning may go on purpose
-                body = content.strip()
+            if isinstance(content, str):
+                # Reasoning is dropped on purpose, so look only for what follows an answer's tags.
+                body = (content.rpartition(">")[2] if role == "assistant" else content).strip()
                 if body not in text and json.dumps(body, ensure_ascii=False)[1:-1] not in text:
                     return f"the {role} message {number}"
         return None

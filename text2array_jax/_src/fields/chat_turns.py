@@ -14,6 +14,7 @@ from typing import Any, final
 from text2array_jax._src.fields.chat_template import ChatError, ChatTemplate, Message
 from text2array_jax._src.tokens.control import new_marker
 
+_TAG_OR_CHARACTER = re.compile(r"<[^<>\s]+>|.", re.DOTALL)
 _ADD_TAGS = "pass a template= that has {% generation %} and {% endgeneration %} around each turn"
 
 
@@ -44,9 +45,15 @@ class TurnFinder:
         self.header = opening[max((own.start() for own in control.finditer(opening)), default=0) :]
         #: All that follows an answer that ends a chat, such as ``<|im_end|>\n``.
         self.tail = answered.partition(answer)[2]
+        # Some templates end a turn with several control tokens. They stop where a header begins.
+        openers, closing = control.findall(before_answer)[1:], ""
+        for token in control.finditer(shared := _common_start(after_answer, self.tail)):
+            if token[0] in openers:
+                break
+            closing = shared[: token.end()]
         #: What ends the last turn, and any other, such as ``<|im_end|>``.
-        self.last_ending = self._through_control(self.tail) or self.tail
-        self.ending = self._through_control(after_answer) or _common_start(after_answer, self.tail)
+        self.last_ending = closing or self._through_control(self.tail) or self.tail
+        self.ending = closing or self._through_control(after_answer) or shared
 
     def _through_control(self, text: str) -> str:
         """``text`` up to the end of its first control token; nothing if it has none."""
@@ -107,6 +114,6 @@ class TurnFinder:
 
 
 def _common_start(first: str, second: str) -> str:
-    while not second.startswith(first):
-        first = first[:-1]
-    return first
+    """What two texts both start with. It never ends inside a tag, such as ``</think>``."""
+    pairs = zip(_TAG_OR_CHARACTER.findall(first), _TAG_OR_CHARACTER.findall(second), strict=False)
+    return "".join(own for own, _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
