@@ -9,6 +9,7 @@ from text2array_jax._src.data.pack import pack
 from text2array_jax._src.data.stats import FieldStats, Stats
 from text2array_jax._src.data.windows import windows
 from text2array_jax._src.fields.answer_mask import AnswerMask
+from text2array_jax._src.fields.chat import Chat
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
@@ -53,6 +54,7 @@ __all__ = [
     "Batch",
     "BatchIterator",
     "BucketIterator",
+    "Chat",
     "DataLoader",
     "Dataset",
     "FieldName",
