@@ -21,7 +21,7 @@ from text2array_jax._src.fields.base import Codec, Context, Field, Remarks, Uncu
 class AnswerMask(Field):
     """A bool field that is True on the answer in the field ``of``.
 
-    It is the ``loss_mask`` of :func:`next_token_targets`. Of a :class:`Text` with a ``prompt``, it
+    It is the ``loss_mask`` of :func:`next_token_targets`. Of a :class:`Text` with a prompt, it
     covers the answer, and ``eos`` unless the end of the answer was cut off. Of a :class:`Chat`, it
     covers every assistant turn with its end-of-turn token. Encoding warns of samples whose whole
     answer was truncated away.
@@ -54,7 +54,7 @@ class _AnswerMaskCodec(Codec[AnswerMask]):
         if not self.other("of", self.field.of).has_answer:
             raise ValueError(
                 f"field '{self.name}' marks the answer of '{self.field.of}', which must be a Text "
-                "with prompt=, or a Chat"
+                "with prompt= or template=, or a Chat"
             )
 
     def encode(self, chunk: Chunk, serving: bool) -> None:

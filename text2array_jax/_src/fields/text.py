@@ -8,7 +8,7 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import int_field, one_of, warn
+from text2array_jax._src.core.checks import int_field, one_of
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import strings
 from text2array_jax._src.core.pad import RIGHT, TRUNCATE, PerAxis, per_axis, per_axis_field
@@ -16,6 +16,7 @@ from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, interleaved, ranges, where_value
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.table import ColumnInfo, FieldData
+from text2array_jax._src.fields.answer_mask import keep_answer_mask, warn_of_unanswered
 from text2array_jax._src.fields.base import (
     Codec,
     Context,
@@ -25,6 +26,7 @@ from text2array_jax._src.fields.base import (
     check_distinct,
     string_option,
 )
+from text2array_jax._src.fields.prompt_template import PromptTemplate
 from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
@@ -51,7 +53,7 @@ def _check_vocab(tokens: Sequence[str] | None) -> tuple[str, ...] | None:
     "text",
     "source tokenizer lower min_count max_size pad unk bos eos specials share max_len overflow "
     "side aligned_with vocab prompt sep",
-    later="flat",
+    later="flat template",
 )
 @final
 @attrs.frozen(kw_only=True)
@@ -83,6 +85,8 @@ class Text(Field):
         vocab: Fixed tokens, in the order of their ids. Special tokens that it lacks follow.
         prompt: One or more sources to put before this one in a single sequence. See
             :class:`AnswerMask`.
+        template: Instead of ``prompt``, a text such as ``"Q: {question} A:"``, in which each
+            name stands for a source. ``{{`` and ``}}`` are braces.
         sep: A token to put between those parts, or any text for ``Subwords``. It counts as
             special only if ``specials`` lists it.
         flat: Lay the characters, or other parts, of the words end to end in batches, instead of
@@ -119,11 +123,14 @@ class Text(Field):
         repr=lambda tokens: "None" if tokens is None else f"<{len(tokens):,} tokens>",
     )
     prompt: tuple[str, ...] = attrs.field(default=(), converter=token_tuple)
+    template: str | None = string_option()
     sep: str | None = string_option()
     flat: bool = attrs.field(default=False, converter=bool)
 
     def __attrs_post_init__(self) -> None:
-        if self.sep is not None and not self.prompt:
+        if self.template is not None and self.prompt:
+            raise ValueError("template and prompt both build the prompt: give only one")
+        if not _prompt_parts(self) and self.sep is not None:
             raise ValueError("sep stands between a prompt and its answer: give prompt too")
         tokenizers = Tokenizers.of(self.tokenizer)
         own_ids = tokenizers.own_ids or tokenizers.fixed_tokens
@@ -142,6 +149,11 @@ class Text(Field):
         return _TextCodec(self, name, schema)
 
 
+def _prompt_parts(text: Text) -> tuple[str | PromptTemplate, ...]:
+    """What stands before the answer: the sources of ``prompt``, or the checked ``template``."""
+    return text.prompt if text.template is None else (PromptTemplate(text.template),)
+
+
 def _vocab_options(text: Text) -> VocabOptions:
     names = ("min_count", "max_size", "pad", "unk", "bos", "eos", "specials")
     return VocabOptions(**{name: getattr(text, name) for name in names})
@@ -152,8 +164,17 @@ class _TextCodec(Codec[Text]):
     def __init__(self, field: Text, name: str, schema: Context) -> None:
         super().__init__(field, name, schema)
         self.tokenizers, self.options = Tokenizers.of(field.tokenizer), _vocab_options(field)
-        self.sources = (*field.prompt, *self.sources)
-        self.alignable, self.has_answer = not field.prompt, bool(field.prompt)
+        self.prompt, own_source = _prompt_parts(field), self.sources[-1]
+        in_prompt = (
+            field.prompt if field.template is None else PromptTemplate(field.template).sources
+        )
+        if field.template is not None and own_source in in_prompt:
+            raise ValueError(
+                f"field '{name}' has its answer, {{{own_source}}}, in its template: leave it out, "
+                "as it follows the template anyway"
+            )
+        self.sources = (*in_prompt, own_source)
+        self.alignable, self.has_answer = not self.prompt, bool(self.prompt)
         self.needs_fit = self.tokenizers.own_ids is None
         self.fixed_tokens = self.tokenizers.fixed_tokens if field.vocab is None else field.vocab
 
@@ -181,9 +202,9 @@ class _TextCodec(Codec[Text]):
         return {name: own.field for name, own in codecs if own.vocab_owner == self.vocab_owner}
 
     def count(self, chunk: Chunk, counts: Counts) -> None:
-        for source in self.sources:
+        for source in (*self.prompt, self.sources[-1]):
             tokens, offsets, _ = self._tokenize(chunk, source)
-            counts.add(tokens, len(offsets), source)
+            counts.add(tokens, len(offsets), str(source))
 
     def fit(self, counts: Mapping[str, Counts]) -> None:
         if self.counts_samples:
@@ -229,14 +250,19 @@ class _TextCodec(Codec[Text]):
         before = before if self.field.bos is None else [encoder.special_ids["bos"]]
         return before, after if self.field.eos is None else [encoder.special_ids["eos"]]
 
-    def _tokenize(self, chunk: Chunk, source: str) -> tuple[list[str], tuple[Array, ...], int]:
+    def _tokenize(
+        self, chunk: Chunk, source: str | PromptTemplate
+    ) -> tuple[list[str], tuple[Array, ...], int]:
         """The tokens of a source, their offsets, and how deep its strings were nested."""
-        leaves, offsets = self.leaves(chunk, source)
+        if isinstance(source, str):
+            leaves, offsets = self.leaves(chunk, source)
+        else:
+            leaves, offsets = source.fill(chunk, self.name), ()
         texts = strings(leaves, offsets, self.name, chunk.where)
         texts = list(map(str.lower, texts)) if self.field.lower else texts
         return *self.tokenizers.split(texts, offsets, self.name, chunk.where), len(offsets)
 
-    def _ids(self, chunk: Chunk, source: str, encoder: Encoder) -> UncutField:
+    def _ids(self, chunk: Chunk, source: str | PromptTemplate, encoder: Encoder) -> UncutField:
         tokens, offsets, nesting = self._tokenize(chunk, source)
         subwords = self.tokenizers.splits_words and bool(offsets)
         firsts = offsets[-1][:-1][np.diff(offsets[-1]) > 0].tolist() if subwords else None
@@ -248,7 +274,7 @@ class _TextCodec(Codec[Text]):
     def encode(self, chunk: Chunk, serving: bool) -> UncutField:
         field, encoder = self.field, self.encoder
         before, after = self._wrapping(encoder)
-        if field.prompt:
+        if self.prompt:
             uncut = self._prompted(chunk, encoder, serving)
         else:
             uncut = self._ids(chunk, self.sources[-1], encoder)
@@ -270,7 +296,7 @@ class _TextCodec(Codec[Text]):
     def _prompted(self, chunk: Chunk, encoder: Encoder, serving: bool) -> UncutField:
         """The prompt and its answer in one sequence. When ``serving``, the answer may be absent."""
 
-        def part(source: str) -> Ragged:
+        def part(source: str | PromptTemplate) -> Ragged:
             column = self._ids(chunk, source, encoder).flat()
             if column.depth != 1:
                 raise ValueError(
@@ -280,7 +306,7 @@ class _TextCodec(Codec[Text]):
                 )
             return column
 
-        parts = [each for source in self.field.prompt for each in (part(source), encoder.separator)]
+        parts = [each for source in self.prompt for each in (part(source), encoder.separator)]
         memo = {"answers": 0, "positions": np.arange(len(chunk)), "place": chunk.place}
         try:
             answer = part(self.sources[-1])
@@ -323,13 +349,7 @@ class _TextCodec(Codec[Text]):
         return field
 
     def review(self, remarks: Remarks) -> None:
-        if "unanswered" in remarks:
-            count, cases = remarks["unanswered"]
-            places = "; ".join(str(place) for place, _ in cases)
-            warn(
-                f"field '{self.name}': max_len leaves no room for the answer in {count:,} samples, "
-                f'first {places}: raise it, or set overflow="skip"'
-            )
+        warn_of_unanswered(self.name, remarks)
 
     def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
         encoder, (*outer, inner) = self.encoder, (None, *self.tokenizers.splitters)
@@ -372,9 +392,4 @@ def _mark_answers(uncut: UncutField, field: FieldData[Ragged], before: int, afte
     mask = Ragged(np.zeros(len(ids.values), bool), ids.offsets)
     mask.values[ranges(ids.offsets[0][:-1] + first, count)] = True
     gone = (left == 0) & ((memo["answers"] > 0) | (cut_off > 0))
-    info = field.info
-    like_ids = ColumnInfo(side=info.side, length_group=info.length_group, aligned=info.aligned)
-    memo["answer mask"] = FieldData(mask, like_ids, unanswered=Ragged(gone.astype(np.int8)))
-    if gone.any():
-        cases = [(memo["place"](at), "") for at in memo["positions"][gone][:5]]
-        uncut.remarks["unanswered"] = int(gone.sum()), cases
+    keep_answer_mask(uncut, field.info, mask, gone)
