@@ -43,7 +43,8 @@ for batch in loader:
     batch.mask("text", specials=False), batch.positions("text"), batch.attention_mask("text")
 t2a.DataLoader(data, 4, bucket_by="text").report(), loader.state_dict(), data.stats()
 assert not backends_are_initialized()
-assert not {"pyarrow", "tokenizers", "mido", "distributed", "matplotlib"} & set(sys.modules)
+extras = {"pyarrow", "tokenizers", "jinja2", "mido", "distributed", "matplotlib"}
+assert not extras & set(sys.modules)
 
 sys.modules["tokenizers"] = None
 try:

@@ -4,6 +4,7 @@ import functools
 
 import pytest
 import tokenizers
+from huggingface_hub import hf_hub_download
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import text2array_jax as t2a
@@ -49,6 +50,14 @@ def test_the_models_own_template(smol, chats):
     batch = schema([{"chat": chat} for chat in questions], device=False)
     served = [row[mask].tolist() for row, mask in zip(batch["ids"], batch.mask("ids"), strict=True)]
     assert served == smol.apply_chat_template(questions, add_generation_prompt=True)["input_ids"]
+
+
+def test_a_models_name_stands_for_its_tokenizer_file(smol, chats):
+    chats = chats[:100]
+    peer = PreTrainedTokenizerFast(tokenizer_file=hf_hub_download(SMOL, "tokenizer.json"))
+    wanted = peer.apply_chat_template(chats, chat_template=smol.chat_template)["input_ids"]
+    data = t2a.Schema(chat=t2a.Chat(tokenizer=SMOL)).encode([{"chat": chat} for chat in chats])
+    assert [sample["chat"] for sample in data] == wanted
 
 
 @pytest.mark.parametrize("style", TEMPLATES)
