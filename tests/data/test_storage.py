@@ -255,7 +255,7 @@ def test_saving_over_itself(shard_values, tmp_path):
     loaded = saved(saved(data, tmp_path, shard_values), tmp_path, shard_values)
     assert list(loaded) == list(data)
     assert list(saved(loaded[::-2], tmp_path)) == list(data[::-2])
-    assert len(files(tmp_path)) == 2
+    assert len(files(tmp_path)) == 3  # values, offsets and the source index
 
 
 def test_a_small_dataset_outlives_its_folder(tmp_path):

@@ -1,12 +1,11 @@
 """An immutable sequence of samples, held as columns."""
 
 import operator
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, final, overload
 
 import numpy as np
 
-from text2array_jax._src.core import seeds
 from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.chunks import chunks
 from text2array_jax._src.core.dtypes import cast, is_text
@@ -15,9 +14,12 @@ from text2array_jax._src.core.nested import int_array, to_ragged
 from text2array_jax._src.core.pickling import restores, stored
 from text2array_jax._src.core.ragged import Column, Ragged, where_value
 from text2array_jax._src.core.samples import Array, Sample, Where, as_samples, sample_number
-from text2array_jax._src.data import arrow, building, storage
+from text2array_jax._src.data import adding, arrow, building, storage, token_ids
 from text2array_jax._src.data.columns import select
+from text2array_jax._src.data.extracting import field_named, values_of
 from text2array_jax._src.data.joining import copied, join_tables
+from text2array_jax._src.data.source_index import Numbering
+from text2array_jax._src.data.split import first_part
 from text2array_jax._src.data.stats import Stats, describe
 from text2array_jax._src.data.stored import from_stored
 from text2array_jax._src.data.table import PLAIN, FieldData, FieldTable, recheck
@@ -32,8 +34,8 @@ class Dataset(Sequence[Sample]):
     """An immutable sequence of samples, held as flat columns that remember their padding.
 
     Make one with :meth:`Schema.encode`, :meth:`from_samples`, :meth:`from_arrays`,
-    :meth:`from_arrow` or :meth:`load`. An int index gives a sample as a dict. A slice, an index
-    array or a boolean mask gives a Dataset that shares the values.
+    :meth:`from_tokens`, :meth:`from_arrow` or :meth:`load`. An int index gives a sample as a dict.
+    A slice, an index array or a boolean mask gives a Dataset that shares the values.
 
     Example:
         >>> data = t2a.Dataset.from_samples([{"ws": [4, 5]}, {"ws": [6]}, {"ws": [7, 8, 9]}])
@@ -88,7 +90,7 @@ class Dataset(Sequence[Sample]):
             specials = {role: store.map[token] for role, token in roles.items() if token in store}
             info = table[name].info.with_ids(specials)._replace(tokens=tuple(store))
             table[name] = table[name].replace(info=info)
-        return cls(recheck(table))
+        return cls(_as_source(recheck(table)))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any] | None = None, /, **named: Any) -> "Dataset":
@@ -96,22 +98,40 @@ class Dataset(Sequence[Sample]):
 
         An array is copied unless it is read-only or memory-mapped.
         """
-        table: FieldTable[Ragged] = FieldTable()
-        for name, values in {**(arrays or {}), **named}.items():
-            if hasattr(values, "__array__"):
-                shared = isinstance(values, np.memmap) or not np.asarray(values).flags.writeable
-                values = np.asarray(values) if shared else np.array(values, order="C")
-            if isinstance(values, str | Mapping) or not np.iterable(values):
-                raise TypeError(
-                    f"field '{name}' must have one value per sample (got {values!r:.40})"
-                )
-            values = values if isinstance(values, np.ndarray) else list(values)
-            column = to_ragged(values, name, sample_number).compact()
-            table[name] = FieldData(column, building.plain_info(values, column))
+        given = {**(arrays or {}), **named}
+        table = FieldTable({name: _plain_field(values, name) for name, values in given.items()})
         sizes = {name: len(field.values) for name, field in table.items()}
         if len(set(sizes.values())) > 1:
             raise ValueError(f"every field must have the same number of samples (got {sizes})")
-        return cls(table)
+        return cls(_as_source(table))
+
+    @classmethod
+    def from_tokens(
+        cls,
+        source: Any,
+        *,
+        dtype: Any = None,
+        eos: int | None = None,
+        name: str = "ids",
+        like: "Dataset | None" = None,
+    ) -> "Dataset":
+        """Make a Dataset of documents from ids that were tokenized elsewhere.
+
+        The ids are shared or memory-mapped, never copied, so leave them unchanged. They are int32
+        in samples and batches.
+
+        Args:
+            source: An array of integers, a ``.npy`` file, or a file of nothing but ids. With two
+                axes, each row ends a document.
+            dtype: The type of the ids in a file that is no ``.npy``, as in ``"uint16"``.
+            eos: The id after which a document ends. Ids after the last one are a document too.
+            name: The name of the field.
+            like: A Dataset whose field ``name`` lends its vocabulary and padding, so that the two
+                can be joined or mixed.
+        """
+        model = None if like is None else table_of(like)
+        field = token_ids.from_tokens(source, dtype, eos, name, model)
+        return cls(_as_source(FieldTable({name: field})))
 
     @classmethod
     def from_arrow(cls, table: Any) -> "Dataset":
@@ -160,13 +180,74 @@ class Dataset(Sequence[Sample]):
         for start in range(0, size := len(self), 128):
             yield from building.to_samples(self._table, np.arange(start, min(start + 128, size)))
 
-    def split(self, fraction: float, *, seed: int = 0) -> tuple["Dataset", "Dataset"]:
-        """A random ``fraction`` of the samples, and the rest, each in the present order."""
-        if not 0 <= fraction <= 1:
-            raise ValueError(f"fraction must be between 0 and 1 (got {fraction!r})")
-        order = seeds.permutation(len(self), check_int("seed", seed, None), "split")
-        cut = round(fraction * len(self))
-        return self[np.sort(order[:cut])], self[np.sort(order[cut:])]
+    def split(
+        self, fraction: float, *, seed: int = 0, stratify: Any = None
+    ) -> tuple["Dataset", "Dataset"]:
+        """A random ``fraction`` of the samples, and the rest, each in the present order.
+
+        ``stratify`` names a scalar field, or gives one class per sample. Each class is then split
+        by ``fraction``, to within one sample.
+        """
+        chosen = first_part(self._table, fraction, check_int("seed", seed, None), stratify)
+        return self[chosen], self[~chosen]
+
+    def column(self, name: str) -> Any:
+        """All values of one field: an array for scalars, else a list of one array per sample.
+
+        A nested field has lists down to its last axis. The arrays are read-only.
+        """
+        return values_of(field_named(self._table, name).values)
+
+    def select(self, *names: str) -> "Dataset":
+        """A Dataset of these fields alone, which shares their values."""
+        if not names or not all(isinstance(name, Hashable) for name in names):
+            raise TypeError(
+                f"select takes field names, as in select('ids', 'label') (got {names!r:.60}): "
+                "to choose samples, index the Dataset"
+            )
+        fields = {name: field_named(self._table, name) for name in names}
+        return Dataset(self._table.with_only(fields))
+
+    def with_fields(self, /, **values: Any) -> "Dataset":
+        """A Dataset with more fields, or with some replaced, which shares the other values.
+
+        Each argument has one value per sample, as for :meth:`from_arrays`. New values of the
+        same nesting and kind keep the padding and vocabulary of the field that they replace. A
+        new field that is as long as another in every sample takes its side, row length and
+        segments. A Dataset of one field, as from :meth:`select`, brings its own.
+        """
+        plain, described = {}, {}
+        for name, given in values.items():
+            if not isinstance(given, Dataset):
+                plain[name] = _plain_field(given, name)
+            elif len(given.fields) == 1:
+                described[name] = given._table[given.fields[0]]
+            else:
+                raise ValueError(
+                    f"field '{name}' is given a Dataset with the fields {list(given.fields)}: "
+                    "select() one of them"
+                )
+        return Dataset(adding.with_fields(self._table, plain, described))
+
+    @property
+    def source_index(self) -> Array:
+        """int64: each sample's place among the samples that were encoded or converted.
+
+        It leads back to them after skipping, slicing, :func:`windows` and saving. In a joined or
+        mixed Dataset, each sample keeps its place in its own source. Packed rows have none.
+        """
+        if self._table.source_index is not None:
+            return self._table.source_index.take(np.arange(len(self))).values
+        if _is_packed(self._table):
+            raise ValueError(
+                "a packed row holds several samples, so it has no source_index: keep that as a "
+                "field before packing, with data.with_fields(source=data.source_index)"
+            )
+        raise ValueError(
+            "source_index is not known, as these samples were stored by release 0.1, or passed "
+            "through Arrow after some were skipped or moved: encode them again, or first "
+            "keep it as a field, with data.with_fields(source=data.source_index)"
+        )
 
     def lengths(self, name: str) -> Array:
         """Each sample's length on the first axis of the field ``name``: int32, if all fit."""
@@ -193,6 +274,29 @@ def table_of(data: Any) -> FieldTable[Column]:
     """The fields of a Dataset, or of samples that are turned into one."""
     data = data if type(data) is Dataset else as_items(data)
     return (data if isinstance(data, Dataset) else Dataset.from_samples(data))._table
+
+
+def _is_packed(table: FieldTable[Any]) -> bool:
+    return any(own.segments is not None or own.info.packed_samples for own in table.values())
+
+
+def _as_source(table: FieldTable[Any]) -> FieldTable[Any]:
+    """``table``, with a source index that counts its rows, unless those are packed."""
+    if not _is_packed(table):
+        table.source_index = Numbering(table.size)
+    return table
+
+
+def _plain_field(values: Any, name: str) -> FieldData[Ragged]:
+    """A field of one array, or one list of values."""
+    if hasattr(values, "__array__"):
+        shared = isinstance(values, np.memmap) or not np.asarray(values).flags.writeable
+        values = np.asarray(values) if shared else np.array(values, order="C")
+    if isinstance(values, str | Mapping) or not np.iterable(values):
+        raise TypeError(f"field '{name}' must have one value per sample (got {values!r:.40})")
+    values = values if isinstance(values, np.ndarray) else list(values)
+    column = to_ragged(values, name, sample_number).compact()
+    return FieldData(column, building.plain_info(values, column))
 
 
 def _positions(index: Any, size: int) -> Array:

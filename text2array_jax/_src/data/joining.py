@@ -61,7 +61,8 @@ def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnI
         if not same_ids or padding(info) != padding(first):
             raise ValueError(
                 f"field '{name}' has another vocabulary or padding in {where(number)} than in "
-                f"{where(light.index(first))}: encode all of them with one fitted Schema"
+                f"{where(light.index(first))}: encode all of them with one fitted Schema, and "
+                "give like= to from_tokens"
             )
     lengths = [info.length or 0 for info in infos]
     joined = [info.joined_length or 0 for info in infos]

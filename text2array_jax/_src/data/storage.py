@@ -38,6 +38,7 @@ from text2array_jax._src.core.ragged import Column, Ragged, Span
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import Utf8, blocks, weights
 from text2array_jax._src.data.joining import chained
+from text2array_jax._src.data.source_index import Numbering, chain_source_indices, is_row_number
 from text2array_jax._src.data.stored import check_names, from_stored, to_stored
 from text2array_jax._src.data.table import FieldTable
 
@@ -65,8 +66,10 @@ def value_key(value: Any, kind: type[pickle.Pickler] = pickle.Pickler) -> str:
     return hashlib.sha256(buffer.getbuffer()).hexdigest()
 
 
-def write_shard(folder: Path, columns: Mapping[str, Ragged], **notes: Any) -> Entry:
-    """Write ``columns``, then the description that marks the shard as finished."""
+def write_shard(
+    folder: Path, columns: Mapping[str, Ragged], source_index: Array | None, **notes: Any
+) -> Entry:
+    """Write ``columns`` and any ``source_index``, then the description that marks them finished."""
     described = {}
     for number, (name, column) in enumerate(columns.items()):
         text = is_text(column.values)
@@ -76,6 +79,9 @@ def write_shard(folder: Path, columns: Mapping[str, Ragged], **notes: Any) -> En
         described[name] = {"text": text, "files": files}
     rows = len(next(iter(columns.values()), ()))
     entry = {"name": folder.name, "rows": rows, "columns": described, **notes}
+    if source_index is not None:
+        narrow = source_index.astype(np.min_scalar_type(source_index.max(initial=0)))
+        entry["source_index"] = _write(folder / "0.source_index.npy", narrow)
     save_bytes(folder / "shard.json", document_bytes("shard", FORMAT, entry))
     return entry
 
@@ -99,7 +105,8 @@ def _check_shard(folder: Path, entry: Entry, verify: bool) -> None:
 
 
 def _files(entry: Entry) -> list[dict[str, Any]]:
-    return [file for column in entry["columns"].values() for file in column["files"]]
+    files = [file for column in entry["columns"].values() for file in column["files"]]
+    return [*files, entry["source_index"]] if "source_index" in entry else files
 
 
 def _write(path: Path, array: Array) -> dict[str, Any]:
@@ -300,12 +307,15 @@ def save(path: PathLike, table: FieldTable[Column]) -> None:
     check_names(table)
     columns, description = to_stored(table)
     sizes = sum(map(weights, columns.values()), np.zeros((), np.int64))
+    sources = None if is_row_number(table.source_index) else table.source_index
     with writing(path) as target:
         entries = []
         for number, rows in enumerate(blocks(np.atleast_1d(sizes), SHARD_VALUES)):
             part = {name: column.take(rows) for name, column in columns.items()}
+            own = None if sources is None else sources.take(rows).values
             # Named by its values, so that a pickle of an earlier Dataset never finds others there.
-            entries.append(write_shard(target.shard(number, value_key(part)), part))
+            entry = write_shard(target.shard(number, value_key((part, own))), part, own)
+            entries.append(entry if own is None else entry | {"source_offset": 0})
         target.finish(entries, description)
 
 
@@ -325,7 +335,11 @@ def load(path: PathLike, verify: bool) -> FieldTable[Column]:
                 "write the Dataset again"
             )
         _check_shard(root / "shards" / entry["name"], entry, verify)
-    return from_stored(_columns(root, content["shards"]), content)
+    entries = content["shards"]
+    table = from_stored(_columns(root, entries), content)
+    if "source_offset" in entries[0]:
+        table.source_index = chain_source_indices(list(_source_indices(root, entries)))
+    return table
 
 
 def shard_columns(folder: Path, entry: Entry, keep: bool = False) -> dict[str, ShardColumn]:
@@ -336,8 +350,25 @@ def shard_columns(folder: Path, entry: Entry, keep: bool = False) -> dict[str, S
     }
 
 
+def _keeps_maps(entries: Sequence[Entry]) -> bool:
+    return sum(len(_files(entry)) for entry in entries) <= _KEPT_FILES
+
+
+def _source_indices(root: Path, entries: Sequence[Entry]) -> Iterator[Column]:
+    """Each shard's source index: its offset, plus the values of its file or else its rows."""
+    keep = _keeps_maps(entries)
+    for entry in entries:
+        written = None
+        if "source_index" in entry:
+            folder = str(root / "shards" / entry["name"])
+            written = ShardColumn(folder, entry["rows"], False, [entry["source_index"]], keep)
+            if keep:
+                written.open()
+        yield Numbering(entry["rows"], entry["source_offset"], written)
+
+
 def _columns(root: Path, entries: Sequence[Entry]) -> dict[str, Column]:
-    keep = sum(len(_files(entry)) for entry in entries) <= _KEPT_FILES
+    keep = _keeps_maps(entries)
     shards = [shard_columns(root / "shards" / entry["name"], entry, keep) for entry in entries]
     columns: dict[str, Column] = {}
     for name in shards[0]:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from text2array_jax._src.core.pickling import _restore, restores
 from text2array_jax._src.core.ragged import Column
+from text2array_jax._src.data.source_index import Numbering, is_row_number
 from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, FieldTable
 
 C = TypeVar("C", bound=Column)
@@ -67,10 +68,10 @@ def to_stored(table: FieldTable[C]) -> tuple[dict[str, C], dict[str, Any]]:
         details[name] = {k: getattr(info, own) for k, own in _DETAILS.items() if getattr(info, own)}
         details[name] |= {key: own_links[key] for key in _LATER_LINKS if key in own_links}
     skipped = {"skipped": sum(table.skipped.values()), "skipped_by": dict(table.skipped)}
-    return columns, {"traits": traits, "details": details, **skipped}
+    numbered = is_row_number(table.source_index)  # any other source index is left to the caller
+    return columns, {"traits": traits, "details": details, "numbered": numbered, **skipped}
 
 
-@restores("table")
 def from_stored(columns: Mapping[str, C], description: Mapping[str, Any]) -> FieldTable[C]:
     """The inverse of :func:`to_stored`. Columns may have been added or removed since."""
     traits, details = description.get("traits", {}), description.get("details")
@@ -101,12 +102,24 @@ def from_stored(columns: Mapping[str, C], description: Mapping[str, Any]) -> Fie
         table.skipped = description["skipped_by"]
     else:
         table.count_skipped(description.get("skipped", 0))
+    if description.get("numbered", not traits):  # a table of another program is its own source
+        table.source_index = Numbering(table.size)
+    return table
+
+
+@restores("table")
+def _unpickled(
+    columns: Mapping[str, C], description: Mapping[str, Any], source_index: Column | None = None
+) -> FieldTable[C]:
+    table = from_stored(columns, description)
+    table.source_index = source_index
     return table
 
 
 def _pickled(table: FieldTable[Any]) -> Any:
     columns, description = to_stored(table)
-    return _restore, ("table", {"columns": columns, "description": description})
+    arguments = {"columns": columns, "description": description, "source_index": table.source_index}
+    return _restore, ("table", arguments)
 
 
 copyreg.pickle(FieldTable, _pickled)

@@ -125,6 +125,8 @@ class FieldTable(dict[str, FieldData[C]]):
     #: How many samples each earlier step left out, under a key that stands for that step. Parts of
     #: one Dataset have the same keys, so joining them again counts nothing twice.
     skipped: Mapping[str, int] = {}
+    #: Each sample's place among those that were encoded or converted; None if that is not known.
+    source_index: Column | None = None
 
     @property
     def size(self) -> int:
@@ -160,6 +162,14 @@ class FieldTable(dict[str, FieldData[C]]):
             done |= {id(own): function(own) for own in columns.values() if id(own) not in done}
             table[name] = field.replace(**{role: done[id(own)] for role, own in columns.items()})
         table.skipped = self.skipped
+        if self.source_index is not None:
+            table.source_index = function(self.source_index)  # type: ignore[arg-type]
+        return table
+
+    def with_only(self, fields: Mapping[str, FieldData[D]]) -> "FieldTable[D]":
+        """The same samples with other ``fields``."""
+        table = FieldTable(fields)
+        table.skipped, table.source_index = self.skipped, self.source_index
         return table
 
     def count_skipped(self, count: int) -> None:

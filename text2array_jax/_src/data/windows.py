@@ -41,6 +41,8 @@ def windows(
     for name, field in table.items():
         if not field.is_sequence:
             table[name] = field.replace(values=select(field.values, pieces.samples))
+    if (sources := groups.table.source_index) is not None:
+        table.source_index = select(sources, pieces.samples)
     starts = _fit_for_device(pieces.starts[:, 0])
     for name, values in (("window_source", pieces.samples), ("window_start", starts)):
         if name in table:

@@ -8,10 +8,11 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.chunks import Chunk
-from text2array_jax._src.core.ragged import Ragged, run_sum, where_value
+from text2array_jax._src.core.ragged import Column, Ragged, run_sum, where_value
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import TRUNCATING, over_caps, refuse_overflow, truncate
 from text2array_jax._src.data.joining import copied, join_tables
+from text2array_jax._src.data.source_index import Numbering
 from text2array_jax._src.data.table import ColumnInfo, FieldData, FieldTable
 from text2array_jax._src.fields.base import Remarks, UncutField
 from text2array_jax._src.fields.sources import MissingSource
@@ -42,7 +43,9 @@ class Encoded:
             for topic, (count, cases) in part.remarks.get(name, {}).items():
                 before, earlier = remarks[name].get(topic, (0, []))
                 remarks[name][topic] = before + count, [*earlier, *cases][:5]
+        source_index = _joined_source_index(parts)
         table = join_tables(tables, copied, lambda at: f"the samples from {parts[at].place}")
+        table.source_index = source_index
         return cls(table, first.place, sum(part.skipped for part in parts), remarks)
 
     def review(self, state: SchemaState) -> None:
@@ -56,6 +59,19 @@ class Encoded:
             if (encoder := state.codecs[name].encoder) and encoder.tokens is not None:
                 self.table[name] = field.with_info(tokens=tuple(encoder.tokens))
         return self.table
+
+
+def _joined_source_index(parts: Sequence[Encoded]) -> Column | None:
+    """Each sample's place among all that ``parts`` read; None if their samples were let go."""
+    places, read = [], 0
+    for part in parts:
+        if part.table.source_index is None:
+            return None
+        places.append(Numbering(part.table.size, read, part.table.source_index))
+        read += part.table.size + part.skipped
+    if not any(part.skipped for part in parts):
+        return Numbering(read)
+    return Ragged.concat([own.take(np.arange(len(own))) for own in places])
 
 
 def encode_chunk(state: SchemaState, chunk: Chunk, serving: bool = False) -> tuple[Encoded, Array]:
@@ -90,6 +106,7 @@ def encode_chunk(state: SchemaState, chunk: Chunk, serving: bool = False) -> tup
             cut = cut.replace(cut=Ragged((sizes[name] - values.sizes()).astype(np.int32)))
         done[name] = state.codecs[name].finish(field, cut)
     table = FieldTable({name: done.get(name) or state.codecs[name].derive(uncut) for name in found})
+    table.source_index = Numbering(len(kept)) if len(kept) == len(chunk) else Ragged(kept)
     remarks = {name: field.remarks for name, field in uncut.items()}
     return Encoded(table, chunk.place(0), len(chunk) - len(kept), remarks), kept
 

@@ -19,6 +19,7 @@ from text2array_jax._src.core.files import PathLike, digest
 from text2array_jax._src.core.nested import joined
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.data.dataset import Dataset
+from text2array_jax._src.data.source_index import Numbering
 from text2array_jax._src.data.storage import (
     SHARD_VALUES,
     Entry,
@@ -57,8 +58,20 @@ def write(
         blank.review(state)
         table = blank.with_tokens(state)
         table.skipped = {digest([entry["columns"] for entry in entries])[:16]: blank.skipped}
+        if blank.skipped:
+            entries = list(_with_source_offsets(entries))
+        else:
+            table.source_index = Numbering(sum(entry["rows"] for entry in entries))
         target.finish(entries, to_stored(table)[1], saving.to_bytes(state) if with_schema else None)
         return Dataset.load(path)
+
+
+def _with_source_offsets(entries: list[Entry]) -> Iterator[Entry]:
+    """Each shard, with how many samples were read before it, which no worker could know."""
+    read = 0
+    for entry in entries:
+        yield entry | {"source_offset": read}
+        read += entry["rows"] + entry["skipped"]
 
 
 def _write_part(
@@ -75,7 +88,7 @@ def _write_part(
         encoded = [encode_chunk(state, chunk)[0]]
         folder = target.shard(schema_key, key, number)
         entry = finished_shard(folder)
-        if entry and "remarks" in entry and _begins_with(folder, entry, encoded[0].table):
+        if entry and _has_all_notes(entry) and _begins_with(folder, entry, encoded[0].table):
             found = entry["skipped"], entry["remarks"]
             shards.append((entry, Encoded(encoded[0].table.blank, chunk.place(0), *found)))
             if entry["last"]:
@@ -99,8 +112,14 @@ def _write_shard(folder: Path, parts: list[Encoded], last: bool = True) -> tuple
         for name, own in encoded.remarks.items()
     }
     notes = {"chunks": len(parts), "last": last, "skipped": encoded.skipped, "remarks": remarks}
-    entry = write_shard(folder, to_stored(encoded.table)[0], **notes)
+    kept = Dataset(encoded.table).source_index if encoded.skipped else None
+    entry = write_shard(folder, to_stored(encoded.table)[0], kept, **notes)
     return entry, attrs.evolve(encoded, table=encoded.table.blank)
+
+
+def _has_all_notes(entry: Entry) -> bool:
+    """Whether a shard records all that a rerun needs, which one of an earlier release may not."""
+    return "remarks" in entry and (not entry["skipped"] or "source_index" in entry)
 
 
 def _values(encoded: Encoded) -> int:

@@ -1,0 +1,53 @@
+"""The column that says where each sample stood among those that a Dataset was made from."""
+
+from collections.abc import Callable, Sequence
+from typing import final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.ragged import Column, Ragged, Span
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.columns import Concat
+
+
+@stored("numbering", "size first base")
+@final
+@attrs.frozen(eq=False)
+class Numbering(Column):
+    """``first`` plus each row's number, which takes no memory; or plus its value in ``base``."""
+
+    size: int
+    first: int = 0
+    base: Column | None = None
+
+    def __len__(self) -> int:
+        return self.size
+
+    def blank(self) -> Ragged:
+        return Ragged(np.empty(0, np.int64))
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        numbers = rows if self.base is None else self.base.take(rows).values
+        return Ragged(numbers.astype(np.int64) + self.first)
+
+    def measure(self, function: Callable[[Ragged], Array]) -> Array:
+        return function(Ragged(np.broadcast_to(np.int64(0), self.size)))
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        raise TypeError("scalars have no lengths")
+
+
+def is_row_number(source_index: Column | None) -> bool:
+    """Whether ``source_index`` counts the rows from 0, so that nothing needs to be stored."""
+    numbering = source_index
+    return isinstance(numbering, Numbering) and numbering.first == 0 and numbering.base is None
+
+
+def chain_source_indices(parts: Sequence[Column | None]) -> Column | None:
+    """The source index of tables laid end to end; None unless all of them have one."""
+    known = tuple(part for part in parts if part is not None)
+    if len(known) < len(parts):
+        return None
+    return known[0] if len(known) == 1 else Concat(known, Numbering(0).blank())
