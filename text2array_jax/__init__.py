@@ -3,6 +3,7 @@
 from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.pickling import _new, _publish, _restore
 from text2array_jax._src.core.samples import FieldName, FieldValue, Sample
+from text2array_jax._src.data.concatenate import concatenate
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.mix import mix
 from text2array_jax._src.data.pack import pack
@@ -80,6 +81,7 @@ __all__ = [
     "attention_mask",
     "causal_mask",
     "collate",
+    "concatenate",
     "learned_positions",
     "length_mask",
     "linear_frequencies",
