@@ -84,6 +84,13 @@ def test_loader_state():
     reference.assert_same_batches(restored, wanted)
 
 
+def test_loader_state_by_steps():
+    restored, unbroken = (loader(t2a.Dataset.load(V1 / "dataset")) for _ in range(2))
+    restored.load_state_dict(json.loads((V1 / "state.json").read_text()))
+    wanted = [*unbroken.iter_epoch(2), *unbroken][1:]
+    reference.assert_same_batches(restored.steps(len(wanted)), wanted)
+
+
 @pytest.mark.parametrize("name", list(objects()))
 def test_pickles(name):
     new = objects()[name]

@@ -36,9 +36,9 @@ def make_data(gathered):
     return data
 
 
-def make_loader(data, device):
+def make_loader(data, device, max_shapes=2):
     pad = {"ids": t2a.Pad(multiple_of=2)}
-    options = {"shuffle": True, "seed": 3, "bucket_by": "ids", "max_shapes": 2, "pad": pad}
+    options = {"shuffle": True, "seed": 3, "bucket_by": "ids", "max_shapes": max_shapes, "pad": pad}
     return t2a.DataLoader(data, 8, device=device, **options)
 
 
@@ -53,6 +53,11 @@ def summed(batch):
     """Sums over the rows of all devices, which takes a collective."""
     counts = (batch.index[:, None] == np.arange(SIZE)).sum(axis=0)
     return counts, (batch["ids"] * batch.mask("ids")).sum()
+
+
+@jax.jit
+def stack_sums(stack):
+    return (stack["ids"] * stack.mask("ids")).sum(axis=(1, 2))
 
 
 def step(batch):
@@ -133,6 +138,8 @@ def host(rank, address, folder):
     loader = make_loader(data, layouts()["rows"])
     loader.load_state_dict(json.loads(Path(folder, "state.json").read_text()))
     out["resumed"] = [step(batch) for _ in range(2) for batch in loader]
+    stacks = make_loader(data, layouts()["rows"], max_shapes=1).steps(3, stack=3)
+    out["stacked"] = [np.asarray(stack_sums(own).addressable_data(0)).tolist() for own in stacks]
     with pytest.raises(ValueError, match="holds one host's shard"):
         loader.collect(summed)
     with pytest.raises(ValueError, match="leave shard out"):
@@ -203,6 +210,12 @@ def test_two_hosts_resume_from_one_state(hosts, unbroken):
     steps, states = unbroken
     assert hosts[0]["state"] == hosts[1]["state"] == states[STOP - 1]
     assert hosts[0]["resumed"] == hosts[1]["resumed"] == steps[STOP:]
+
+
+def test_two_hosts_stack_the_batches_of_a_single_process(hosts):
+    batches = make_loader(make_data(set()), False, max_shapes=1).steps(9)
+    wanted = np.reshape([batch["ids"].sum() for batch in batches], (3, 3)).tolist()
+    assert hosts[0]["stacked"] == hosts[1]["stacked"] == wanted
 
 
 def test_a_single_process_resumes_from_the_state_of_two(hosts, alone):

@@ -1,8 +1,6 @@
 """The DataLoader: few shapes, exact resume, equal shards."""
 
 import contextlib
-import functools
-import itertools
 import json
 import weakref
 from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator, Mapping, Sequence
@@ -12,20 +10,21 @@ import attrs
 import jax
 import numpy as np
 
-from text2array_jax._src.core.checks import check_int
+from text2array_jax._src.core.checks import check_int, check_optional_int
 from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.samples import Array, Sample
-from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.loading.feed import Feed, Options
-from text2array_jax._src.loading.prefetch import prefetched
+from text2array_jax._src.loading.prefetch import on_device
 from text2array_jax._src.loading.report import Report, report
 from text2array_jax._src.loading.results import collect
-from text2array_jax._src.loading.state import Loop, Position, Shapes, identity, saved_place
+from text2array_jax._src.loading.schedule import Schedule
+from text2array_jax._src.loading.state import Loop, Position, Shapes
+from text2array_jax._src.loading.steps import checked_schedule, take_steps
+from text2array_jax._src.loading.supply import supply_of
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame
 from text2array_jax._src.padding.batch import MAX_BYTES
 from text2array_jax._src.padding.device import Placement, device_from_state, device_to_state
-from text2array_jax._src.plans.epochs import Steps
 
 
 @final
@@ -36,7 +35,9 @@ class DataLoader:
     epoch :attr:`epoch`, which advances when its last batch is handed out.
 
     Args:
-        data: A :class:`Dataset`, or samples that are turned into one.
+        data: A :class:`Dataset`, or samples that are turned into one. Or a function from an
+            epoch to its data, called once when that epoch is first needed. Later epochs reuse the
+            shapes of epoch 0.
         batch_size: Samples in a batch, over all hosts.
         max_tokens: Instead of ``batch_size``: the most that rows x padded length of the first
             ``bucket_by`` field may be.
@@ -63,7 +64,7 @@ class DataLoader:
 
     def __init__(
         self,
-        data: Iterable[Sample],
+        data: Iterable[Sample] | Callable[[int], Iterable[Sample]],
         batch_size: int | None = None,
         *,
         max_tokens: int | None = None,
@@ -85,21 +86,22 @@ class DataLoader:
         placement = Placement(device)
         if shard is not None and placement.spans_processes:
             raise ValueError("a Sharding that spans processes shards by itself: leave shard out")
-        table = table_of(data)
-        if table.size >= 2**31:
-            raise ValueError("a DataLoader takes under 2**31 samples: give it a slice of the data")
-        self._feed = Feed(table, options, placement)
+        self._supply = supply_of(data, options, placement)
         self._position = Position()
-        if self._feed.plan.boxes is not None:
-            for rows, box in self._sizes(short=False):
-                self._feed.check_size(rows, box)
+
+    @property
+    def _schedule(self) -> Schedule:
+        return self._supply.schedule(self.epoch)
+
+    @property
+    def _feed(self) -> Feed:
+        return self._schedule.feed
 
     def __len__(self) -> int:
-        return self._feed.plan.length(self._options.drop_last)
+        return self._schedule.length
 
     def __repr__(self) -> str:
-        data = Dataset(self._feed.table)
-        return f"DataLoader({data!r}, {len(self):,} batches, epoch {self.epoch})"
+        return f"DataLoader({self._supply.describe()}, epoch {self.epoch})"
 
     @property
     def epoch(self) -> int:
@@ -111,20 +113,19 @@ class DataLoader:
 
     def iter_epoch(self, epoch: int) -> Iterator[Arrays]:
         """The batches of ``epoch``, from step 0 or from the step that was restored for it."""
-        loop = self._position.start(check_int("epoch", epoch, 0))
-        steps = self._steps(loop.epoch).at(slice(loop.place.step, None))
-        batches = self._feed.batches(steps)
-        if self._options.device is False:
-            ready = prefetched((batch for batch, _ in batches), 0)
-        else:
-            moved = itertools.starmap(self._feed.placement.mover(), batches)
-            ready = prefetched(moved, self._options.prefetch)
-        iterator = self._hand_out(ready, loop)
+        epoch = check_int("epoch", epoch, 0)
+        schedule = self._supply.schedule(epoch)
+        loop = self._position.start(epoch)
+        steps = schedule.steps(epoch).at(slice(loop.place.step, None))
+        batches = schedule.feed.batches(steps)
+        ready = on_device(batches, schedule.feed.placement, self._options.prefetch)
+        iterator = self._hand_out(ready, loop, schedule.length)
         weakref.finalize(iterator, self._position.abandon, loop)
         return iterator
 
-    def _hand_out(self, batches: Generator[Arrays, None, None], loop: Loop) -> Iterator[Arrays]:
-        length = len(self)
+    def _hand_out(
+        self, batches: Generator[Arrays, None, None], loop: Loop, length: int
+    ) -> Iterator[Arrays]:
         with contextlib.closing(batches):
             for batch in batches:
                 self._position.advance(loop, length)
@@ -133,16 +134,25 @@ class DataLoader:
                 yield batch
         self._position.finish(loop)
 
-    def _steps(self, epoch: int) -> Steps:
-        seed = self._options.seed if self._options.shuffle else None
-        return self._feed.plan.epoch(seed, epoch, self._options.drop_last)
+    def steps(self, count: int | None = None, *, stack: int | None = None) -> Iterator[Arrays]:
+        """Go on from the place in :meth:`state_dict`, across epochs, for ``count`` items.
+
+        With no ``count`` it never ends. The next call, or loop, continues where this one stops.
+
+        With ``stack=k``, an item is ``k`` batches, moved in one transfer: each array has a new,
+        unsharded first axis, for ``jax.lax.scan``. That needs a loader of one shape.
+        """
+        count, stack = check_optional_int("count", count, 0), check_optional_int("stack", stack)
+        if count != 0:
+            checked_schedule(self._supply, self.epoch, stack)  # to fail here, not in the loop
+        return take_steps(self._supply, self._position, count, stack)
 
     def peek(self) -> Arrays:
         """The first batch that the next loop will give, as for initialising a model."""
         if not len(self):
             raise ValueError("the loader has no batches: give it more samples, or no drop_last")
         step = self._position.first_step(self.epoch)
-        steps = self._steps(self.epoch).at(slice(step, step + 1))
+        steps = self._schedule.steps(self.epoch).at(slice(step, step + 1))
         return self._feed.placement.put(*next(self._feed.batches(steps)))
 
     def collect(
@@ -160,31 +170,14 @@ class DataLoader:
         """
         return collect(self._feed, fn, like, unpack)
 
-    def _sizes(self, short: bool) -> list[tuple[int, Array]]:
-        """The rows and widths of full batches and, with ``short``, of the short ones too."""
-        feed, plan = self._feed, self._feed.plan
-        if plan.boxes is None:
-            steps = self._steps(self.epoch)
-            boxes, counts, full = plan.widths(steps), steps.counts, steps.rows
-        else:
-            boxes = plan.boxes
-            members, full = (np.resize(own, len(boxes)) for own in plan.bucket_sizes())
-            counts = full
-            if short:
-                left = members % full * (not self._options.drop_last)
-                counts = np.concatenate([np.where(members >= full, full, 0), left])
-                boxes, full = np.vstack([boxes, boxes]), np.tile(full, 2)
-        rows = feed.global_rows(counts if short else full, full) // feed.hosts
-        distinct = dict.fromkeys(map(tuple, np.column_stack([rows, boxes])[counts > 0].tolist()))
-        return [(size, np.array(box, np.int64)) for size, *box in distinct]
-
     @property
     def shapes(self) -> list[dict[str, tuple[int, ...]]]:
         """The shapes of full batches, each a dict from field to array shape.
 
         With ``max_shapes=None``, those of the current epoch.
         """
-        planned = [self._feed.shape(rows, box) for rows, box in self._sizes(short=False)]
+        sizes = self._schedule.sizes(self.epoch, short=False)
+        planned = [self._feed.shape(rows, box) for rows, box in sizes]
         shapes = Shapes({tuple(shape.values()): shape for shape in planned}.values())
         shapes.with_repeats = planned  # boxes may differ in their word starts alone
         return shapes
@@ -200,7 +193,8 @@ class DataLoader:
             dtype, sharding = placement.dtype(leaf.dtype), placement.for_rank(leaf.ndim)
             return jax.ShapeDtypeStruct(leaf.shape, dtype, sharding=sharding)  # type: ignore[no-untyped-call]
 
-        sizes = {tuple(self._feed.shape(*own).values()): own for own in self._sizes(short=True)}
+        planned = self._schedule.sizes(self.epoch, short=True)
+        sizes = {tuple(self._feed.shape(*own).values()): own for own in planned}
         return [
             jax.tree.map(abstract, *self._feed.padded(Frame(np.arange(0), [0], [rows]), box[None]))
             for rows, box in sizes.values()
@@ -208,20 +202,17 @@ class DataLoader:
 
     def report(self) -> Report:
         """The shapes, the share of real cells and what is cut or dropped in the current epoch."""
-        return report(self._feed, self._steps(self.epoch))
-
-    @functools.cached_property
-    def _identity(self) -> dict[str, Any]:
-        return identity(self._feed)
+        return report(self._feed, self._schedule.steps(self.epoch))
 
     def state_dict(self) -> dict[str, Any]:
         """A small JSON-able record of the batches handed out so far, the same on every host."""
         epoch, step = self._position.place
-        return {"epoch": epoch, "step": step, **json.loads(json.dumps(self._identity))}
+        identity = json.loads(json.dumps(self._supply.identity(epoch)))
+        return {"epoch": epoch, "step": step, **identity}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next loop continue from ``state``. One of other data or settings is refused."""
-        self._position.restore(saved_place(state, self._identity, self._options.shapes, len(self)))
+        self._position.restore(self._supply.resume(state))
 
     async def save(self, directory: Any) -> Awaitable[None]:
         """For Orbax, whose ``save_checkpointables`` calls it."""
@@ -245,7 +236,7 @@ class DataLoader:
     def __getstate__(self) -> dict[str, Any]:
         options = attrs.asdict(self._options, recurse=False)
         options["device"] = device_to_state(options["device"])
-        return {"data": Dataset(self._feed.table), "options": options, "state": self.state_dict()}
+        return {"data": self._supply.data, "options": options, "state": self.state_dict()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         options = state["options"] | {"device": device_from_state(state["options"]["device"])}

@@ -53,6 +53,12 @@ class Position:
         self.place = self._restored = place
         self._open = []
 
+    def lead(self, place: Place) -> Loop:
+        """Go to ``place`` for ``steps``. Until its loop is abandoned, a look changes nothing."""
+        self.restore(place)
+        self._open = [loop := Loop(place.epoch, place, jumped=False, batches=1)]
+        return loop
+
     def first_step(self, epoch: int) -> int:
         """The step at which a new loop over ``epoch`` begins."""
         return self._restored.step if self._restored and self._restored.epoch == epoch else 0
@@ -141,8 +147,8 @@ def _shapes_checksum(shapes: Any) -> str | None:
     return digest(widths)[:16] if widths else None
 
 
-def saved_place(state: Any, expected: Mapping[str, Any], shapes: Any, length: int) -> Place:
-    """The epoch and step of ``state``, if it is of the run ``expected``."""
+def saved_epoch(state: Any) -> int:
+    """The epoch of ``state``, if it is a state that this release can read."""
     if not isinstance(state, Mapping) or not {"version", "epoch", "step"} <= state.keys():
         raise ValueError(
             f"this is no loader state: pass what state_dict() gave (got {state!r:.80})"
@@ -152,6 +158,15 @@ def saved_place(state: Any, expected: Mapping[str, Any], shapes: Any, length: in
             f"the state has plan version {state['version']}, but this release knows only version "
             f"{VERSION}: upgrade text2array_jax"
         )
+    if not hasattr(state["epoch"], "__index__") or state["epoch"] < 0:
+        raise damaged(f"{state['epoch']!r} is no epoch")
+    return int(state["epoch"])
+
+
+def saved_step(
+    state: Mapping[str, Any], expected: Mapping[str, Any], shapes: Any, length: int
+) -> int:
+    """The step of ``state``, if it is of the run ``expected``."""
     if isinstance(shapes, Shapes) and state.get("shapes") == _shapes_checksum(shapes.with_repeats):
         state = {**state, "shapes": expected["shapes"]}
     differences = [
@@ -164,11 +179,11 @@ def saved_place(state: Any, expected: Mapping[str, Any], shapes: Any, length: in
             f"the state is of other data or settings ({'; '.join(differences)}): make the loader "
             "as it was made then, or start anew without the state"
         )
-    epoch, step = state["epoch"], state["step"]
-    are_ints = hasattr(epoch, "__index__") and hasattr(step, "__index__")
-    if not are_ints or epoch < 0 or not 0 <= step < max(length, 1):
-        raise ValueError(
-            f"the state is damaged: epoch {epoch!r}, step {step!r} is no place in epochs of "
-            f"{length} batches; load it as state_dict() gave it"
-        )
-    return Place(int(epoch), int(step))
+    step = state["step"]
+    if not hasattr(step, "__index__") or not 0 <= step < max(length, 1):
+        raise damaged(f"step {step!r} is no place in epochs of {length} batches")
+    return int(step)
+
+
+def damaged(problem: str) -> ValueError:
+    return ValueError(f"the state is damaged: {problem}; load it as state_dict() gave it")

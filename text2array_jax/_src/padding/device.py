@@ -97,6 +97,8 @@ class Placement:
     """Where batches go: the ``device`` argument of ``to_array`` and ``DataLoader``."""
 
     device: Any = attrs.field(validator=_check_device)
+    #: Whether each leaf holds several batches, on a first axis that is not sharded.
+    stacked: bool = False
 
     @property
     def sharded(self) -> bool:
@@ -117,8 +119,8 @@ class Placement:
     def for_rank(self, rank: int) -> Sharding | None:
         """The sharding of a leaf with ``rank`` axes; None on the host and the default device."""
         if self.sharded:
-            spec = tuple(self.device.spec)[:rank]
-            return _named_sharding(self.device.mesh, spec, self.device.memory_kind)
+            spec = (None, *self.device.spec) if self.stacked else tuple(self.device.spec)
+            return _named_sharding(self.device.mesh, spec[:rank], self.device.memory_kind)
         if isinstance(self.device, bool):
             return None
         return self.device if isinstance(self.device, Sharding) else _on_device(self.device)
@@ -163,12 +165,14 @@ class Placement:
         if not self.sharded:
             moved = jax.device_put(leaves, None if self.device is True else self.device)
         else:
+            row_axis = int(self.stacked)
+            rows = rows or batch.index.shape[row_axis]
             for name, array in batch.items():
-                widths = array.shape[1:] if name in names else ()
-                self._check_divisible(name, (rows or len(batch.index), *widths))
+                widths = array.shape[row_axis + 1 :] if name in names else ()
+                self._check_divisible(name, (rows, *widths))
             shardings: list[Any] = [self.for_rank(leaf.ndim) for leaf in leaves]
             if self.spans_processes:
-                shapes = [(rows or len(leaf), *leaf.shape[1:]) for leaf in leaves]
+                shapes = [(*x.shape[:row_axis], rows, *x.shape[row_axis + 1 :]) for x in leaves]
                 moved = list(map(jax.make_array_from_process_local_data, shardings, leaves, shapes))
             else:
                 moved = jax.device_put(leaves, shardings)
@@ -181,7 +185,7 @@ class Placement:
         array = batch[name]
         narrow, lost = cast(array, self.dtype(array.dtype))
         if lost is not None:
-            sample = batch.index[np.unravel_index(lost, array.shape)[0]]
+            sample = batch.index[np.unravel_index(lost, array.shape)[: batch.index.ndim]]
             raise OverflowError(
                 f"field '{name}' of sample {sample} holds {array.flat[lost]}, which {narrow.dtype} "
                 "on the device cannot hold: enable jax_enable_x64, or keep it on the host"
