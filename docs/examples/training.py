@@ -2,7 +2,6 @@
 
 import argparse
 import functools
-import itertools
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -61,11 +60,10 @@ def train(
     after_step: Callable[[int], object] | None = None,
 ) -> list[float]:
     """Train, epoch after epoch, until the optimizer has taken ``steps``. Return each loss."""
-    batches = itertools.chain.from_iterable(itertools.repeat(loader))
-    remaining = range(int(optimizer.step[...]) + 1, steps + 1)
+    taken = int(optimizer.step[...])
     losses = []
     model.train()
-    for step, batch in zip(remaining, batches, strict=False):
+    for step, batch in enumerate(loader.steps(max(steps - taken, 0)), taken + 1):
         losses.append(float(train_step(loss_fn, model, optimizer, batch)))
         if step % 100 == 0 or step == steps:
             print(f"step {step}: training loss {statistics.fmean(losses[-100:]):.3f}", flush=True)
