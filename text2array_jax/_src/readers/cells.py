@@ -1,29 +1,36 @@
-"""Lines as cells: of a delimited file, and of a file with one token a line.
+"""Lines as cells: of a delimited file, and of a file with one token a line."""
 
-The ``csv`` module is not used: its limit on a cell's size is shared by the whole process, and
-cutting a file into parts needs the same rule for quotes as reading it.
-"""
-
+import functools
+import importlib.util
+import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, TypeAlias, final
+from typing import IO, Any, TypeAlias, final
 
 import attrs
 
 from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
-from text2array_jax._src.readers.options import BLOCK_BYTES, Option, brief, too_large
+from text2array_jax._src.readers.options import BLOCK_BYTES, Option, too_large
 
 #: The cells of a row, after the number of its first line.
 NumberedCells: TypeAlias = tuple[int, list[str]]
+_Lines: TypeAlias = Iterator[tuple[int, str]]
 
 #: Lines between tokens. As "#" may start a token, only these forms are taken for comments.
 NOT_TOKENS = re.compile(r"-DOCSTART-|# [^\t=]+ = [^\t]*$")
 #: What follows an opening quote, up to and with the closing one.
 QUOTED_REST = r'[^"]*(?:""[^"]*)*"(?!")'
-_CLOSING = re.compile(QUOTED_REST)
-_SPACES = re.compile(" *")
+#: No text holds a lone surrogate, so one can mark a CR that ends no row.
+_ESCAPE = "\ud800"
 _MEND = "mend the quotes, or pass {} if they are part of the text"
 _NO_QUOTING = Option("quoting", False)
+
+# The limit on a cell's size belongs to the module behind csv.reader. An instance of our own can go
+# without one and leave the process's as it is.
+_spec: Any = importlib.util.find_spec("_csv")
+_csv = importlib.util.module_from_spec(_spec)
+_spec.loader.exec_module(_csv)
+_csv.field_size_limit(2**31 - 1)
 
 
 @final
@@ -35,59 +42,70 @@ class CsvDialect:
     quoting: bool = True
     padded: bool = False  # whether the spaces that start a cell belong to the delimiter
 
-    def rows(self, text: TextFile, lines: Iterable[tuple[int, str]]) -> Iterator[NumberedCells]:
+    def rows(self, text: TextFile, blocks: Iterable[tuple[int, str]]) -> Iterator[NumberedCells]:
         """The cells of each row that is not blank, after the number of its first line."""
-        lines = iter(lines)
-        delimiter, blank = self.delimiter, self.delimiter + " \t"
+        delimiter, blank, in_row = self.delimiter, self.delimiter + " \t", False
+
+        def split(start: int, block: str) -> _Lines:
+            """A block's lines. One that lies wholly within a quoted cell counts as one line."""
+            block = block.removesuffix("\n")
+            within_cell = in_row and '"' not in block.replace('""', "")
+            return enumerate([block] if within_cell else block.split("\n"), start)
+
+        lines = itertools.chain.from_iterable(itertools.starmap(split, blocks))
         for number, line in lines:
             if self.quoting and '"' in line:
-                yield number, self._quoted_row(text, number, line, lines)
+                in_row = True
+                cells = self._quoted_row(text, number, line, lines)
+                in_row = False
+                yield number, cells
             elif line.strip(blank):
                 cells = line.split(delimiter)
                 yield number, [cell.lstrip(" ") for cell in cells] if self.padded else cells
 
-    def _quoted_row(
-        self, text: TextFile, first: int, line: str, lines: Iterator[tuple[int, str]]
-    ) -> list[str]:
-        if len(line) > 1 and line[0] == line[-1] == '"':
-            cells = line[1:-1].split(f'"{self.delimiter}"')
-            if line.count('"') == 2 * len(cells):
-                return cells
-        cells = []
-        at, size = 0, utf8_size(line)
-        while True:
-            if self.padded:
-                at = _after_spaces(line, at)
-            if not line.startswith('"', at):
-                end = line.find(self.delimiter, at)
-                if end < 0:
-                    return [*cells, line[at:]]
-                cells.append(line[at:end])
-                at = end + 1
-                continue
-            cell_lines = []
-            at += 1
-            while not (closing := _CLOSING.match(line, at)):
-                cell_lines.append(line[at:])
-                number, line = next(lines, (0, ""))
-                if not number:
-                    problem = "a quote is opened and never closed"
-                    raise text.error(first, problem, _MEND, _NO_QUOTING)
-                at, size = 0, size + utf8_size(line) + 1
-                if size > text.limit:
-                    raise too_large(text.place(first), text.limit, f", or {_MEND}", _NO_QUOTING)
-            cell_lines.append(line[at : closing.end() - 1])
-            cells.append("\n".join(cell_lines).replace('""', '"'))
-            at = closing.end()
-            if not line.startswith(self.delimiter, at):
-                at = _after_spaces(line, at)
-                if at == len(line):
-                    return cells
-                if line[at] != self.delimiter:
-                    found = brief(line[at:], 30)
-                    problem = f"a quoted cell is followed by {found}, not {self.delimiter!r}"
-                    raise text.error(first, problem, _MEND, _NO_QUOTING)
-            at += 1
+    def _quoted_row(self, text: TextFile, first: int, line: str, lines: _Lines) -> list[str]:
+        row = self._row_lines(text, first, line, lines)
+        try:
+            cells: list[str] = next(_csv.reader(row, self._settings))
+        except _csv.Error:
+            problem = f"a quoted cell is not followed by {self.delimiter!r}"
+            raise text.error(first, problem, _MEND, _NO_QUOTING) from None
+        return cells
+
+    def _row_lines(self, text: TextFile, first: int, line: str, lines: _Lines) -> Iterator[str]:
+        """The lines for ``csv.reader``, which asks for another only within a quoted cell."""
+        yield self._tidied(line)
+        size, held = utf8_size(line), []
+        for _, line in lines:
+            size += utf8_size(line) + 1
+            if size > text.limit:
+                raise too_large(text.place(first), text.limit, f", or {_MEND}", _NO_QUOTING)
+            held.append(line)
+            if '"' in line.replace('""', ""):
+                yield self._tidied('"' + "\n".join(held))[1:]
+                held = []
+        raise text.error(first, "a quote is opened and never closed", _MEND, _NO_QUOTING)
+
+    def _tidied(self, line: str) -> str:
+        """A line without what ``csv.reader`` refuses: spaces after a quoted cell, and a bare CR."""
+        if self.delimiter != " " and self._spaced_end.search(line):
+            line = re.sub(rf"({self._opening}(?:{QUOTED_REST}|(?s:.*))) *", r"\1", line)
+        return line.replace("\r", _ESCAPE + "\r") + "\n"
+
+    @functools.cached_property
+    def _settings(self) -> Any:
+        given = {"delimiter": self.delimiter, "skipinitialspace": self.padded}
+        return _csv.reader([], escapechar=_ESCAPE, strict=True, **given).dialect
+
+    @functools.cached_property
+    def _spaced_end(self) -> re.Pattern[str]:
+        return re.compile(f'" +(?:{re.escape(self.delimiter)}|$)')
+
+    @property
+    def _opening(self) -> str:
+        """The pattern of a quote that starts a cell."""
+        edge = f"[^{re.escape(self.delimiter)}\n]"
+        return f'(?<!{edge}) *"' if self.padded else f'"(?<!{edge}")'
 
     def advance(self) -> Advance | None:
         """What finds the start of a later row."""
@@ -97,8 +115,7 @@ class CsvDialect:
 
     def _to_row(self, file: IO[bytes], size: int) -> None:
         """Follow the quotes from the start of a row to a line end that is outside them."""
-        edge = f"[^{re.escape(self.delimiter)}\n]"
-        opening = (f'(?<!{edge}) *"' if self.padded else f'"(?<!{edge}")').encode()
+        opening = self._opening.encode()
         opened, closed = re.compile(opening), re.compile(opening + QUOTED_REST.encode())
         goal, inside = file.tell() + size, False
         while inside or file.tell() < goal:
@@ -108,11 +125,6 @@ class CsvDialect:
                 file.seek(0, 2)  # the end, or a line too long to hold: the rest is one part
                 return
             inside = bool(opened.search(closed.sub(b"_", b'"' * inside + block)))
-
-
-def _after_spaces(line: str, at: int) -> int:
-    spaces = _SPACES.match(line, at)
-    return spaces.end() if spaces else at
 
 
 def filled(cells: list[str]) -> list[str]:
@@ -129,8 +141,14 @@ def last_line(row: NumberedCells) -> int:
     return number + sum(cell.count("\n") for cell in cells)
 
 
-def split_tokens(line: str, delimiter: str) -> list[str]:
-    """The cells of one line of tokens. A space stands for any run of spaces and tabs."""
-    if delimiter == " ":
-        return re.findall(r"[^ \t]+", line)
-    return line.rstrip(" \t").split(delimiter)
+def split_tokens(line: str, delimiter: str, width: int = 0) -> list[str]:
+    """The cells of one line of tokens. A space stands for any run of spaces and tabs.
+
+    In a line that would be one short of ``width`` cells, a space in the token's place is the token.
+    """
+    if delimiter != " ":
+        return line.rstrip(" \t").split(delimiter)
+    cells = re.findall(r"[^ \t]+", line)
+    if len(cells) == width - 1:
+        return re.findall(r"(?:^|(?<=\d )) (?= [^ \t])|[^ \t]+", line)
+    return cells

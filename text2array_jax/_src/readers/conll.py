@@ -1,4 +1,4 @@
-"""One word a line, with blank lines between sentences: CoNLL-U and plain column files."""
+"""One word a line, with blank lines between sentences: CoNLL-U (Plus) and plain column files."""
 
 import re
 from collections.abc import Sequence
@@ -6,17 +6,19 @@ from typing import final
 
 import attrs
 
+from text2array_jax._src.core.checks import warn
+from text2array_jax._src.readers import sniff
 from text2array_jax._src.readers.cells import NOT_TOKENS, split_tokens
 from text2array_jax._src.readers.files import TextFile, to_paragraph
-from text2array_jax._src.readers.options import TEXT_OPTIONS, Option, ReadOptions, brief
-from text2array_jax._src.readers.records import Format, Numbered, Record, TextReader, text_opener
-from text2array_jax._src.readers.sniff import guess_token_columns, is_conll, is_conllu
+from text2array_jax._src.readers.options import TEXT_OPTIONS, Option, ReadOptions, brief, message
+from text2array_jax._src.readers.records import Format, Numbered, Record, TextReader
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-
-# Comments, multiword tokens (1-2) and empty nodes (2.1), each with the line end before it.
-_NOT_WORDS = re.compile(r"\n(?:#|\d+[-.]\d+\t)[^\n]*")
 _TAB_COMMENT = re.compile(r"# [^\t]*$")
+_SEVERAL_TAGS = (
+    "{}: {} columns follow each token, and 'tags' is the last of them: name all {} columns with {} "
+    "to choose another"
+)
 
 
 def _columns(rows: str, width: int, delimiter: str) -> list[list[str]] | None:
@@ -29,52 +31,71 @@ def _columns(rows: str, width: int, delimiter: str) -> list[list[str]] | None:
     return [cells[i :: width + 1] for i in range(width)]
 
 
-def _parse_conllu(text: TextFile) -> Numbered:
-    for number, paragraph in text.paragraphs():
-        if rows := _NOT_WORDS.sub("", "\n" + paragraph)[1:]:
-            sample = _sentence(rows) or _sentence(_trimmed(rows))
-            if sample is None:
-                raise _conllu_error(text, number, paragraph)
-            yield number, sample
+@final
+@attrs.frozen
+class _ConlluParser:
+    """Turns each sentence into a sample with a list for each of ``fields``."""
+
+    fields: tuple[str, ...]
+
+    def parse(self, text: TextFile) -> Numbered:
+        # Comments, multiword tokens (1-2) and empty nodes (2.1), each with the line end before it.
+        to_id = r"[^\t\n]*\t" * self.fields.index("id") if "id" in self.fields else "(?!)"
+        not_words = re.compile(rf"\n(?:#|{to_id}\d+[-.]\d+(?![^\t\n]))[^\n]*")
+        for number, paragraph in text.paragraphs():
+            if sniff.declared_columns(paragraph) not in ((), self.fields):
+                problem = "global.columns differs from the columns of the sentences above"
+                raise text.error(number, problem, "split the file here")
+            if rows := not_words.sub("", "\n" + paragraph)[1:]:
+                sample = self._sentence(rows) or self._sentence(re.sub(r"(?m)[ \t]+$", "", rows))
+                if sample is None:
+                    lines = enumerate(paragraph.split("\n"), number)
+                    words = [(n, line) for n, line in lines if not not_words.match("\n" + line)]
+                    raise self._error(text, words)
+                yield number, sample
+
+    def _sentence(self, rows: str) -> Record | None:
+        """The sample of some lines of words, or None if they are not sound CoNLL-U."""
+        untidy = " \n" in rows or rows[-1] == " "
+        columns = None if untidy else _columns(rows, len(self.fields), "\t")
+        if columns is None:
+            return None
+        sample: Record = dict(zip(self.fields, columns, strict=True))
+        try:
+            if "head" in sample:
+                sample["head"] = [-1 if head == "_" else int(head) for head in sample["head"]]
+            if "id" in sample:
+                sample["id"] = list(map(int, sample["id"]))
+        except ValueError:
+            return None
+        due = list(range(1, len(columns[0]) + 1))
+        return sample if sample.get("id", due) == due else None
+
+    def _error(self, text: TextFile, words: list[tuple[int, str]]) -> ValueError:
+        for due, (number, line) in enumerate(words, 1):
+            cells = line.rstrip(" \t").split("\t")
+            word = dict(zip(self.fields, cells, strict=False))
+            if len(cells) != len(self.fields):
+                problem = f"{len(cells)} tab-separated cells where {len(self.fields)} are due"
+            elif word.get("id", str(due)) != str(due):
+                problem = f"id {word['id']!r} where {due} is due (is a blank line missing?)"
+            elif not re.fullmatch(r"\d{1,9}|_", word.get("head", "_")):
+                problem = f"head {word['head']!r} is not a number"
+            else:
+                continue
+            advice = "mend the line, or set {skip_rows} for a title or {} for other column files"
+            problem += f" in {brief(line)}"
+            return text.error(number, problem, advice, Option("format", "conll"))
+        return text.error(words[0][0], "this sentence is not CoNLL-U", "mend it, or set {format}")
 
 
-def _trimmed(rows: str) -> str:
-    return "\n".join(row.rstrip(" \t") for row in rows.split("\n"))
-
-
-def _sentence(rows: str) -> Record | None:
-    """The sample of some lines of words, or None if they are not sound CoNLL-U."""
-    columns = None if " \n" in rows or rows[-1] == " " else _columns(rows, len(_FIELDS), "\t")
-    if columns is None:
-        return None
-    sample: Record = dict(zip(_FIELDS, columns, strict=True))
-    heads = sample["head"]
-    try:
-        sample["id"] = list(map(int, sample["id"]))
-        sample["head"] = [-1 if head == "_" else int(head) for head in heads]
-    except ValueError:
-        return None
-    return sample if sample["id"] == list(range(1, len(heads) + 1)) else None
-
-
-def _conllu_error(text: TextFile, first: int, paragraph: str) -> ValueError:
-    words = 0
-    for number, line in enumerate(paragraph.split("\n"), first):
-        if _NOT_WORDS.match("\n" + line):
-            continue
-        words += 1
-        cells = line.rstrip(" \t").split("\t")
-        if len(cells) != len(_FIELDS):
-            problem = f"{len(cells)} tab-separated cells where CoNLL-U has 10"
-        elif cells[0] != str(words):
-            problem = f"id {cells[0]!r} where {words} is due (is a blank line missing?)"
-        elif not re.fullmatch(r"\d{1,9}|_", cells[6]):
-            problem = f"head {cells[6]!r} is not a number"
-        else:
-            continue
-        advice = "mend the line, or use {} for other column files"
-        return text.error(number, f"{problem} in {brief(line)}", advice, Option("format", "conll"))
-    return text.error(first, "this sentence is not CoNLL-U", "mend it, or set {format}")
+def _open_conllu(path: str, options: ReadOptions) -> TextReader:
+    text, head = TextFile.open(path, options)
+    fields = sniff.declared_columns(head) or _FIELDS
+    if len(set(fields)) < len(fields):
+        raise text.error(text.skip + 1, "global.columns names a column twice", "rename one")
+    parse = _ConlluParser(fields).parse
+    return TextReader(path, options, text, parse, to_paragraph, options.columns)
 
 
 @final
@@ -85,10 +106,12 @@ class TokenParser:
     delimiter: str  # a space stands for any run of spaces and tabs
     width: int
     fields: tuple[tuple[str, int], ...]
+    numbered: bool = False  # whether a token's line starts with its number, so never with "#"
 
     def parse(self, text: TextFile) -> Numbered:
         irregular = ["-DOCSTART-", "# ", " \n", self.delimiter + "\n", "\n" + self.delimiter]
         irregular += ["  ", "\t"] if self.delimiter == " " else []
+        irregular += ["\n#"] if self.numbered else []
         for number, paragraph in text.paragraphs():
             columns: Sequence[Sequence[str]] | None = None
             if not any(map(f"\n{paragraph}\n".__contains__, irregular)):
@@ -99,7 +122,9 @@ class TokenParser:
     def _line_by_line(self, text: TextFile, first: int, paragraph: str) -> list[tuple[str, ...]]:
         rows: list[list[str]] = []
         for number, line in enumerate(paragraph.split("\n"), first):
-            cells = split_tokens(line, self.delimiter)
+            if self.numbered and line.startswith("#"):
+                continue
+            cells = split_tokens(line, self.delimiter, self.width)
             fits = len(cells) == self.width
             if NOT_TOKENS.match(line) or (not fits and not rows and _TAB_COMMENT.match(line)):
                 continue
@@ -113,9 +138,15 @@ class TokenParser:
 
 def _open_conll(path: str, options: ReadOptions) -> TextReader:
     text, head = TextFile.open(path, options)
-    delimiter, width = guess_token_columns(head, options)
-    named = tuple((name, i) for i, name in enumerate(options.names or ()))
-    parser = TokenParser(delimiter, width, named or (("tokens", 0), ("tags", width - 1))[:width])
+    delimiter, width = sniff.guess_token_columns(head, options)
+    numbered = sniff.is_numbered(head, delimiter, width)
+    token = 1 if numbered else 0
+    fields = (("tokens", token), ("tags", width - 1))[: width - token]
+    if options.names:
+        fields = tuple((name, i) for i, name in enumerate(options.names))
+    elif numbered and width > 3:
+        warn(message(_SEVERAL_TAGS, path, width - 2, width, Option("names", ...)))
+    parser = TokenParser(delimiter, width, fields, numbered)
     return TextReader(path, options, text, parser.parse, to_paragraph, options.columns)
 
 
@@ -124,15 +155,15 @@ CONLL = Format(
     _open_conll,
     ("conll", "iob", "iob2", "bio"),
     (*TEXT_OPTIONS, "names", "delimiter"),
-    sniff=is_conll,
+    sniff=sniff.is_conll,
     also_under=("tsv", "tab"),
     noun="sentence",
 )
 CONLLU = Format(
     "conllu",
-    text_opener(_parse_conllu, to_paragraph),
-    ("conllu",),
-    sniff=is_conllu,
+    _open_conllu,
+    ("conllu", "conllup", "cupt"),
+    sniff=sniff.is_conllu,
     also_under=CONLL.extensions + CONLL.also_under,
     noun="sentence",
     free_form=("deps", "misc"),

@@ -38,7 +38,7 @@ class RowParser:
             first, *rest = self.header
             repeats = [[cell, *rest] for cell in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
         cells: list[str] = []
-        for number, cells in self.dialect.rows(text, text.lines()):
+        for number, cells in self.dialect.rows(text, text.blocks()):
             if len(cells) != self.width or self.unnamed:
                 self._check(text, number, cells)
             if cells not in repeats:
@@ -78,7 +78,7 @@ def _read_header(
     probe: TextFile, dialect: CsvDialect, options: ReadOptions
 ) -> tuple[int, RowParser]:
     """The number of lines above a table's first row of data, and the parser of its rows."""
-    rows = list(itertools.islice(dialect.rows(probe, probe.lines()), _SAMPLE_ROWS))
+    rows = list(itertools.islice(dialect.rows(probe, probe.blocks()), _SAMPLE_ROWS))
     content = [row for row in rows if filled(row[1])]
     if not content:
         names = options.names or ()

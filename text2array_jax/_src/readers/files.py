@@ -1,17 +1,13 @@
 """Opening a file: as bytes, whether compressed or not, and as text that can be cut into ranges."""
 
-import bz2
 import codecs
 import contextlib
-import gzip
 import itertools
-import lzma
 import os
 import re
 import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, TypeAlias, final
+from typing import IO, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -30,58 +26,44 @@ from text2array_jax._src.readers.options import (
 #: Moves a file from the start of a record to the start of one at least so many bytes further on.
 Advance: TypeAlias = Callable[[IO[bytes], int], None]
 
-_COMPRESSIONS: dict[bytes, Callable[[str], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh[1-9](1AY&SY|\x17rE8P\x90)": bz2.open,
-    rb"\xfd7zXZ\x00": lzma.open,
-}
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
+_UNICODE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+_ENCODINGS = ("utf-8", *_UNICODE, "cp1252", "cp1251", "gb18030", "cp932")
+_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
+_TOKEN_IDS = "an array, not text: open token ids with Dataset.from_tokens"
 _NOT_TEXT = {
     rb"PK\x03\x04": "a zip archive or a workbook: unpack it, or save the sheet as CSV",
     rb"\xd0\xcf\x11\xe0": "an Excel or Word file: save it as CSV or plain text",
-    rb"\x28\xb5\x2f\xfd": "compressed with zstd: unpack it, or use gzip, bz2 or xz",
+    rb"\x93NUMPY": _TOKEN_IDS,
     rb"%PDF-\d": "a PDF: extract its text first",
     rb"(?s).{257}ustar(\x00|  \x00)": "a tar archive: unpack it first",
     rb"version https://git-lfs": "a Git LFS pointer: fetch the data with git lfs pull",
 }
-_CONTROLS = bytes([*range(1, 8), *range(14, 26)])
-_LONG_NON_ASCII = re.compile(rb"[\x80-\xff]{6,}")
+_CONTROLS = re.compile(rb"[\x01-\x07\x0e-\x19]")
 _BREAK = re.compile(r"(\n(?:[^\S\n]*\n)+)")
-_NOT_UTF8 = (
-    "{}: not UTF-8, so read as Windows-1252; pass {} to confirm that, or the file's own encoding"
-)
-
-
-def decompressor(path: str) -> Callable[[str], Any] | None:
-    """What opens a compressed file, judged by its first bytes. None for a plain file."""
-    with open(path, "rb") as file:
-        start = file.read(10)
-    return next((opener for magic, opener in _COMPRESSIONS.items() if re.match(magic, start)), None)
+_GUESSED = "{}: not UTF-8, so read as {}; pass {} to confirm that, or the file's own encoding"
 
 
 @contextlib.contextmanager
 def open_bytes(path: str) -> Iterator[IO[bytes]]:
     """Open the uncompressed content of a file."""
-    opener = decompressor(path)
-    if opener is None:
-        with open(path, "rb") as file:
-            yield file
-        return
-    try:
-        with opener(path) as file:
-            yield file
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-        if getattr(error, "errno", None) is not None:
-            raise
-        raise ValueError(
-            f"{path}: the archive is cut off or damaged ({error}): download or compress it again"
-        ) from None
+    from xopen import xopen
+
+    # A file opened by its descriptor has no name, so xopen goes by the content.
+    with open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb") as raw:
+        try:
+            with xopen(raw, "rb", threads=0) as file:
+                yield file
+        except Exception as error:  # each decompressor has error classes of its own
+            if isinstance(error, ValueError | MemoryError) or getattr(error, "errno", None):
+                raise
+            problem = f"{path}: the archive is cut off or damaged ({error})"
+            raise ValueError(f"{problem}: download or compress it again") from None
+
+
+def is_compressed(path: str) -> bool:
+    """Whether the content differs from the bytes on disk."""
+    with open(path, "rb") as raw, open_bytes(path) as file:
+        return raw.read(16) != file.read(16)
 
 
 @final
@@ -90,36 +72,35 @@ class TextFile:
     """A text file, or a byte range of one, with LF line ends. Its lines are numbered from 1."""
 
     path: str
-    encoding: str | None  # None: UTF-8, or Windows-1252 for each line that is not
-    bom_size: int  # bytes of the byte-order mark
+    encoding: str | None  # None: UTF-8, or the detected encoding for each block that is not
     cr_ends: bool  # whether a lone CR ends a line
     limit: int  # the largest record, in bytes
     skip: int = 0  # lines at the start of the range to leave out
     start: int = 0
     stop: int | None = None
-    quiet: bool = False  # whether to fall back on Windows-1252 without a warning
+    quiet: bool = False  # whether to use a detected encoding without a warning
 
     @classmethod
     def open(cls, path: str, options: ReadOptions) -> tuple["TextFile", str]:
         """The file, and its first lines, decoded leniently to detect the format from."""
         with open_bytes(path) as file:
             data = file.read(BLOCK_BYTES)
-        encoding, bom_size = _detect_encoding(path, data, options.encoding)
-        head = _with_lf(data[bom_size:].decode(encoding or "utf-8", "replace"))
+        encoding = _encoding_of_head(path, data, options.encoding)
+        head = _with_lf(data.decode(encoding or "utf-8", "replace")).removeprefix("\ufeff")
         cr_ends = head.count("\r") > head.count("\n")
         if cr_ends:
             head = head.replace("\r", "\n")
         if len(data) == BLOCK_BYTES:
             head = head[: head.rfind("\n") + 1] or head
         skip, limit = options.skip_rows or 0, options.max_record_bytes
-        return cls(path, encoding, bom_size, cr_ends, limit, skip), _drop_lines(head, skip)
+        return cls(path, encoding, cr_ends, limit, skip), _drop_lines(head, skip)
 
     @property
     def splittable(self) -> bool:
         """Whether a line can be found from a byte offset."""
         if self.start or self.stop is not None or self.cr_ends:
             return False
-        return _keeps_ascii(self.encoding) and not decompressor(self.path)
+        return _keeps_ascii(self.encoding) and not is_compressed(self.path)
 
     def cuts(self, size: int, advance: Advance) -> list[int]:
         """Offsets of records about ``size`` bytes apart, past the lines that are skipped."""
@@ -128,7 +109,7 @@ class TextFile:
             return []
         cuts: list[int] = []
         with open(self.path, "rb") as file:
-            file.seek(self.bom_size)
+            file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
             for _ in range(min(self.skip, total)):
                 _pass_line(file)
             while file.tell() + size < total:
@@ -138,9 +119,7 @@ class TextFile:
 
     def between(self, start: int, stop: int | None) -> "TextFile":
         """The text between two line starts, which must be 0 or lie past the skipped lines."""
-        if start:
-            return attrs.evolve(self, start=start, stop=stop, bom_size=0, skip=0)
-        return attrs.evolve(self, stop=stop)
+        return attrs.evolve(self, start=start, stop=stop, skip=0 if start else self.skip)
 
     def place(self, line: int) -> Place:
         return Place(self.path, line, self.start)
@@ -155,20 +134,14 @@ class TextFile:
 
     def blocks(self, end: bytes = b"\n") -> Iterator[tuple[int, str]]:
         """Runs of text that close with ``end``, bar the last, each with its first line's number."""
-        quiet = self.quiet
+        codec = self.encoding if self.encoding and _keeps_ascii(self.encoding) else "utf-8"
+        detected = None
         for line, data in self._byte_blocks(end):
-            codec = self.encoding if _keeps_ascii(self.encoding) else None
             try:
-                block = data.decode(codec or "utf-8")
-            except UnicodeDecodeError as error:
-                bad_line = line + data.count(b"\n", 0, error.start)
-                if self.encoding:
-                    raise self._undecodable(bad_line, error) from None
-                block = "\n".join(map(self._decode, itertools.count(line), data.split(b"\n")))
-                if not quiet:
-                    confirm = Option("encoding", "cp1252")
-                    warn(message(_NOT_UTF8, self.place(bad_line), confirm))
-                quiet = True
+                block = data.decode(codec)
+            except UnicodeDecodeError:
+                detected = detected or self.encoding or self._detect_encoding(end)
+                block = self._decode(line, data, detected)
             if line <= self.skip:
                 block, line = _drop_lines(block, self.skip + 1 - line), self.skip + 1
             if block:
@@ -202,25 +175,36 @@ class TextFile:
                         held = []
                     line += lines.count("\n") + gap.count("\n")
 
-    def _decode(self, line: int, data: bytes) -> str:
-        try:
-            return data.decode()
-        except UnicodeDecodeError as error:
-            western = _decode_western(data)
-            if western is None:
-                raise self._undecodable(line, error) from None
-            return western
+    def _detect_encoding(self, end: bytes) -> str:
+        """That of the first block that is not UTF-8. It is the whole file's, so all parts agree."""
+        whole = self.between(0, None)
+        line, data = next(block for block in whole._byte_blocks(end) if not _is_utf8(block[1]))
+        encoding = _detect(data)
+        if encoding is None or encoding.startswith("utf"):
+            return "utf-8"
+        if not self.quiet:
+            line += next(i for i, each in enumerate(data.split(b"\n")) if not _is_utf8(each))
+            warn(message(_GUESSED, whole.place(line), encoding, Option("encoding", encoding)))
+        return encoding
 
-    def _undecodable(self, line: int, error: UnicodeDecodeError) -> ValueError:
-        expected = self.encoding or "UTF-8, and the line does not look like Windows-1252"
-        problem = f"the bytes {error.object[error.start : error.end]!r} are not {expected}"
-        advice = "set {encoding} to the file's own, or mend the file if it is cut off or damaged"
+    def _decode(self, line: int, data: bytes, encoding: str) -> str:
+        try:
+            return data.decode(encoding)
+        except UnicodeDecodeError as error:
+            raise self._undecodable(line, error, encoding) from None
+
+    def _undecodable(self, first: int, error: UnicodeDecodeError, encoding: str) -> ValueError:
+        line = first + error.object[: error.start].decode(encoding, "replace").count("\n")
+        problem = f"the bytes {error.object[error.start : error.end]!r} are not {encoding}"
+        advice = "set {encoding} to the file's own, or mend it if it is damaged or mixes encodings"
         return self.error(line, problem, advice)
 
     def _byte_blocks(self, end: bytes) -> Iterator[tuple[int, bytes]]:
         stream = self._read()
         if not _keeps_ascii(self.encoding):
             stream = self._as_utf8(stream)
+        if not self.start:
+            stream = itertools.chain([next(stream, b"").removeprefix(codecs.BOM_UTF8)], stream)
         if self.cr_ends:
             stream = _cr_as_lf(stream)
         held: list[bytes] = []
@@ -244,7 +228,7 @@ class TextFile:
     def _read(self) -> Iterator[bytes]:
         step = min(BLOCK_BYTES, self.limit)
         with open_bytes(self.path) as file:
-            file.seek(self.start + self.bom_size)
+            file.seek(self.start)
             stop = sys.maxsize if self.stop is None else self.stop
             while data := file.read(min(step, stop - file.tell())):
                 yield data
@@ -257,8 +241,7 @@ class TextFile:
             try:
                 text = decoder.decode(data, final=not data)
             except UnicodeDecodeError as error:
-                line += error.object[: error.start].decode(encoding, "replace").count("\n")
-                raise self._undecodable(line, error) from None
+                raise self._undecodable(line, error, encoding) from None
             line += text.count("\n")
             yield text.encode()
 
@@ -323,38 +306,47 @@ def _pass_line(file: IO[bytes]) -> bool | None:
     return blank
 
 
-def _detect_encoding(path: str, head: bytes, given: str | None) -> tuple[str | None, int]:
-    """The encoding, and the size of the byte-order mark.
+def _detect(data: bytes) -> str | None:
+    import chardet
 
-    An encoding of None stands for UTF-8 with Windows-1252 to fall back on.
-    """
+    found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+    return found and codecs.lookup(found).name
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _encoding_of_head(path: str, head: bytes, given: str | None) -> str | None:
+    """The encoding that is given, or that must be known before lines can be cut, if any."""
     if kinds := [kind for magic, kind in _NOT_TEXT.items() if re.match(magic, head)]:
         raise ValueError(f"{path} is {kinds[0]}")
-    given = "utf-8" if given == "utf-8-sig" else given
-    for mark, encoding in _MARKS.items():
-        if head.startswith(mark):
-            if given not in (None, encoding, encoding[:6]):
-                problem = f"{path} starts with the byte-order mark of {encoding}, so is not {given}"
-                raise ValueError(message("{}: leave {encoding} out", problem))
-            return encoding, len(mark)
+    marked, start = head.startswith(_MARKS), head[:4096]
+    found = _detect(start) if marked or b"\0" in start else None
+    found, given = (name and name.removesuffix("-sig") for name in (found, given))
+    if marked and given and not given.startswith(str(found)):
+        problem = f"{path} starts with the byte-order mark of {found}, so is not {given}"
+        raise ValueError(message("{}: leave {encoding} out", problem))
+    if marked:
+        return found
     if given in ("utf-16", "utf-32"):
-        return f"{given}-be" if head.startswith(b"\0") else f"{given}-le", 0
-    return given or _unmarked_encoding(path, head[:4096]), 0
-
-
-def _unmarked_encoding(path: str, head: bytes) -> str | None:
-    """Tell UTF-16 and UTF-32 by where their zero bytes fall."""
-    for encoding, step in (("utf-32", 4), ("utf-16", 2)):
-        for order, low, high in (("le", 0, step - 1), ("be", step - 1, 0)):
-            lows, highs = head[low::step].count(0), head[high::step].count(0)
-            wide = step == 2 or head[1::4].count(0) + head[2::4].count(0) > len(head) * 3 / 8
-            if wide and highs > max(1, 4 * lows, len(head) / step / 8):
-                # Stray zeros in UTF-8 text can fall the same way, but not around its line ends.
-                name = f"{encoding}-{order}"
-                if head.decode(name, "replace").count("\n") * 2 >= head.count(b"\n") or highs > 64:
-                    return name
-    controls = len(head) - len(head.translate(None, _CONTROLS))
-    if controls > max(8, len(head) / 32):
+        return f"{given}-be" if head.startswith(b"\0") else f"{given}-le"
+    if given:
+        return given
+    if path.lower().endswith(".bin") and (b"\0" in head or _CONTROLS.search(start)):
+        raise ValueError(f"{path} is {_TOKEN_IDS}")
+    if found in _UNICODE and start.count(0) > 1:
+        # Stray zeros in UTF-8 text can pass for UTF-16, but its line ends then vanish.
+        line_ends = start.decode(found, "replace").count("\n")
+        if line_ends * 2 >= start.count(b"\n") or start.count(0) > 64:
+            return found
+    if len(_CONTROLS.findall(start)) > max(8, len(start) / 32) or 0 < len(head) <= 2 * head.count(
+        0
+    ):
         raise ValueError(message("{} does not look like text: if it is, set {encoding}", path))
     return None
 
@@ -362,17 +354,3 @@ def _unmarked_encoding(path: str, head: bytes) -> str | None:
 def _keeps_ascii(encoding: str | None) -> bool:
     """Whether every byte under 128 is that ASCII character, so that bytes can be cut at one."""
     return encoding in (None, "utf-8", "ascii") or str(encoding).startswith(("iso8859", "cp125"))
-
-
-def _decode_western(line: bytes) -> str | None:
-    """A line that is not UTF-8, as Windows-1252. None if it is likelier to be something else."""
-    lenient = line.decode("utf-8", "replace")
-    broken = lenient.count("\ufffd")
-    sound = len(lenient) - len(lenient.encode("ascii", "ignore")) - broken
-    other_script = any(len(set(run)) > 4 for run in _LONG_NON_ASCII.findall(line))
-    if sound > broken or other_script:
-        return None
-    try:
-        return line.decode("cp1252")
-    except UnicodeDecodeError:
-        return None

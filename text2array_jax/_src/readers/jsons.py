@@ -1,13 +1,17 @@
 """JSON Lines, and JSON documents streamed one record at a time."""
 
 import collections
+import functools
 import json
 import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, final
 
-from text2array_jax._src.readers.files import TextFile, to_line
-from text2array_jax._src.readers.options import Option, brief
-from text2array_jax._src.readers.records import Format, Numbered, Record, text_opener
+import attrs
+
+from text2array_jax._src.readers.files import Advance, TextFile, to_line
+from text2array_jax._src.readers.options import TEXT_OPTIONS, ReadOptions, brief
+from text2array_jax._src.readers.records import Format, Numbered, Record, TextReader
 from text2array_jax._src.readers.sniff import is_json, is_jsonl
 
 _CONTENT = re.compile(r"[^ \t\r\n]")
@@ -29,9 +33,28 @@ def _sample(text: TextFile, line: int, value: Any) -> Record:
         return value
     if isinstance(value, str):
         return {"text": value}
-    problem = f"a record must be a JSON object or string (got {brief(value)})"
-    advice = "give its values names, or use {} for one array of records"
-    raise text.error(line, problem, advice, Option("format", "json"))
+    if isinstance(value, list):
+        return {"items": value}
+    problem = f"a record must be a JSON object, array or string (got {brief(value)})"
+    raise text.error(line, problem, "give the value a name, or check {records} and {skip_rows}")
+
+
+def _descend(
+    text: TextFile, line: int, value: Any, keys: Sequence[str], depth: int, above: Record
+) -> Numbered:
+    """The samples that ``keys[depth:]`` lead to, each with the other keys of the records above."""
+    record = _sample(text, line, value)
+    if depth == len(keys):
+        yield line, above | record
+        return
+    key, path = keys[depth], ".".join(keys[: depth + 1])
+    if not isinstance(record.get(key), list | dict):
+        found = f"holds {brief(record[key])}, not records" if key in record else "does not exist"
+        problem = f"{path!r} {found}; the keys there are {brief(list(record), 300)}"
+        raise text.error(line, problem, "check {records}")
+    above = above | {name: inner for name, inner in record.items() if name != key}
+    for item in record[key] if isinstance(record[key], list) else [record[key]]:
+        yield from _descend(text, line, item, keys, depth + 1, above)
 
 
 def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
@@ -43,7 +66,7 @@ def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
     return text.error(line, f"not valid JSON ({problem})", advice)
 
 
-def _parse_lines(text: TextFile) -> Numbered:
+def _parse_lines(keys: Sequence[str], text: TextFile) -> Numbered:
     for number, line in text.lines():
         if not line or line.isspace():
             continue
@@ -51,24 +74,35 @@ def _parse_lines(text: TextFile) -> Numbered:
             value = _DECODER.decode(line.removeprefix("\ufeff"))
         except (ValueError, RecursionError) as error:
             raise _invalid(text, number, error) from None
-        yield number, _sample(text, number, value)
+        if keys:
+            yield from _descend(text, number, value, keys, 0, {})
+        else:
+            yield number, _sample(text, number, value)
 
 
-def _parse_document(text: TextFile) -> Numbered:
+def _parse_document(keys: Sequence[str], text: TextFile) -> Numbered:
     """An array of records, a single record, or several of either in a row."""
     scanner = _Scanner(text)
+    if keys and scanner.peek() == "{":
+        yield from _unwrap(keys, text, scanner)
     while scanner.peek():
-        if not scanner.take("["):
-            yield scanner.record()
-            continue
-        closed = scanner.take("]")
-        while not closed:
-            yield scanner.record()
-            closed = scanner.take("]")
-            if not closed and not scanner.take(","):
-                found = repr(scanner.peek()) if scanner.peek() else "the end of the file"
-                problem = ValueError(f"found {found} where ',' or ']' is due")
-                raise _invalid(text, scanner.line, problem)
+        for line, value in scanner.items() if scanner.peek() == "[" else [scanner.value()]:
+            yield from _descend(text, line, value, keys, 0, {})
+
+
+def _unwrap(keys: Sequence[str], text: TextFile, scanner: "_Scanner") -> Numbered:
+    """The samples in an object of any size. A first pass finds its keys, which may come last."""
+    line, pairs = scanner.line, list(_Scanner(attrs.evolve(text, quiet=True)).members(keys[0]))
+    try:
+        outer = _object(pairs)
+    except ValueError as error:
+        raise _invalid(text, line, error) from None
+    if not isinstance(outer.get(keys[0]), Iterator):
+        yield from _descend(text, line, outer, keys, 0, {})
+    above = {key: value for key, value in outer.items() if key != keys[0]}
+    for _, items in scanner.members(keys[0]):
+        for line, item in items if isinstance(items, Iterator) else ():
+            yield from _descend(text, line, item, keys, 1, above)
 
 
 @final
@@ -96,7 +130,41 @@ class _Scanner:
         self._at += found
         return found
 
-    def record(self) -> tuple[int, Record]:
+    def expect(self, character: str, due: str) -> None:
+        if not self.take(character):
+            found = repr(self.peek()) if self.peek() else "the end of the file"
+            raise _invalid(self._text, self.line, ValueError(f"found {found} where {due} is due"))
+
+    def _entries(self, opening: str, closing: str) -> Iterator[None]:
+        """Stop before each entry of an array or an object."""
+        self.take(opening)
+        if self.take(closing):
+            return
+        yield
+        while not self.take(closing):
+            self.expect(",", f"',' or {closing!r}")
+            yield
+
+    def items(self) -> Iterator[tuple[int, Any]]:
+        """The values of an array, each after its line."""
+        return (self.value() for _ in self._entries("[", "]"))
+
+    def members(self, streamed: str) -> Iterator[tuple[str, Any]]:
+        """The keys and values of an object. An array under ``streamed`` comes as its ``items``."""
+        for _ in self._entries("{", "}"):
+            if self.peek() != '"':
+                self.expect('"', "a key")
+            _, key = self.value()
+            self.expect(":", "':'")
+            if key == streamed and self.peek() == "[":
+                items = self.items()
+                yield key, items
+                collections.deque(items, maxlen=0)  # passes those that the caller left
+            else:
+                yield key, self.value()[1]
+
+    def value(self) -> tuple[int, Any]:
+        """The next value, after its line."""
         self.peek()
         while True:
             try:
@@ -114,7 +182,7 @@ class _Scanner:
         line = self.line
         self._text.check_size(line, self._window[self._at : end])
         self._move(end)
-        return line, _sample(self._text, line, value)
+        return line, value
 
     def _move(self, to: int) -> None:
         self.line += self._window.count("\n", self._at, to)
@@ -134,8 +202,18 @@ class _Scanner:
         return len(held) > 1
 
 
-_LINES, _DOCUMENT = ("jsonl", "ndjson"), ("json",)
+def _open(
+    parse: Callable[..., Numbered], advance: Advance | None, path: str, options: ReadOptions
+) -> TextReader:
+    text, _ = TextFile.open(path, options)
+    parse = functools.partial(parse, options.records.split(".") if options.records else ())
+    return TextReader(path, options, text, parse, advance, options.columns)
+
+
+_LINES, _DOCUMENT, _OPTIONS = ("jsonl", "ndjson"), ("json",), (*TEXT_OPTIONS, "records")
 JSONL = Format(
-    "jsonl", text_opener(_parse_lines, to_line), _LINES, sniff=is_jsonl, also_under=_DOCUMENT
+    "jsonl", functools.partial(_open, _parse_lines, to_line), _LINES, _OPTIONS, is_jsonl, _DOCUMENT
 )
-JSON = Format("json", text_opener(_parse_document), _DOCUMENT, sniff=is_json, also_under=_LINES)
+JSON = Format(
+    "json", functools.partial(_open, _parse_document, None), _DOCUMENT, _OPTIONS, is_json, _LINES
+)

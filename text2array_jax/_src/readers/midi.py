@@ -4,6 +4,7 @@ import bisect
 import io
 import numbers
 import os
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -32,10 +33,15 @@ MIDI_EVENTS: tuple[str, ...] = (
 """The tokens in id order. ``time_shift_n`` lasts ``n + 1`` steps of 10 ms."""
 _IDS = {token: event for event, token in enumerate(MIDI_EVENTS)}
 
-_Timed: TypeAlias = list[tuple[Fraction, Any]]
-"""Messages in playing order, each with its exact time in seconds."""
+_Timed: TypeAlias = list[tuple[Fraction, int, bytes]]
+"""Messages in playing order: the exact time in seconds, the status byte and the data."""
 
 _DEFAULT_TEMPO = 500_000  # microseconds per beat
+_RELEASE, _STRIKE, _CONTROL = 0x80, 0x90, 0xB0  # status bytes, less the channel
+_DATA_BYTES = dict.fromkeys([*range(0x80, 0xC0), *range(0xE0, 0xF0), 0xF2], 2)  # by status byte
+_DATA_BYTES |= dict.fromkeys([*range(0xC0, 0xE0), 0xF1, 0xF3], 1)
+_META, _SET_TEMPO = 0xFF, b"\x51"
+_ALL_NOTES_OFF = 123  # this controller and all above it release every key of their channel
 _SUSTAIN, _PEDAL_DOWN = 64, 64  # the controller, and its lowest value that counts as down
 _MAX_HOURS = 24  # a few damaged bytes can spell years of silence, at one event per second
 _DEFAULT_VELOCITY = 64
@@ -99,7 +105,7 @@ MIDI = Format(
 
 def read_events(data: bytes, name: str) -> list[str]:
     """The event tokens of the MIDI file whose bytes are ``data``; ``name`` is for errors."""
-    messages = _timed_messages(_parse(data, name))
+    messages = _timed_messages(*_parse(data, name))
     last_step = _step(messages[-1][0]) if messages else 0
     changes = key_changes(_notes(messages), last_step)
     if changes and changes[-1].step > _MAX_HOURS * 3600 * STEPS_PER_SECOND:
@@ -110,43 +116,87 @@ def read_events(data: bytes, name: str) -> list[str]:
     return [MIDI_EVENTS[event] for event in _event_ids(changes)]
 
 
-def _parse(data: bytes, name: str) -> Any:
-    mido = require("mido", "midi")
+def _parse(data: bytes, name: str) -> tuple[int, list[tuple[int, int, bytes]]]:
+    """The division of time, and the messages of all tracks in playing order, after their ticks.
+
+    mido cannot do this: it drops the delay of a meta event that it does not know, and refuses
+    escapes and unknown chunks.
+    """
+    file = io.BytesIO(data)
     try:
-        file = mido.MidiFile(file=io.BytesIO(data))
-    except (EOFError, LookupError, OSError, ValueError, mido.KeySignatureError) as error:
-        reason = "it ends too early" if isinstance(error, EOFError) else str(error)
-    else:
-        if file.type == 2 and len(file.tracks) > 1:
-            raise ValueError(
-                f"{name} is a MIDI file of format 2, whose tracks are separate pieces: export each "
-                "in format 0 or 1"
-            )
-        division = file.ticks_per_beat
-        if division > 0 or division & 0xFF:
-            return file
-        reason = "its header gives a tick no length"
-    raise ValueError(f"{name} is damaged or is not a MIDI file ({reason}): export it again")
+        kind, size = struct.unpack(">4sL", _take(file, 8))
+        if kind != b"MThd" or size < 6:
+            raise ValueError("it has no MIDI header")
+        format, count, division = struct.unpack_from(">HHh", _take(file, size))
+        if division <= 0 and not division & 0xFF:
+            raise ValueError("its header gives a tick no length")
+        tracks: list[bytes] = []
+        while len(tracks) < count:
+            kind, size = struct.unpack(">4sL", _take(file, 8))
+            chunk = _take(file, size)
+            if kind == b"MTrk":
+                tracks.append(chunk)
+        messages = [message for track in tracks for message in _track_messages(track)]
+    except ValueError as error:
+        raise ValueError(
+            f"{name} is damaged or is not a MIDI file ({error}): export it again"
+        ) from None
+    if format == 2 and count > 1:
+        raise ValueError(
+            f"{name} is a MIDI file of format 2, whose tracks are separate pieces: export each "
+            "in format 0 or 1"
+        )
+    return division, sorted(messages, key=lambda message: message[0])
 
 
-def _timed_messages(file: Any) -> _Timed:
-    merged = []
-    for track in file.tracks:
-        tick = 0
-        for message in track:
-            tick += message.time
-            merged.append((tick, message))
-    merged.sort(key=lambda entry: entry[0])
+def _take(file: io.BytesIO, size: int) -> bytes:
+    data = file.read(size)
+    if len(data) < size:
+        raise ValueError("it ends too early")
+    return data
 
+
+def _number(file: io.BytesIO) -> int:
+    """A number written seven bits to a byte, of which all but the last have the top bit set."""
+    number = 0
+    for _ in range(5):
+        [byte] = _take(file, 1)
+        number = number << 7 | byte & 0x7F
+        if byte < 0x80:
+            return number
+    raise ValueError("a number is too long")
+
+
+def _track_messages(track: bytes) -> Iterator[tuple[int, int, bytes]]:
+    """Each message's tick, status byte and data. A meta event's data starts with its type."""
+    file, tick, running = io.BytesIO(track), 0, 0
+    while file.tell() < len(track):
+        tick += _number(file)
+        [status] = _take(file, 1)
+        if status in (_META, 0xF0, 0xF7):  # a meta event or a system-exclusive message
+            kind = _take(file, 1) if status == _META else b""
+            yield tick, status, kind + _take(file, _number(file))
+            continue
+        if status < 0x80:  # a data byte, so the last status holds
+            file.seek(-1, os.SEEK_CUR)
+            status = running
+        running = status
+        data = _take(file, _DATA_BYTES.get(status, 0))
+        if not status or not data.isascii():
+            raise ValueError("a message is malformed")
+        yield tick, status, data
+
+
+def _timed_messages(division: int, messages: list[tuple[int, int, bytes]]) -> _Timed:
     timed: _Timed = []
     seconds, last_tick = Fraction(0), 0
-    tick_length = _tick_length(file.ticks_per_beat, _DEFAULT_TEMPO)
-    for tick, message in merged:
+    tick_length = _tick_length(division, _DEFAULT_TEMPO)
+    for tick, status, data in messages:
         if tick > last_tick:
             seconds, last_tick = seconds + (tick - last_tick) * tick_length, tick
-        if message.type == "set_tempo":
-            tick_length = _tick_length(file.ticks_per_beat, message.tempo)
-        timed.append((seconds, message))
+        if status == _META and data.startswith(_SET_TEMPO):
+            tick_length = _tick_length(division, int.from_bytes(data[1:4]))
+        timed.append((seconds, status, data))
     return timed
 
 
@@ -165,10 +215,10 @@ def _step(seconds: Fraction) -> int:
 def _pedal_changes(messages: _Timed) -> dict[int, list[Fraction]]:
     """For each channel, the times at which its pedal goes down, up, down and so on."""
     changes: dict[int, list[Fraction]] = defaultdict(list)
-    for seconds, message in messages:
-        if message.type == "control_change" and message.control == _SUSTAIN:
-            times = changes[message.channel]
-            if (message.value >= _PEDAL_DOWN) != len(times) % 2:
+    for seconds, status, data in messages:
+        if status & 0xF0 == _CONTROL and data[0] == _SUSTAIN:
+            times = changes[status & 0x0F]
+            if (data[1] >= _PEDAL_DOWN) != len(times) % 2:
                 times.append(seconds)
     return changes
 
@@ -181,19 +231,26 @@ def _notes(messages: _Timed) -> list[Note]:
     pedals = _pedal_changes(messages)
     notes: list[Note] = []
     held: dict[tuple[int, int], list[tuple[int, Fraction]]] = defaultdict(list)
-    for seconds, message in messages:
-        if message.type not in ("note_on", "note_off"):
-            continue
-        on_this_key = held[message.channel, message.note]
-        if message.type == "note_on" and message.velocity > 0:
-            pedal = pedals[message.channel]
+
+    def release(key: tuple[int, int], seconds: Fraction) -> None:
+        index, sustained_until = held[key].pop()
+        notes[index] = notes[index]._replace(end=_step(max(seconds, sustained_until)))
+
+    for seconds, status, data in messages:
+        kind, channel = status & 0xF0, status & 0x0F
+        if kind == _STRIKE and data[1]:
+            pitch, velocity = data
+            pedal = pedals[channel]
             passed = bisect.bisect_right(pedal, seconds)
             sustained_until = pedal[passed] if passed % 2 and passed < len(pedal) else seconds
-            on_this_key.append((len(notes), sustained_until))
-            notes.append(Note(_step(seconds), None, message.note, message.velocity))
-        elif on_this_key:
-            index, sustained_until = on_this_key.pop()
-            notes[index] = notes[index]._replace(end=_step(max(seconds, sustained_until)))
+            held[channel, pitch].append((len(notes), sustained_until))
+            notes.append(Note(_step(seconds), None, pitch, velocity))
+        elif kind in (_STRIKE, _RELEASE) and held[channel, data[0]]:
+            release((channel, data[0]), seconds)
+        elif kind == _CONTROL and data[0] >= _ALL_NOTES_OFF:
+            for key in held:
+                while key[0] == channel and held[key]:
+                    release(key, seconds)
     return notes
 
 

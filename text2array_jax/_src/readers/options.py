@@ -45,6 +45,8 @@ class ReadOptions:
     skip_rows: int | None = None
     encoding: str | None = attrs.field(default=None, converter=optional(_as_codec))
     max_record_bytes: int = MAX_RECORD_BYTES
+    records: str | None = None
+    folder_field: str | None = None
 
     def __attrs_post_init__(self) -> None:
         for option, names in (("columns", self.columns), ("names", self.names)):
@@ -62,6 +64,8 @@ class ReadOptions:
             raise ValueError(must("delimiter", rule, delimiter))
         if self.quoting not in (None, True, False):
             raise TypeError(must("quoting", "be True, False or None", self.quoting))
+        if self.records is not None and not (isinstance(self.records, str) and self.records):
+            raise ValueError(must("records", "be keys with dots between them", self.records))
         if self.skip_rows is not None:
             check_int("skip_rows", self.skip_rows, 0)
         check_int("max_record_bytes", self.max_record_bytes, 1)
@@ -72,7 +76,7 @@ class ReadOptions:
 
     def check_use(self, path: str, usable: tuple[str, ...]) -> None:
         """Refuse an option that is not among those ``usable`` by the format of ``path``."""
-        for option in (*TEXT_OPTIONS, "names", "delimiter", "quoting"):
+        for option in (*TEXT_OPTIONS, "names", "delimiter", "quoting", "records"):
             if getattr(self, option) is not None and option not in usable:
                 problem = "{} is read as {}, which has no use for {}: leave it out, or set {format}"
                 raise ValueError(message(problem, path, self.format, Option(option)))

@@ -5,8 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, final
 
-from text2array_jax._src.core.checks import require
-from text2array_jax._src.readers.files import decompressor, open_bytes
+from text2array_jax._src.readers.files import is_compressed, open_bytes
 from text2array_jax._src.readers.options import BLOCK_BYTES, Place, too_large
 from text2array_jax._src.readers.records import Format, Located, Reader, find_columns
 
@@ -63,7 +62,7 @@ class _ParquetReader(Reader):
             yield batch
 
     def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
-        if decompressor(self.path):
+        if is_compressed(self.path):
             return []
         cuts, held = [], 0
         with self._open() as file:
@@ -79,13 +78,19 @@ class _ParquetReader(Reader):
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[Any]:
-        arrow, parquet = require("pyarrow", "arrow"), require("pyarrow.parquet", "arrow")
+        from pyarrow import ArrowException, parquet
+
         with open_bytes(self.path) as file:
             try:
-                yield parquet.ParquetFile(file, buffer_size=_BATCH_BYTES, pre_buffer=False)
-            except (arrow.ArrowException, OSError) as error:
+                yield parquet.ParquetFile(
+                    file,
+                    buffer_size=_BATCH_BYTES,
+                    pre_buffer=False,
+                    page_checksum_verification=True,
+                )
+            except (ArrowException, OSError) as error:
                 raise ValueError(
-                    f"{self.path} is cut off or is not Parquet ({error}): restore it"
+                    f"{self.path} is cut off, damaged or not Parquet ({error}): restore it"
                 ) from None
 
 

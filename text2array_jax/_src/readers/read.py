@@ -10,9 +10,16 @@ import attrs
 
 from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.readers import conll, delimited, jsons, midi, parquet, plain
+from text2array_jax._src.readers import conll, delimited, fasttext, jsons, midi, parquet, plain
 from text2array_jax._src.readers.files import TextFile, line_offsets, to_line
-from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions, count_lines, must
+from text2array_jax._src.readers.options import (
+    MAX_RECORD_BYTES,
+    Option,
+    ReadOptions,
+    count_lines,
+    message,
+    must,
+)
 from text2array_jax._src.readers.records import Located, Reader, Records
 from text2array_jax._src.readers.sniff import guess_format
 
@@ -25,12 +32,14 @@ _TABLE = (
     parquet.PARQUET,
     conll.CONLLU,
     conll.CONLL,
+    fasttext.FASTTEXT,
     plain.LINES,
     plain.PARAGRAPHS,
     plain.TEXT,
     midi.MIDI,
 )
 FORMATS = {format.name: format for format in _TABLE}
+_DETECTED = [format for format in _TABLE if not format.on_request]
 
 
 def read(
@@ -45,6 +54,8 @@ def read(
     encoding: str | None = None,
     max_record_bytes: int = MAX_RECORD_BYTES,
     file_field: str | None = None,
+    records: str | None = None,
+    folder_field: str | None = None,
 ) -> Records:
     """Read files as lazy, re-iterable samples.
 
@@ -52,18 +63,21 @@ def read(
     raises a ``ValueError`` that names the file, the line and the option to set.
 
     Args:
-        path: A path, a glob or a list of either. Files may be compressed with gzip, bz2 or xz.
+        path: A path, a glob or a list of either. Files may be gzip, bz2, xz or zstd archives.
         format: One of ``csv``, ``tsv``, ``jsonl``, ``json``, ``parquet``, ``conllu``, ``conll``,
-            ``lines``, ``paragraphs``, ``text`` and ``midi``.
+            ``fasttext``, ``lines``, ``paragraphs``, ``text`` and ``midi``.
         columns: The fields to keep. A name with no exact match may differ in letter case.
         names: The names of all columns of a table with no header, or of a ``conll`` file.
         delimiter: The character between cells.
         quoting: Whether double quotes around a table's cell are markup, or part of its text.
         skip_rows: How many lines at the top of each file to leave out.
-        encoding: The text encoding. Without it, a file is UTF-8, UTF-16 or UTF-32; lines that
-            are none of these are read as Windows-1252, with a warning.
+        encoding: The text encoding. Without it, it is detected, with a warning if it is not
+            UTF-8, UTF-16 or UTF-32.
         max_record_bytes: The size over which a record is refused.
         file_field: A field to add, with the name of the sample's file, as for one file per class.
+        records: The keys that lead to the samples in a JSON document, as in ``"data.paragraphs"``.
+            Each sample also gets the other keys of the records above it; its own win a clash.
+        folder_field: A field to add, with the name of the file's folder.
 
     Returns:
         One dict per record. Cells of CSV and TSV files stay strings.
@@ -175,7 +189,12 @@ class FileRecords(Records):
 
     def _located_in(self, path: str) -> Located:
         pairs = self._open(path).located(self.start, self.stop)
-        return pairs if self.file_field is None else _with_file_name(pairs, self.file_field, path)
+        folder, name = os.path.split(path)
+        if self.file_field is not None:
+            pairs = _with_field(pairs, "file_field", self.file_field, name)
+        if (field := self.options.folder_field) is not None:
+            pairs = _with_field(pairs, "folder_field", field, os.path.basename(folder))
+        return pairs
 
     def _split(self, size: int) -> list[Records]:
         parts: list[Records] = []
@@ -188,7 +207,7 @@ class FileRecords(Records):
         return parts
 
     def _format(self, path: str) -> str:
-        return self.options.format or guess_format(path, self.options, _TABLE)
+        return self.options.format or guess_format(path, self.options, _DETECTED)
 
     def _open(self, path: str) -> Reader:
         if self.reader:
@@ -199,11 +218,12 @@ class FileRecords(Records):
         return format.open(path, options)
 
 
-def _with_file_name(pairs: Located, field: str, path: str) -> Located:
-    name = os.path.basename(path)
+def _with_field(pairs: Located, option: str, field: str, name: str) -> Located:
     for sample, place in pairs:
         if field in sample:
-            raise ValueError(f"{place} has a field {field!r}: choose another file_field")
+            raise ValueError(
+                message("{} has a field {}: change {}", place, repr(field), Option(option))
+            )
         yield sample | {field: name}, place
 
 

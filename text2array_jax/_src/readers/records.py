@@ -131,6 +131,8 @@ class Format:
     sniff: "Callable[[Head], bool] | None" = None
     #: Extensions of other formats under which ``sniff`` is asked too.
     also_under: tuple[str, ...] = ()
+    #: Whether ``read`` uses it only when named, so that ``sniff`` is for ``inspect`` alone.
+    on_request: bool = False
     #: The bytes that every file of a binary format starts with.
     signature: bytes = b""
     #: For ``inspect``: what a sample is called, all tokens if they are fixed, and the columns that

@@ -8,6 +8,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
+from types import UnionType
 from typing import TypeAlias, final
 
 import attrs
@@ -28,6 +29,7 @@ from text2array_jax._src.readers.records import Format
 _Lines: TypeAlias = list[tuple[int, str]]  # each after its number
 
 _CONLLU_WORD = re.compile(r"\d+([-.]\d+)?(\t[^\t]+){5}\t(\d+|_)(\t[^\t]+){3}")
+_GLOBAL_COLUMNS = re.compile(r"\s*(?:#.*\n\s*)*?# *global\.columns *=(.*)", re.IGNORECASE)
 _SPAN_TAG = re.compile(r"O|[BIESLUM][-_]\S+|[BI]")
 _DELIMITERS = "\t,;|"
 _QUOTED_TSV_CELL = re.compile(rf'"(?<![^\t\n]"){QUOTED_REST}(?![^\t\n])')
@@ -66,7 +68,7 @@ def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> 
     """
     with open_bytes(path) as file:
         start = file.read(16)
-    name = re.sub(r"\.(gz|gzip|bz2|xz)$", "", os.path.basename(path).lower())
+    name = re.sub(r"\.(gz|gzip|bz2|xz|zst|zstd)$", "", os.path.basename(path).lower())
     extension = os.path.splitext(name)[1][1:]
     signed = next((f for f in formats if f.signature and start.startswith(f.signature)), None)
     likely = signed or next((f for f in formats if extension in f.extensions), None)
@@ -80,9 +82,16 @@ def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> 
 
 
 def is_conllu(head: Head) -> bool:
-    """Whether the first tokens have the ten columns of CoNLL-U."""
+    """Whether the file declares its columns, or the first tokens have the ten of CoNLL-U."""
     lines = _token_lines(head.content)[:20]
-    return bool(lines) and not head.options.names and all(map(_CONLLU_WORD.fullmatch, lines))
+    standard = bool(lines) and all(map(_CONLLU_WORD.fullmatch, lines))
+    return not head.options.names and (standard or bool(declared_columns(head.content)))
+
+
+def declared_columns(lines: str) -> tuple[str, ...]:
+    """The columns that the comments at the start of ``lines`` name, as in CoNLL-U Plus."""
+    found = _GLOBAL_COLUMNS.match(lines)
+    return tuple(found[1].lower().split()) if found else ()
 
 
 def is_conll(head: Head) -> bool:
@@ -93,9 +102,9 @@ def is_conll(head: Head) -> bool:
     if head.content.lstrip().startswith("-DOCSTART-"):
         return True
     delimiter = options.delimiter or ("\t" if _is_tabbed(lines) else " ")
-    rows = [split_tokens(line, delimiter) for line in lines]
-    width = len(rows[0]) if rows else 0
-    regular = [row for row in rows if len(row) == width and not any(" " in cell for cell in row)]
+    width = len(split_tokens(lines[0], delimiter)) if lines else 0
+    rows = [split_tokens(line, delimiter, width) for line in lines]
+    regular = [row for row in rows if len(row) == width and not any(" " in c.strip() for c in row)]
     if width < 2 or len(regular) < 0.9 * len(rows):
         return False
     breaks = len(re.findall(r"\n[^\S\n]*\n(?=[^\S\n]*\S)", head.content.strip()))
@@ -112,12 +121,19 @@ def is_conll(head: Head) -> bool:
     )
 
 
+def is_fasttext(head: Head) -> bool:
+    """Whether most lines start or end with a label."""
+    labelled = [line for line in head.lines if re.search(r"^\s*__label__|\s__label__\S+\s*$", line)]
+    return len(labelled) * 2 > len(head.lines)
+
+
 def is_json(head: Head) -> bool:
     """Whether the file is JSON with an array of records, or a record over several lines."""
     if not _starts_as_json(head):
         return False
     first = head.lines[0].strip() if head.lines else ""
-    if len(head.lines) > 1 and _is_object(first):
+    # Under its own extension, a document may be several arrays of records in a row.
+    if len(head.lines) > 1 and _parses_as(first, dict if head.extension == "json" else dict | list):
         return False
     return head.extension == "json" or first == "{" or first.startswith("[")
 
@@ -156,7 +172,7 @@ def is_csv(head: Head) -> bool:
 
 
 def _starts_as_json(head: Head) -> bool:
-    if head.extension in ("json", "jsonl", "ndjson"):
+    if head.extension in ("json", "jsonl", "ndjson") or head.options.records:
         return True
     if head.options.delimiter or not re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', head.content):
         return False
@@ -164,9 +180,9 @@ def _starts_as_json(head: Head) -> bool:
     return head.content.lstrip()[0] == "[" or first.strip() == "{" or "\t" not in first
 
 
-def _is_object(line: str) -> bool:
+def _parses_as(line: str, kind: type | UnionType) -> bool:
     try:
-        return isinstance(json.loads(line), dict)
+        return isinstance(json.loads(line), kind)
     except (ValueError, RecursionError):
         return False
 
@@ -197,6 +213,15 @@ def guess_token_columns(head: str, options: ReadOptions) -> tuple[str, int]:
         return delimiter, len(options.names)
     widths = collections.Counter(len(split_tokens(line, delimiter)) for line in lines)
     return delimiter, max(widths, key=widths.__getitem__, default=2)
+
+
+def is_numbered(head: str, delimiter: str, width: int) -> bool:
+    """Whether the first column of a file with one token a line counts from 1 in every sentence."""
+    sentences = map(_token_lines, re.split(r"\n\s*\n", head, maxsplit=100)[:100])
+    starts = [[line.split(delimiter)[0] for line in lines if line[0] != "#"] for lines in sentences]
+    counts = all(cell == str(i) for cells in starts for i, cell in enumerate(cells, 1))
+    # A lone "1" beside one other cell may as well be a token and its tag.
+    return counts and width > 1 and max(map(len, starts)) > (1 if width == 2 else 0)
 
 
 def _first_lines(text: TextFile) -> _Lines:
