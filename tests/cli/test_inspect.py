@@ -15,6 +15,7 @@ SMALL = {
     "json": '[{"text": "a b"}, {"text": "c"}]',
     "conllu": "1\tHi\thi\tINTJ\t_\t_\t0\troot\t_\t_\n\n" * 2,
     "conll": "Oslo B-LOC\nis O\n\nHi O\n",
+    "fasttext": "__label__tea __label__heat how long\n__label__tea which\n",
     "lines": "a b\nc\n",
     "paragraphs": "a\nb\n\nc\n",
     "text": "a\nb\n",
@@ -184,6 +185,14 @@ def test_limit_is_told(cli):
         ("x", [["a b", "c d"], ["e f"]], t2a.Text(tokenizer="words")),
         ("x", [[{"y": "a b"}], [{"y": "c"}]], t2a.Text("x.0.y")),
         ("x", [[{"y": "a b"}, {"y": "c d"}], []], t2a.Text("x.y", tokenizer="words")),
+        ("label", ["4,27", "4", "27,9"], t2a.MultiLabel(sep=",")),
+        ("genres", ["war|film noir", "", "film noir"], t2a.MultiLabel(sep="|")),
+        ("labels", [[4, 27], [4], []], t2a.MultiLabel()),
+        ("label", ["0,5", "1,5", "2"], t2a.Number()),
+        ("label", ["Paris, France", "Lyon, France"], t2a.Label()),
+        ("tags", [["O", "O"], ["B"]], t2a.Label()),
+        ("text", ["今天天气很好", "我们去 Ulm"], t2a.Text(tokenizer="chars")),
+        ("text", ["今天 天气 很 好", "我们 去"], t2a.Text()),
         ("x", [{"y": {"z": 0.5}}, {"y": {"z": 1}}], t2a.Number("x.y.z")),
     ],
 )
@@ -216,3 +225,42 @@ def test_a_warning_is_one_line_and_stays_out_of_the_json(cli, tmp_path):
     assert (status, json.loads(out)["fields"]["text"]["most_common"][0]) == (0, ["café", 1])
     (line,) = err.splitlines()
     assert re.match("text2array-jax: warning: .*line 1.* pass --encoding cp1252 to", line)
+
+
+def test_fasttext_is_found(cli):
+    found = cli.json(write("cooking.txt", SMALL["fasttext"]))
+    assert kinds(found) == {"labels": "MultiLabel", "text": "Text"}
+    names = run_snippet(found["snippet"])
+    assert names["schema"].decode("labels", names["data"][0]["labels"]) == ["heat", "tea"]
+    assert cli.json("cooking.txt", "--format", "lines")["formats"] == ["lines"]
+
+
+def test_wrapped_records_are_found(cli):
+    found = cli.json(jsonl([{"version": "1", "data": [{"text": "a"}, {"text": "b"}]}], "a.json"))
+    assert found["samples"] == len(run_snippet(found["snippet"])["data"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("document", "choices", "samples"),
+    [
+        ({"train": [{"text": "a"}] * 3, "test": [{"text": "b"}]}, ["train", "test"], 1),
+        ({"data": [{"qas": [{"text": "a"}] * 3}] * 2}, ["data", "data.qas"], 2),
+    ],
+)
+def test_several_lists_of_records_are_listed(cli, document, choices, samples):
+    status, out, err = cli("inspect", jsonl([document], "a.json"), "--json")
+    assert (status, json.loads(out)["samples"]) == (0, samples)
+    assert f"--records from {choices}" in err
+    assert "text" in cli.json("a.json", "--records", choices[-1])["fields"]
+
+
+def test_folders_and_files_as_classes(cli, tmp_path):
+    for name in ("neg", "pos"):
+        (tmp_path / name).mkdir()
+        write(f"{name}/{name}.txt", "a b\nc d\n")
+    found = cli.json("*/*.txt", "--folder-field", "label", "--file-field", "category")
+    vocab = run_snippet(found["snippet"])["schema"].vocab
+    assert (list(vocab["label"]), list(vocab["category"])) == (
+        ["neg", "pos"],
+        ["neg.txt", "pos.txt"],
+    )

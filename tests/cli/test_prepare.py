@@ -161,3 +161,11 @@ def test_scheduler_that_does_not_answer(cli):
         flags = [*FIELDS, "--scheduler", f"tcp://127.0.0.1:{deaf.getsockname()[1]}"]
         line = cli.error("prepare", write("data.csv", REVIEWS), "--out", "out", *flags)
     assert "no Dask scheduler answers" in line
+
+
+def test_wrapped_records_with_several_classes(cli):
+    rows = [{"text": "a b", "topics": "tea;heat"}, {"text": "c", "topics": "tea"}]
+    words = "prepare", jsonl([{"data": rows}], "a.json"), "--out", "out", "--text", "text"
+    cli.ok(*words, "--records", "data", "--multi-label", "topics", "--sep", ";")
+    assert [row["topics"] for row in t2a.Dataset.load("out")] == [[True, True], [False, True]]
+    assert "--multi-label" in cli.error(*words, "--sep", ";", status=2)

@@ -1,7 +1,9 @@
 """Tables of pandas, Hugging Face and Arrow, wherever samples are taken."""
 
 import datasets
+import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -35,6 +37,8 @@ TABLES = {
     "datasets with indices": lambda samples: hugging_face(samples[::-1]).select(range(40)[::-1]),
     "datasets as arrow": lambda samples: hugging_face(samples).with_format("arrow"),
     "datasets as pandas": lambda samples: hugging_face(samples).with_format("pandas"),
+    "datasets as polars": lambda samples: hugging_face(samples).with_format("polars"),
+    "polars with categories": lambda samples: pl.DataFrame(samples).cast({"label": pl.Categorical}),
     "arrow": arrow,
     "arrow batch": pa.RecordBatch.from_pylist,
 }
@@ -134,3 +138,53 @@ def test_a_missing_value_names_its_sample(make, field, value):
     table = make([{"x": value}] * 30 + [{"x": None}])
     with pytest.raises(TypeError, match="field 'x' of sample 30 holds"):
         t2a.Schema(x=field).fit(table)
+
+
+TAKERS = [t2a.Dataset.from_samples, t2a.Dataset.from_arrow]
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["b", "a"])])
+@pytest.mark.parametrize("convert", [lambda frame: frame, pa.table])
+def test_categories_of_polars_give_their_values(kind, convert):
+    columns = {"x": ["a", "b"], "xs": [["b", "a"], []]}
+    frame = pl.DataFrame(columns, {"x": kind, "xs": pl.List(kind)})
+    assert list(t2a.Dataset.from_arrow(convert(frame))) == frame.to_dicts()
+
+
+@pytest.mark.parametrize("take", TAKERS)
+@pytest.mark.parametrize("stack", [np.stack, list])
+def test_a_transform_may_give_arrays_of_several_axes(take, stack):
+    table = hugging_face([{"n": 1}, {"n": 2}]).with_transform(
+        lambda batch: {"x": stack([np.full((2, 1), n) for n in batch["n"]])}
+    )
+    assert list(take(table)) == [{"x": [[1], [1]]}, {"x": [[2], [2]]}]
+
+
+EVERY_TAKER = [
+    *TAKERS,
+    t2a.Schema(x=t2a.Label()).fit,
+    t2a.Schema(x=t2a.Number()),
+    t2a.Vocab.from_samples,
+    t2a.Batch,
+    lambda source: t2a.DataLoader(source, 1),
+    lambda source: list(t2a.BatchIterator(source, 1)),
+]
+
+
+@pytest.mark.parametrize("take", EVERY_TAKER)
+def test_several_splits_are_refused(take):
+    with pytest.raises(TypeError, match=r"choose a split, as in dataset\['train'\]"):
+        take(datasets.DatasetDict(train=hugging_face([{"x": 1}])))
+
+
+@pytest.mark.parametrize("take", EVERY_TAKER)
+def test_two_columns_of_one_name_are_refused(take):
+    for table in pd.DataFrame([[1, 2]], columns=["x", "x"]), pa.table([[1], [2]], ["x", "x"]):
+        with pytest.raises(ValueError, match="two columns give the field 'x'"):
+            take(table)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "int64[pyarrow]"])
+def test_na_is_none_and_leaves_integers_whole(dtype):
+    frame = pd.DataFrame({"x": pd.array([2**53 + 1, None], dtype)})
+    assert list(t2a.Batch(frame)) == [{"x": 2**53 + 1}, {"x": None}]

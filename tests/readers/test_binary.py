@@ -38,6 +38,15 @@ def test_parquet_refusals(parquet, write):
     assert samples(parquet, columns="n", max_record_bytes=1000) == [{"n": 1}, {"n": 2}]
 
 
+def test_a_page_whose_checksum_fails_is_refused(tmp_path):
+    path = tmp_path / "a.parquet"
+    options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
+    pq.write_table(pa.table({"text": ["a good film"]}), path, **options)
+    assert samples(path) == [{"text": "a good film"}]
+    path.write_bytes(path.read_bytes().replace(b"good", b"poor"))
+    assert "damaged" in refusal(path)
+
+
 def test_midi_gives_one_sample_a_file(corpora, write):
     paths = sorted(corpora.glob("midi/mond*.mid"))
     found = described(t2a.read(corpora / "midi" / "mond*.mid"))

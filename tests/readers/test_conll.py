@@ -61,3 +61,63 @@ def test_comments_names_and_bad_lines(write):
     ]
     assert samples(write("a.conll", "a\nb\n\nc\n")) == [{"tokens": ["a", "b"]}, {"tokens": ["c"]}]
     assert "line 5: 1 columns" in refusal(write("a.conll", "a O\nb O\n\nc O\nd\n"))
+
+
+NUMBERED = "#\tsource\t[2010]\t\n1\tUlm\tB-LOC\tO\n2\twächst\tO\tO\n\n" * 2
+
+
+@pytest.mark.parametrize("name", ["a.conll", "a.tsv", "a.txt"])
+def test_a_column_that_counts_is_not_the_tokens(write, name):
+    path = write(name, NUMBERED)
+    with pytest.warns(UserWarning, match="2 columns follow each token.*names="):
+        assert samples(path) == [{"tokens": ["Ulm", "wächst"], "tags": ["O", "O"]}] * 2
+    named = samples(path, names=["n", "word", "outer", "inner"], columns=["word", "outer"])
+    assert named == [{"word": ["Ulm", "wächst"], "outer": ["B-LOC", "O"]}] * 2
+
+
+def test_numbers_that_do_not_count_in_every_sentence_are_tokens(write):
+    found = samples(write("a.conll", "1 NUM O\n2 NUM O\n\n2 NUM O\n"))
+    assert [sample["tokens"] for sample in found] == [["1", "2"], ["2"]]
+    assert samples(write("a.conll", "1 O\n")) == [{"tokens": ["1"], "tags": ["O"]}]
+
+
+spaced = st.lists(st.lists(st.tuples(tokens | st.just(" "), tags), max_size=3), max_size=4)
+
+
+@given(spaced, st.sampled_from("\t "), st.booleans())
+def test_numbers_and_tokens_that_are_spaces_are_read_back(write, rest, mark, numbered):
+    sentences = [[("a", "O")] * 13, *filter(None, rest)]
+    lines = [
+        [mark.join([str(i)] * numbered + list(pair)) for i, pair in enumerate(sentence, 1)]
+        for sentence in sentences
+    ]
+    assert samples(write("a.conll", "\n\n".join(map("\n".join, lines)))) == [
+        {"tokens": [token for token, _ in s], "tags": [tag for _, tag in s]} for s in sentences
+    ]
+
+
+@given(
+    sentences,
+    st.permutations(["ID", "FORM", "HEAD", "MY:TAG"]),
+    st.sampled_from(["a.conllu", "a.conllup", "a.conll", "a.txt"]),
+)
+def test_conllu_plus_is_read_back(write, sentences, columns, name):
+    lines, expected = [f"# global.columns = {' '.join(columns)}"], []
+    for sentence in sentences:
+        words = [
+            {"ID": i, "FORM": f"w{form}", "HEAD": i - 1, "MY:TAG": tag}
+            for i, (form, tag) in enumerate(sentence, 1)
+        ]
+        multiword = dict.fromkeys(columns, "_") | {"ID": "1-2"}
+        lines += ["\t".join(str(word[c]) for c in columns) for word in [multiword, *words]] + [""]
+        expected.append({c.lower(): [word[c] for word in words] for c in columns})
+    assert samples(write(name, "\n".join(lines))) == expected
+
+
+def test_conllu_plus_keeps_to_its_columns(write):
+    start = "# global.columns = FORM UPOS\n1.5\tNUM\n\n"
+    assert samples(write("a.conllu", start)) == [{"form": ["1.5"], "upos": ["NUM"]}]
+    assert "line 4: 1 tab-separated cells where 2" in refusal(write("a.conllu", start + "a\n"))
+    other = "# global.columns = UPOS FORM\nX\ta\n"
+    assert "line 4: global.columns differs" in refusal(write("a.conllu", start + other))
+    assert "twice" in refusal(write("a.conllu", "# global.columns = ID ID\n"))

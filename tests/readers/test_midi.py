@@ -202,6 +202,34 @@ def test_awkward_notes_are_all_kept(messages, expected):
     assert heard(messages) == [(60, *span) for span in expected]
 
 
+def raw(track, before=b""):
+    """A file of one track, written in hex, at 480 ticks a beat."""
+    data = bytes.fromhex(track)
+    header = b"MThd" + bytes.fromhex("00000006 0000 0001 01E0")
+    return header + before + b"MTrk" + len(data).to_bytes(4) + data
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        raw("00 903C40  8360 FF080161  00 803C00"),
+        raw("00 903C40  8360 803C00", before=b"XFIH\0\0\0\2hi"),
+        raw("00 903C40  8360 F701FA  00 803C00"),
+        raw("00 903C40  00 FF010161  8360 3C00"),
+        raw("00 C005  00 903C40  60 B17B00  8300 B07B00  8360 FF2F00"),
+    ],
+    ids=["unknown meta event", "unknown chunk", "escape", "running status", "all notes off"],
+)
+def test_what_the_standard_allows_keeps_half_a_second(data):
+    assert events_of(data) == ["velocity_16", "note_on_60", "time_shift_49", "note_off_60"]
+
+
+def test_the_pedal_outlasts_all_notes_off():
+    silence = mido.Message("control_change", control=123)
+    notes = [(0, on(60)), (200, on(61)), (300, silence), *press(100, 500)]
+    assert heard(notes) == [(60, 0, 300), (61, 200, 500)]
+
+
 def test_a_file_without_notes_has_no_events(path):
     assert events_of(midi()) == rewritten([], path) == []
 

@@ -84,6 +84,7 @@ def test_bad_paths_fail_at_the_call(tmp_path):
         {"skip_rows": 1.5},
         {"encoding": "hex"},
         {"max_record_bytes": 0},
+        {"records": ["data"]},
     ],
 )
 def test_bad_options_fail_at_the_call(write, options):

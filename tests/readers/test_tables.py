@@ -48,6 +48,7 @@ SAVED = {
     "empty columns in rows only": CLEAN.replace("neg", "neg,"),
     "spaced names": CLEAN.replace("text,label", " text ,label "),
     "spaced separators": CLEAN.replace(",", ", ").replace(",  ", ", "),
+    "spaces after quotes": CLEAN.replace('",', '"  ,'),
     "joined files with marks": CLEAN.replace("Bad", "\ufefftext,label\nBad"),
     "joined files": CLEAN.replace("Bad", "text,label\nBad"),
 }
@@ -87,12 +88,18 @@ def test_quotes_are_judged_where_they_first_occur(write):
     assert whole_and_in_parts(t2a.read(path), [10**5])[-1] == {"text": 'a\n"b"', "label": "0"}
 
 
-def test_a_huge_cell_is_read_without_touching_the_csv_module(write):
+def test_a_huge_cell_is_read_without_changing_the_limit_of_the_csv_module(write):
     limit = csv.field_size_limit()
     cell = "word,\n" * 33_333 + "ab"
     assert samples(write("a.csv", f'text,label\n"{cell}",1\n')) == [{"text": cell, "label": "1"}]
     assert len(cell) == 200_000
     assert csv.field_size_limit() == limit
+
+
+def test_spaces_after_a_quote_and_bare_crs_change_no_cell(write):
+    path = write("a.csv", 'id,text,label\n"a" ,"b,"" ,\n"" ,c" ,d\re\n1,"\r",""  \n')
+    rows = [list(row.values()) for row in samples(path)]
+    assert rows == [["a", 'b," ,\n" ,c', "d\re"], ["1", "\r", ""]]
 
 
 def test_cells_stay_strings(write):

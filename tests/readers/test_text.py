@@ -2,12 +2,15 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import tracemalloc
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from xopen import xopen
 
 import text2array_jax as t2a
 from tests.readers.checks import refusal, samples, whole_and_in_parts
@@ -15,7 +18,16 @@ from tests.readers.checks import refusal, samples, whole_and_in_parts
 line = st.text(st.sampled_from('ab \t",é\x85\u2028\x0c😀'), max_size=8)
 ends = st.sampled_from(["\n", "\r\n", "\r"])
 encodings = st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"])
-COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress}
+
+
+def zstd(data):
+    out = io.BytesIO()
+    with xopen(out, "wb", threads=0, format="zst") as file:
+        file.write(data)
+    return out.getvalue()
+
+
+COMPRESSORS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstd}
 
 
 def texts(path, *args, **options):
@@ -66,14 +78,51 @@ def test_a_late_windows_byte_is_read_with_one_warning(write):
 
 
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("Привет, мир", "cp1251"), ("今天天气很好", "gbk"), ("表、です", "cp932")],
+    ("lines", "encoding"),
+    [
+        (["it costs £5 each, or £9 for two"] * 20 + ["ok Ì© a Ìä b Ì© c Ì©"], "cp1252"),
+        (["ok", "Привет, мир", "Сегодня хорошая погода"], "cp1251"),
+        (["ok", "今天天气很好", "我们一起去公园散步"], "gb18030"),
+        (["ok", "今日はいい天気です。", "表を見てください。"], "cp932"),
+    ],
 )
-def test_other_scripts_need_their_encoding(write, text, encoding):
-    path = write("a.txt", f"ok\n{text}\n".encode(encoding))
-    assert "line 2" in refusal(path)
-    assert "encoding=" in refusal(path)
-    assert texts(path, encoding=encoding) == ["ok", text]
+def test_a_detected_encoding_is_named_in_one_warning(write, lines, encoding):
+    path = write("a.txt", "\n".join(lines).encode(encoding))
+    with pytest.warns(UserWarning, match=f"read as {encoding}; pass encoding=") as caught:
+        assert [sample["text"] for sample in t2a.read(path)] == lines
+    assert len(caught) == 1
+    assert texts(path, encoding=encoding) == lines
+
+
+def test_every_part_is_read_in_the_encoding_of_the_whole_file(write):
+    lines = ["Le café était très bon, et déjà payé.", "€5"]
+    with pytest.warns(UserWarning, match="line 1: not UTF-8, so read as cp1252"):
+        assert texts(write("a.txt", "\n".join(lines).encode("cp1252"))) == lines
+
+
+def test_a_stray_byte_in_utf_8_is_an_error_with_its_line(write):
+    message = refusal(write("a.txt", "été déjà\n".encode() * 50 + b"caf\xe9\n"))
+    assert "line 51" in message
+    assert "mixes encodings" in message
+
+
+@pytest.mark.parametrize("start", ["BM", "ID3", "\x1b[1m", '<meta charset="cp1251">'])
+def test_utf_8_is_text_whatever_it_starts_with(write, start):
+    assert texts(write("a.txt", f"{start} é\n")) == [f"{start} é"]
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.int32])
+@pytest.mark.parametrize("size", [200, 50_000])
+def test_token_ids_are_sent_to_from_tokens(tmp_path, dtype, size):
+    ids = np.random.default_rng(0).integers(0, size, 5000).astype(dtype)
+    np.save(tmp_path / "a.npy", ids)
+    ids.tofile(tmp_path / "a.bin")
+    assert "from_tokens" in refusal(tmp_path / "a.npy")
+    assert "from_tokens" in refusal(tmp_path / "a.bin")
+
+
+def test_a_misleading_extension_does_no_harm(write):
+    assert texts(write("a.txt.gz", "a\nb\n")) == texts(write("a.bin", "a\nb\n")) == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -106,6 +155,7 @@ def test_archives(write, suffix):
         ("a.txt", "paragraphs", b"\n", b"x" * 99 + b"\n"),
         ("a.txt", "text", b"", b"x" * 99 + b"\n"),
         ("a.csv", None, b'text,label\n"', b"x" * 99 + b"\n"),
+        ("a.csv", None, b'text,label\n"', b'""\n\n' * 25),
         ("a.jsonl", None, b'{}\n{"a": "', b"x" * 100),
         ("a.json", None, b'[{},\n{"a": "', b"x" * 99 + b","),
     ],

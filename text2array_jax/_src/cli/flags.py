@@ -29,10 +29,16 @@ class Files:
 
     files: tuple[str, ...] = attrs.field(converter=tuple[str, ...])
     options: ReadOptions
+    file_field: str | None = None
+
+    def keywords(self) -> dict[str, Any]:
+        """The arguments of ``read``, after the paths."""
+        named = {} if self.file_field is None else {"file_field": self.file_field}
+        return changed(self.options) | named
 
     def read(self) -> Records:
         """The samples."""
-        return read(self.files, **changed(self.options))
+        return read(self.files, **self.keywords())
 
 
 @final
@@ -55,6 +61,8 @@ class FieldOptions:
 
     text: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
     label: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    multi_label: tuple[str, ...] = attrs.field(default=(), converter=tuple[str, ...])
+    sep: str | None = None
     tokenizer: str | None = None
     subwords: str | None = None
     lower: bool = False
@@ -102,7 +110,8 @@ def parse(argv: Sequence[str] | None) -> InspectOptions | PrepareOptions:
     found, rest = parser.parse_known_args(argv)
     if unknown := [word for word in rest if word.startswith("-")]:
         commands.choices[found.command].error(f"there is no flag {unknown[0]}")
-    source = Files([*found.files, *rest] or [str(SAMPLE)], _filled(ReadOptions, found))
+    files = [*found.files, *rest] or [str(SAMPLE)]
+    source = Files(files, _filled(ReadOptions, found), found.file_field)
     if found.command == "inspect":
         return _filled(InspectOptions, found, input=source)
     options = _filled(PrepareOptions, found, input=source, fields=_filled(FieldOptions, found))
@@ -116,13 +125,15 @@ def _filled(kind: type[T], found: argparse.Namespace, /, **parts: object) -> T:
 
 
 def _check_fields(fields: FieldOptions, schema: str | None) -> None:
-    given, columns = list(changed(fields)), fields.text + fields.label
+    given, columns = list(changed(fields)), fields.text + fields.label + fields.multi_label
     if schema is not None and given:
         raise UsageError(f"--schema holds all fields: leave {flag(given[0])} out")
     if schema is None and not fields.text:
         raise UsageError("name a column with --text, or a saved Schema with --schema")
     if len(set(columns)) < len(columns):
         raise UsageError("--text and --label must each name another column")
+    if fields.sep is not None and not fields.multi_label:
+        raise UsageError("--sep parts the classes of a --multi-label: name one, or leave it out")
     if fields.min_count is not None and (fields.subwords or fields.tokenizer == "bytes"):
         raise UsageError("subwords and bytes bring their own ids: leave --min-count out")
 
@@ -161,6 +172,9 @@ def _add_read_flags(parser: argparse.ArgumentParser) -> None:
     add("--quoting", action=argparse.BooleanOptionalAction, help="whether quotes are markup")
     _add_number(add, "--skip-rows", "lines to leave out at the top", least=0)
     add("--encoding", metavar="NAME", help="the text encoding")
+    add("--records", metavar="A.B", help="the keys that lead to the samples in a JSON document")
+    add("--file-field", metavar="NAME", help="a column to add, with the name of the file")
+    add("--folder-field", metavar="NAME", help="a column to add, with the name of its folder")
     _add_number(add, "--max-record-bytes", "the largest record", default=MAX_RECORD_BYTES)
 
 
@@ -186,6 +200,8 @@ def _add_prepare_flags(parser: argparse.ArgumentParser) -> None:
     add("--schema", metavar="JSON", help="a saved Schema; it is fitted here unless it already is")
     add("--text", action="append", default=[], metavar="COLUMN", help="a text; may be repeated")
     add("--label", action="append", default=[], metavar="COLUMN", help="a class; may be repeated")
+    add("--multi-label", action="append", default=[], metavar="COLUMN", help="several classes")
+    add("--sep", metavar="TEXT", help="what parts the classes in a cell of a --multi-label")
     add(
         "--tokenizer",
         choices=["words", "whitespace", "chars", "bytes"],

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import keyword
-import os
 import re
 from collections.abc import Container, Iterator
 from typing import Any, TypeAlias, final
@@ -12,19 +11,20 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.cli.console import REFUSALS, explain
+from text2array_jax._src.cli.corpus import Corpus
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import flatten, joined
 from text2array_jax._src.core.ragged import row_of
 from text2array_jax._src.fields.label import Label, class_name
+from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
 from text2array_jax._src.fields.sources import fetch
 from text2array_jax._src.fields.text import Text
 from text2array_jax._src.readers.read import FORMATS
-from text2array_jax._src.readers.records import Record, Records
 from text2array_jax._src.schema.encoding import encode_chunk
 from text2array_jax._src.schema.state import SchemaState
 
-Guessed: TypeAlias = Text | Label | Number
+Guessed: TypeAlias = Text | Label | MultiLabel | Number
 
 _DEEPEST, _MOST_COLUMNS, _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 8, 64, 200, 20
 _LABEL_WORDS, _WORD_CHARS = 3, 20
@@ -33,36 +33,10 @@ _LABEL = re.compile(
     r"(.*[_ ])?(labels?|class|category|sentiment|tags?|[ux]?pos|deprel|feats)(_id)?"
 )
 _TEXT = re.compile(r"text|sentence|form|lemma|tokens|words")
+_SEVERAL = re.compile(r"(.*[_ ])?(labels?|class(es)?|category|categories|tags?|topics?|genres?)")
+#: Thai, Lao, Khmer, kana and Chinese characters: scripts that put no spaces between words.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _NUMERAL = re.compile(r"[+-]?[\d.,]+")
-
-
-@final
-class Corpus:
-    """Samples that a Schema takes as it takes files, so its errors name file and line."""
-
-    def __init__(self, records: Records, limit: int) -> None:
-        """At most ``limit`` samples, or with 0 all of them. Refuses files that have none."""
-        stream = records.located()
-        self._located = list(itertools.islice(stream, limit or None))
-        if not self._located:
-            raise ValueError(f"{records.paths[0]} holds no samples: check the file")
-        self.paths, self.formats = records.paths, records.formats
-        self.samples = [sample for sample, _ in self._located]
-        self.chunk = Chunk(self.samples, places=[place for _, place in self._located])
-        #: Whether the files hold no more than these.
-        self.complete = next(stream, None) is None
-
-    def __iter__(self) -> Iterator[Record]:
-        return iter(self.samples)
-
-    def located(self) -> Iterator[tuple[Record, object]]:
-        """Each sample with its place."""
-        return iter(self._located)
-
-    def without_folder(self, text: str) -> str:
-        """``text`` without the folder that all the files share."""
-        folder = os.path.commonpath([os.path.dirname(path) for path in self.paths])
-        return text.replace(folder + os.sep, "")
 
 
 def sources(records: list[Any], prefix: str = "", depth: int = 0) -> Iterator[str]:
@@ -90,6 +64,8 @@ class SourceValues:
         """Raises as a Schema would if a sample lacks ``source`` or nests it another way."""
         leaves, self.offsets = flatten(fetch(chunk, source, source), source, chunk.where)
         self.chunk, self.source, self.leaves = chunk, source, list(leaves)
+        #: The last key of the source, which may say what the values are.
+        self.key = source.rpartition(".")[2].strip().lower()
 
     def where(self, leaf: int) -> str:
         """The place of the sample that holds a leaf."""
@@ -110,6 +86,10 @@ class Guess:
     left_out: dict[str, str]
     #: The field that spells the words of another, if there is one.
     spelling: str | None
+    #: For each field with one entry per word, the field of those words.
+    aligned_with: dict[str, str]
+    #: The fields that hold a flag for each class.
+    multi_labels: list[str]
 
 
 def guess(corpus: Corpus) -> Guess:
@@ -132,24 +112,29 @@ def guess(corpus: Corpus) -> Guess:
     if not fields:
         why = [f"{source!r}: {reason}" for source, reason in left_out.items()] or ["there is none"]
         raise ValueError(f"no column of {corpus.paths[0]} can be a field ({why[0]})")
-    spelling = None
-    if words := _align(fields, columns):
+    spelling, multi_labels = None, []
+    aligned_with = _alignments(fields, columns)
+    for name, column in columns.items():
+        if name in aligned_with:
+            fields[name] = attrs.evolve(fields[name], aligned_with=aligned_with[name])  # type: ignore[arg-type]
+        elif several := _multi_label(column):
+            fields[name] = attrs.evolve(several, source=fields[name].source)
+            multi_labels.append(name)
+    if aligned_with:
         spelling = _name("chars", fields)
-        source = columns[words].source
+        source = columns[next(iter(aligned_with.values()))].source
         fields[spelling] = Text(source=source, tokenizer="chars", max_len=(None, _WORD_CHARS))
-    return Guess(fields, left_out, spelling)
+    return Guess(fields, left_out, spelling, aligned_with, multi_labels)
 
 
-def _align(fields: dict[str, Guessed], columns: dict[str, SourceValues]) -> str | None:
-    """Tie per-word fields to the first list of words. Returns its name if any follow it."""
+def _alignments(fields: dict[str, Guessed], columns: dict[str, SourceValues]) -> dict[str, str]:
+    """Each per-word field, with the first list of words that any field follows."""
     for words, field in fields.items():
         if field in (Text(), Text(source=columns[words].source)):
             others = [n for n in fields if n != words and columns[n].follows(columns[words])]
-            for name in others:
-                fields[name] = attrs.evolve(fields[name], aligned_with=words)
             if others:
-                return words
-    return None
+                return dict.fromkeys(others, words)
+    return {}
 
 
 def _name(source: str, taken: Container[str]) -> str:
@@ -167,7 +152,7 @@ def _field(column: SourceValues, formats: tuple[str, ...]) -> Guessed:
         return Text(vocab=vocab)
     if all(column.source in FORMATS[name].free_form for name in formats):
         raise ValueError("free-form annotations")
-    leaves, key = column.leaves, column.source.rpartition(".")[2].strip().lower()
+    leaves, key = column.leaves, column.key
     for at, leaf in enumerate(leaves):
         if not isinstance(leaf, str | int | float):
             raise ValueError(f"{column.where(at)} holds {leaf!r:.40}, not text or a number")
@@ -176,8 +161,12 @@ def _field(column: SourceValues, formats: tuple[str, ...]) -> Guessed:
         raise ValueError("no values")
     spaced = strings and sum(" " in leaf.strip() for leaf in leaves) * 2 > len(leaves)
     text = Text(tokenizer="words" if spaced and column.offsets else None)
+    if strings and not column.offsets and _is_unspaced(leaves):
+        text = Text(tokenizer="chars")
     if strings and _TEXT.fullmatch(key):
         return text
+    if several := not column.offsets and _multi_label(column):
+        return several
     named, repeats = bool(_LABEL.fullmatch(key)), len(classes) * 2 <= len(leaves)
     if _IDENTIFIER.fullmatch(key) and not named and not spaced:
         raise ValueError("identifiers")
@@ -192,6 +181,35 @@ def _field(column: SourceValues, formats: tuple[str, ...]) -> Guessed:
     if not strings:
         raise ValueError("a mix of text and numbers")
     return text
+
+
+def _is_unspaced(texts: list[str]) -> bool:
+    """Whether the texts are in a script without spaces, and nobody has added them."""
+    some = "".join(texts[:: max(1, len(texts) // 1000)])
+    return len(_UNSPACED.findall(some)) > max(len(some) / 3, 5 * some.count(" "))
+
+
+def _multi_label(column: SourceValues) -> MultiLabel | None:
+    """The field for a column that is named for classes, if each sample has a set of them."""
+    leaves = column.leaves
+    if not _SEVERAL.fullmatch(column.key) or len(column.offsets) > 1 or float in map(type, leaves):
+        return None
+    if column.offsets:
+        sets = [leaves[start:stop] for start, stop in itertools.pairwise(column.offsets[0])]
+        return MultiLabel() if _are_sets_of_classes(sets) else None
+    for sep in ",;|" if set(map(type, leaves)) == {str} else "":
+        sets = [[part.strip() for part in leaf.split(sep) if part.strip()] for leaf in set(leaves)]
+        # In "0,5" or "Paris, France" each part keeps to its side; a class of a set does not.
+        firsts, others = set(joined([s[:1] for s in sets])), set(joined([s[1:] for s in sets]))
+        if firsts & others and _are_sets_of_classes(sets):
+            return MultiLabel(sep=sep)
+    return None
+
+
+def _are_sets_of_classes(sets: list[list[Any]]) -> bool:
+    names = [[class_name(label) or "" for label in labels] for labels in sets]
+    short = all(0 < len(name.split()) <= _LABEL_WORDS for name in joined(names))
+    return short and all(len(set(each)) == len(each) for each in names)
 
 
 def _label(column: SourceValues) -> Label:

@@ -7,8 +7,9 @@ from typing import Any, final
 import jax
 import numpy as np
 
+from text2array_jax._src.cli.corpus import load
 from text2array_jax._src.cli.flags import InspectOptions, changed
-from text2array_jax._src.cli.guessing import Corpus, Guessed, guess
+from text2array_jax._src.cli.guessing import Guessed, guess
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.kernels.positions import sinusoidal
 from text2array_jax._src.loading.loader import DataLoader
@@ -27,7 +28,8 @@ class Pipeline:
 
     def __init__(self, options: InspectOptions) -> None:
         self.options = options
-        self.corpus = Corpus(options.input.read(), options.limit)
+        #: The files, with the options that they turned out to need.
+        self.input, self.corpus = load(options.input, options.limit)
         self.guess = guess(self.corpus)
         fields, spelling = self.guess.fields, self.guess.spelling
         self.schema = Schema(fields).fit(self.corpus)
@@ -38,7 +40,8 @@ class Pipeline:
 
         #: The fields of tokens. Of the others, those with a vocabulary hold classes.
         self.texts = [name for name in fields if self.schema.special_ids(name)]
-        leading = [name for name in fields if not fields[name].aligned_with and name != spelling]
+        others = {*self.guess.aligned_with, *self.guess.multi_labels, spelling}
+        leading = [name for name in fields if name not in others]
         #: The fields with lengths of their own: texts first, and the largest of them first.
         self.sequences = [name for name in leading if self.stats[name].lengths]
         self.sequences.sort(key=lambda name: (name not in self.texts, -self.stats[name].tokens))
@@ -104,13 +107,13 @@ def _derive(batch: Arrays, field: str) -> dict[str, jax.Array]:
 
 def snippet(pipeline: Pipeline) -> str:
     """The program, which runs in the folder that the command ran in."""
-    source, main = pipeline.options.input, pipeline.main
+    source, main = pipeline.input, pipeline.main
     files = source.files[0] if len(source.files) == 1 else list(source.files)
     fields = [f"{name}={_declaration(field)}" for name, field in pipeline.guess.fields.items()]
     lines = [
         "import text2array_jax as t2a",
         "",
-        _call("samples = t2a.read", [repr(files), *_keywords(changed(source.options))]),
+        _call("samples = t2a.read", [repr(files), *_keywords(source.keywords())]),
         _call("schema = t2a.Schema", fields, ".fit(samples)"),
         "data = schema.encode(samples)",
         _call("loader = t2a.DataLoader", ["data", *_keywords(pipeline.keywords())]),

@@ -9,13 +9,15 @@ from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor
 from pathlib import Path
 
 from text2array_jax._src.cli.console import counted, warning_printer
+from text2array_jax._src.cli.corpus import Corpus
 from text2array_jax._src.cli.flags import FieldOptions, PrepareOptions
-from text2array_jax._src.cli.guessing import Corpus, SourceValues
+from text2array_jax._src.cli.guessing import SourceValues
 from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.display import printable
 from text2array_jax._src.data.storage import SCHEMA_FILE, check_folder
 from text2array_jax._src.fields.base import Field
 from text2array_jax._src.fields.label import Label
+from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.text import Text
 from text2array_jax._src.schema.schema import Schema
 from text2array_jax._src.schema.writing import write
@@ -66,7 +68,7 @@ def _declared(options: FieldOptions, first: Corpus) -> Schema:
     for name in options.label:
         leaders = (words for words in options.text if columns[name].follows(columns[words]))
         fields[name] = Label(aligned_with=next(leaders, None))
-    return Schema(fields)
+    return Schema(fields | dict.fromkeys(options.multi_label, MultiLabel(sep=options.sep)))
 
 
 def executor_for(

@@ -40,7 +40,7 @@ def _coverage(pipeline: Pipeline, name: str) -> Iterator[Coverage]:
     store, samples = pipeline.schema.vocab[name], pipeline.corpus.samples
     held: Counter[str] = Counter()
     if held_out := samples[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]:
-        alone = attrs.evolve(pipeline.guess.fields[name], aligned_with=None)
+        alone = attrs.evolve(pipeline.guess.fields[name], aligned_with=None)  # type: ignore[arg-type]
         held = Schema({name: alone}).fit(held_out).vocab[name].counts
     specials = set(store.specials.values())
     for least in _MIN_COUNTS:
@@ -125,7 +125,7 @@ def _field_figures(pipeline: Pipeline, name: str) -> dict[str, object]:
     return {
         "kind": type(field).__name__,
         "source": name if field.source is None else field.source,
-        "aligned_with": field.aligned_with,
+        "aligned_with": pipeline.guess.aligned_with.get(name),
         "tokens": stats.tokens,
         "distinct": stats.distinct,
         "most_common": _most_common(pipeline, name),
@@ -263,8 +263,8 @@ def _row_section(pipeline: Pipeline, row: int) -> str:
     wide = len(mask) > _HEAD + _TAIL + 1
     shown = [*range(_HEAD), *range(-_TAIL, 0)] if wide else list(range(len(mask)))
     lines: dict[str, list[object]] = {main: [preview.cell(main, row, at) for at in shown]}
-    for name, field in pipeline.guess.fields.items():
-        if field.aligned_with == main and name in vocab and name not in pipeline.texts:
+    for name, words in pipeline.guess.aligned_with.items():
+        if words == main and name in vocab and name not in pipeline.texts:
             lines[name] = [preview.cell(name, row, at) if mask[at] else "" for at in shown]
             break
     if values.ndim == 1 and main in vocab:

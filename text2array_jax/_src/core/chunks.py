@@ -5,7 +5,14 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, final
 
-from text2array_jax._src.core.samples import ForeignTable, as_samples, by_row, iterate, named
+from text2array_jax._src.core.samples import (
+    ForeignTable,
+    as_samples,
+    by_row,
+    check_one_table,
+    iterate,
+    named,
+)
 
 #: The samples in the first chunk, the most in any, and the :meth:`Chunk.weight` to aim for.
 _FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 2048, 1 << 18
@@ -96,6 +103,7 @@ def _weight(value: Any) -> int:
 def check_samples(samples: Any) -> None:
     """Refuse a path or a single sample where samples are expected."""
     if isinstance(samples, str | bytes | os.PathLike | Mapping):
+        check_one_table(samples)
         fix = "put one sample in a list" if isinstance(samples, Mapping) else "open it with read()"
         raise TypeError(f"expected an iterable of samples (got {type(samples).__name__}): {fix}")
 

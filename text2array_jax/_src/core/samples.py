@@ -1,5 +1,6 @@
 """What a sample is, and how a source of samples is read."""
 
+import collections
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -53,7 +54,7 @@ def by_row(columns: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 class ForeignTable(Sequence[dict[str, Any]]):
-    """A pandas, Arrow or Hugging Face table, read by column or as samples."""
+    """A pandas, Polars, Arrow or Hugging Face table, read by column or as samples."""
 
     def __init__(self, table: Any) -> None:
         self.table = table
@@ -66,8 +67,9 @@ class ForeignTable(Sequence[dict[str, Any]]):
         frame = is_instance(self.table, "pandas.DataFrame")
         part = (self.table.iloc if frame else self.table)[start:stop]
         if is_instance(part, "pandas.DataFrame"):
-            arrays = {name: column.to_numpy() for name, column in part.items()}
-            return {name: a if a.dtype.kind in "biuf" else a.tolist() for name, a in arrays.items()}
+            return {name: _pandas_values(column) for name, column in part.items()}
+        if is_instance(part, "polars.DataFrame"):
+            return dict(part.to_dict(as_series=False))
         return dict(part if isinstance(part, Mapping) else part.to_pydict())
 
     def __getitem__(self, index: Any) -> Any:
@@ -81,10 +83,37 @@ class ForeignTable(Sequence[dict[str, Any]]):
             yield from by_row(self.columns(start, start + 1024))
 
 
+def _pandas_values(column: Any) -> Any:
+    """A numeric array, or else a list in which pandas' ``NA`` is None."""
+    if getattr(column.dtype, "na_value", None) is sys.modules["pandas"].NA and column.hasnans:
+        return column.to_numpy(object, na_value=None).tolist()
+    values = column.to_numpy()
+    return values if values.dtype.kind in "biuf" else values.tolist()
+
+
+def check_one_table(source: Any) -> None:
+    """Refuse several splits of a Hugging Face dataset, and two columns of one name."""
+    if is_instance(source, "datasets.DatasetDict", "datasets.IterableDatasetDict"):
+        raise TypeError(
+            f"this {type(source).__name__} holds the splits {list(source)}: choose a split, as in "
+            f"dataset[{next(iter(source), 'train')!r}]"
+        )
+    names = []
+    if is_instance(source, "pandas.DataFrame"):
+        names = list(source.columns)
+    elif is_instance(source, "pyarrow.Table", "pyarrow.RecordBatch"):
+        names = source.column_names
+    if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
+        raise ValueError(f"two columns give the field '{repeated[0]}': rename one of them")
+
+
 def as_samples(source: Any) -> Any:
     """``source``, or a :class:`ForeignTable` over it if it is a table of another library."""
-    tables = "pandas.DataFrame", "datasets.Dataset", "pyarrow.Table", "pyarrow.RecordBatch"
-    foreign = not isinstance(source, list) and is_instance(source, *tables)
+    if isinstance(source, list):
+        return source
+    check_one_table(source)
+    frames = "pandas.DataFrame", "polars.DataFrame", "datasets.Dataset"
+    foreign = is_instance(source, *frames, "pyarrow.Table", "pyarrow.RecordBatch")
     return ForeignTable(source) if foreign else source
 
 

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of, row_of
-from text2array_jax._src.core.samples import Array, is_instance
+from text2array_jax._src.core.samples import Array, check_one_table, is_instance, to_python
 from text2array_jax._src.data.columns import Concat, Utf8, scan
 from text2array_jax._src.data.stored import check_names, from_stored, to_stored
 from text2array_jax._src.data.table import FieldTable, recheck
@@ -26,7 +25,8 @@ def is_described(source: Any) -> bool:
 
 def from_arrow(table: Any) -> FieldTable[Column]:
     """The fields of an Arrow ``table``, with what :func:`to_arrow` left in its metadata."""
-    pa = require("pyarrow", "arrow")
+    import pyarrow as pa
+
     table = _as_table(pa, table)
     columns: dict[str, Column] = {}
     for name, chunked in zip(table.column_names, table.columns, strict=True):
@@ -46,14 +46,24 @@ def from_arrow(table: Any) -> FieldTable[Column]:
 
 
 def _as_table(pa: Any, table: Any) -> Any:
+    check_one_table(table)
     if is_instance(table, "datasets.Dataset"):
         if table.format["type"] == "custom":  # only the transform knows the values
-            return pa.table(table[:])
+            return pa.table({name: _as_lists(column) for name, column in table[:].items()})
         shown = None if table.format["output_all_columns"] else table.format["columns"]
         return table.with_format("arrow", shown)[:]
     if is_instance(table, "pandas.DataFrame"):
         return pa.Table.from_pandas(table, preserve_index=False)
-    return pa.table(table)
+    return table.to_arrow() if is_instance(table, "polars.DataFrame") else pa.table(table)
+
+
+def _as_lists(value: Any) -> Any:
+    """``value`` without arrays of several axes, which Arrow cannot take."""
+    if isinstance(value, dict):
+        return {key: _as_lists(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 1:
+        return list(map(_as_lists, value))
+    return value if isinstance(value, np.ndarray) else to_python(value)
 
 
 def _leaves(
@@ -68,12 +78,14 @@ def _leaves(
             "rows with table.drop_null(), or give them a value with pyarrow.compute.fill_null"
         )
     if isinstance(kind, pa.FixedShapeTensorType):
-        levels = Ragged.from_dense(np.empty((len(array), *kind.shape), bool)).offsets
-        yield from _leaves(pa, array.storage.flatten(), name, (*offsets, *levels), first)
+        values, levels = _tensor(array)
+        yield from _leaves(pa, values, name, (*offsets, *levels), first)
     elif isinstance(array, pa.ExtensionArray):
         yield from _leaves(pa, array.storage, name, offsets, first)
     elif types.is_dictionary(kind):
-        yield from _leaves(pa, array.dictionary_decode(), name, offsets, first)
+        entries = array.dictionary  # Arrow cannot take from the string views that Polars makes
+        entries = entries.cast(pa.large_string()) if types.is_string_view(entries.type) else entries
+        yield from _leaves(pa, entries.take(array.indices), name, offsets, first)
     elif types.is_struct(kind):
         for field, child in zip(kind, array.flatten(), strict=True):
             yield from _leaves(pa, child, f"{name}.{field.name}", offsets, first)
@@ -99,6 +111,15 @@ def _leaves(
         )
 
 
+def _tensor(array: Any) -> tuple[Any, tuple[Array, ...]]:
+    """The flat values of a column of tensors, and the offsets of their axes."""
+    values, shape = array.storage.flatten(), (len(array), *array.type.shape)
+    if permutation := array.type.permutation:  # for each axis, the one that it is stored as
+        order = np.arange(len(values)).reshape(shape).transpose(0, *np.add(permutation, 1))
+        values, shape = values.take(order.ravel()), order.shape
+    return values, Ragged.from_dense(np.empty(shape, bool)).offsets
+
+
 def _from_zero(level: Array) -> Array:
     return level - level[0] if level[0] else level
 
@@ -114,7 +135,8 @@ def _strings(pa: Any, array: Any, offsets: tuple[Array, ...]) -> Column:
 
 def to_arrow(table: FieldTable[Column]) -> Any:
     """An Arrow table of the values and the side columns, with their description as metadata."""
-    pa = require("pyarrow", "arrow")
+    import pyarrow as pa
+
     check_names(table)
     columns, description = to_stored(table)
     for name, column in columns.items():

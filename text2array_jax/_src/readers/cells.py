@@ -49,7 +49,7 @@ class CsvDialect:
         def split(start: int, block: str) -> _Lines:
             """A block's lines. One that lies wholly within a quoted cell counts as one line."""
             block = block.removesuffix("\n")
-            within_cell = in_row and '"' not in block.replace('""', "")
+            within_cell = in_row and not _closes_cell(block)
             return enumerate([block] if within_cell else block.split("\n"), start)
 
         lines = itertools.chain.from_iterable(itertools.starmap(split, blocks))
@@ -64,42 +64,28 @@ class CsvDialect:
                 yield number, [cell.lstrip(" ") for cell in cells] if self.padded else cells
 
     def _quoted_row(self, text: TextFile, first: int, line: str, lines: _Lines) -> list[str]:
-        row = self._row_lines(text, first, line, lines)
-        try:
-            cells: list[str] = next(_csv.reader(row, self._settings))
-        except _csv.Error:
-            problem = f"a quoted cell is not followed by {self.delimiter!r}"
-            raise text.error(first, problem, _MEND, _NO_QUOTING) from None
-        return cells
+        row, again = itertools.tee(_row_lines(text, first, line, lines))
+        for attempt in (row, map(self._tidied, itertools.count(), again)):
+            try:
+                cells: list[str] = next(_csv.reader(attempt, self._settings))
+            except _csv.Error:
+                continue
+            return cells
+        problem = f"a quoted cell is not followed by {self.delimiter!r}"
+        raise text.error(first, problem, _MEND, _NO_QUOTING)
 
-    def _row_lines(self, text: TextFile, first: int, line: str, lines: _Lines) -> Iterator[str]:
-        """The lines for ``csv.reader``, which asks for another only within a quoted cell."""
-        yield self._tidied(line)
-        size, held = utf8_size(line), []
-        for _, line in lines:
-            size += utf8_size(line) + 1
-            if size > text.limit:
-                raise too_large(text.place(first), text.limit, f", or {_MEND}", _NO_QUOTING)
-            held.append(line)
-            if '"' in line.replace('""', ""):
-                yield self._tidied('"' + "\n".join(held))[1:]
-                held = []
-        raise text.error(first, "a quote is opened and never closed", _MEND, _NO_QUOTING)
-
-    def _tidied(self, line: str) -> str:
-        """A line without what ``csv.reader`` refuses: spaces after a quoted cell, and a bare CR."""
-        if self.delimiter != " " and self._spaced_end.search(line):
-            line = re.sub(rf"({self._opening}(?:{QUOTED_REST}|(?s:.*))) *", r"\1", line)
-        return line.replace("\r", _ESCAPE + "\r") + "\n"
+    def _tidied(self, index: int, line: str) -> str:
+        """A row's line without what ``csv.reader`` refuses: spaces after a quote, and a bare CR."""
+        reopened = '"' if index else ""  # each line but the first starts within a quoted cell
+        if self.delimiter != " ":
+            line = re.sub(rf"({self._opening}(?:{QUOTED_REST}|(?s:.*))) *", r"\1", reopened + line)
+            line = line.removeprefix(reopened)
+        return line.replace("\r", _ESCAPE + "\r")
 
     @functools.cached_property
     def _settings(self) -> Any:
         given = {"delimiter": self.delimiter, "skipinitialspace": self.padded}
         return _csv.reader([], escapechar=_ESCAPE, strict=True, **given).dialect
-
-    @functools.cached_property
-    def _spaced_end(self) -> re.Pattern[str]:
-        return re.compile(f'" +(?:{re.escape(self.delimiter)}|$)')
 
     @property
     def _opening(self) -> str:
@@ -127,6 +113,26 @@ class CsvDialect:
             inside = bool(opened.search(closed.sub(b"_", b'"' * inside + block)))
 
 
+def _row_lines(text: TextFile, first: int, line: str, lines: _Lines) -> Iterator[str]:
+    """The lines of a row for ``csv.reader``, which asks for another only within a quoted cell."""
+    yield line + "\n"
+    size, held = utf8_size(line), []
+    for _, line in lines:
+        size += utf8_size(line) + 1
+        if size > text.limit:
+            raise too_large(text.place(first), text.limit, f", or {_MEND}", _NO_QUOTING)
+        held.append(line)
+        if _closes_cell(line):
+            yield "\n".join(held) + "\n"
+            held = []
+    raise text.error(first, "a quote is opened and never closed", _MEND, _NO_QUOTING)
+
+
+def _closes_cell(text: str) -> bool:
+    """Whether text that starts within a quoted cell holds the end of it."""
+    return '"' in text and '"' in text.replace('""', "")
+
+
 def filled(cells: list[str]) -> list[str]:
     """A row without the empty cells at its end."""
     end = len(cells)
@@ -148,7 +154,7 @@ def split_tokens(line: str, delimiter: str, width: int = 0) -> list[str]:
     """
     if delimiter != " ":
         return line.rstrip(" \t").split(delimiter)
-    cells = re.findall(r"[^ \t]+", line)
+    cells = list(filter(None, line.replace("\t", " ").split(" ")))
     if len(cells) == width - 1:
         return re.findall(r"(?:^|(?<=\d )) (?= [^ \t])|[^ \t]+", line)
     return cells

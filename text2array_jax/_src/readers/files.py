@@ -127,11 +127,6 @@ class TextFile:
     def error(self, line: int, problem: str, advice: str, *values: object) -> ValueError:
         return error_at(self.place(line), problem, advice, *values)
 
-    def check_size(self, line: int, record: str) -> None:
-        """Refuse a record that takes more than the limit as UTF-8."""
-        if len(record) > self.limit // 4 and utf8_size(record) > self.limit:
-            raise too_large(self.place(line), self.limit)
-
     def blocks(self, end: bytes = b"\n") -> Iterator[tuple[int, str]]:
         """Runs of text that close with ``end``, bar the last, each with its first line's number."""
         codec = self.encoding if self.encoding and _keeps_ascii(self.encoding) else "utf-8"

@@ -9,8 +9,8 @@ from typing import Any, final
 
 import attrs
 
-from text2array_jax._src.readers.files import Advance, TextFile, to_line
-from text2array_jax._src.readers.options import TEXT_OPTIONS, ReadOptions, brief
+from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
+from text2array_jax._src.readers.options import TEXT_OPTIONS, ReadOptions, brief, too_large
 from text2array_jax._src.readers.records import Format, Numbered, Record, TextReader
 from text2array_jax._src.readers.sniff import is_json, is_jsonl
 
@@ -173,16 +173,22 @@ class _Scanner:
             except json.JSONDecodeError as error:
                 line = self.line + self._window.count("\n", self._at, error.pos)
                 if error.pos >= len(self._window) - 1 or error.msg.startswith("Unterminated"):
-                    self._text.check_size(self.line, self._window[self._at :])
+                    self._check_size(len(self._window))
                     if self._extend():
                         continue
                 raise _invalid(self._text, line, error) from None
             except (ValueError, RecursionError) as error:
                 raise _invalid(self._text, self.line, error) from None
         line = self.line
-        self._text.check_size(line, self._window[self._at : end])
+        self._check_size(end)
         self._move(end)
         return line, value
+
+    def _check_size(self, end: int) -> None:
+        limit = self._text.limit
+        if end - self._at > limit // 4 and utf8_size(self._window[self._at : end]) > limit:
+            advice = ", or set {records} if it holds many"
+            raise too_large(self._text.place(self.line), limit, advice)
 
     def _move(self, to: int) -> None:
         self.line += self._window.count("\n", self._at, to)

@@ -60,6 +60,11 @@ class Head:
         """The first lines that are not blank."""
         return [line for line in self.content.split("\n", 1000)[:1000] if line.strip()]
 
+    @functools.cached_property
+    def token_lines(self) -> list[str]:
+        """Those of them that would hold a token in a column file."""
+        return _token_lines(self.content)
+
 
 def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> str:
     """The name of a file's format, by its first bytes, its extension or its first lines.
@@ -83,7 +88,7 @@ def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> 
 
 def is_conllu(head: Head) -> bool:
     """Whether the file declares its columns, or the first tokens have the ten of CoNLL-U."""
-    lines = _token_lines(head.content)[:20]
+    lines = head.token_lines[:20]
     standard = bool(lines) and all(map(_CONLLU_WORD.fullmatch, lines))
     return not head.options.names and (standard or bool(declared_columns(head.content)))
 
@@ -96,7 +101,7 @@ def declared_columns(lines: str) -> tuple[str, ...]:
 
 def is_conll(head: Head) -> bool:
     """Whether each line is a word and its tags, and blank lines part the sentences."""
-    lines, options = _token_lines(head.content), head.options
+    lines, options = head.token_lines, head.options
     if is_conllu(head):
         return False
     if head.content.lstrip().startswith("-DOCSTART-"):

@@ -1,0 +1,89 @@
+"""The first samples of some files, and the options of ``read`` that it takes to get them."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from typing import Any, final
+
+import attrs
+
+from text2array_jax._src.cli.flags import Files
+from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.readers.read import FORMATS
+from text2array_jax._src.readers.records import Record, Records
+from text2array_jax._src.readers.sniff import guess_format
+
+_DEEPEST = 8
+
+
+@final
+class Corpus:
+    """Samples that a Schema takes as it takes files, so its errors name file and line."""
+
+    def __init__(self, records: Records, limit: int) -> None:
+        """At most ``limit`` samples, or with 0 all of them. Refuses files that have none."""
+        stream = records.located()
+        self._located = list(itertools.islice(stream, limit or None))
+        if not self._located:
+            raise ValueError(f"{records.paths[0]} holds no samples: check the file")
+        self.paths, self.formats = records.paths, records.formats
+        self.samples = [sample for sample, _ in self._located]
+        self.chunk = Chunk(self.samples, places=[place for _, place in self._located])
+        #: Whether the files hold no more than these.
+        self.complete = next(stream, None) is None
+
+    def __iter__(self) -> Iterator[Record]:
+        return iter(self.samples)
+
+    def located(self) -> Iterator[tuple[Record, object]]:
+        """Each sample with its place."""
+        return iter(self._located)
+
+    def without_folder(self, text: str) -> str:
+        """``text`` without the folder that all the files share."""
+        folder = os.path.commonpath([os.path.dirname(path) for path in self.paths])
+        return text.replace(folder + os.sep, "")
+
+
+def load(files: Files, limit: int) -> tuple[Files, Corpus]:
+    """``files`` with any ``format`` or ``records`` that they call for, and their samples."""
+    options = files.options
+    if options.format is None:
+        table = list(FORMATS.values())
+        found = {guess_format(path, options, table) for path in files.read().paths[:100]}
+        if len(found) == 1 and FORMATS[name := found.pop()].on_request:
+            files = _with_options(files, format=name)
+    corpus = Corpus(files.read(), limit)
+    one_per_file = corpus.complete and len(corpus.samples) == len(corpus.paths)
+    takes_records = all("records" in FORMATS[name].options for name in corpus.formats)
+    if options.records or options.columns or not (one_per_file and takes_records):
+        return files, corpus
+
+    in_each = [list(_record_paths([sample])) for sample in corpus.samples]
+    choices = [path for path in in_each[0] if all(path in paths for paths in in_each)]
+    if len(choices) > 1:
+        warn(f"{corpus.paths[0]} holds lists of records: choose with --records from {choices[:20]}")
+    if choices and all(path.startswith(f"{choices[0]}.") for path in choices[1:]):
+        files = _with_options(files, records=choices[0])
+        corpus = Corpus(files.read(), limit)
+    return files, corpus
+
+
+def _with_options(files: Files, **options: Any) -> Files:
+    return attrs.evolve(files, options=attrs.evolve(files.options, **options))
+
+
+def _record_paths(records: list[Any], prefix: str = "") -> Iterator[str]:
+    """The dotted path of each list of records that all ``records`` have, the outer ones first."""
+    for key in records[0] if prefix.count(".") < _DEEPEST else ():
+        values = [record.get(key) for record in records]
+        if "." in key or not key or not all(isinstance(value, list | dict) for value in values):
+            continue
+        inner = [
+            item for value in values for item in (value if isinstance(value, list) else [value])
+        ]
+        if inner and all(isinstance(item, dict) for item in inner):
+            if isinstance(values[0], list):
+                yield prefix + key
+            yield from _record_paths(inner, f"{prefix}{key}.")
