@@ -178,12 +178,14 @@ def test_parquet_through_a_schema(schema, samples, tmp_path):
     assert_same_data(fitted.encode(records, tmp_path / "out"), schema.encode(samples))
 
 
-@pytest.mark.parametrize("axes", itertools.permutations([1, 2, 3]))
-def test_tensors_follow_their_permutation(axes):
+@pytest.mark.parametrize("axes", list(itertools.permutations([1, 2, 3])))
+def test_tensors_follow_their_permutation(axes, tmp_path):
     stored = np.arange(72).reshape(3, 2, 3, 4)
     kind = pa.fixed_shape_tensor(pa.int64(), [2, 3, 4], permutation=[axis - 1 for axis in axes])
     storage = pa.FixedSizeListArray.from_arrays(stored.ravel(), 24)
     table = pa.table({"x": pa.ExtensionArray.from_storage(kind, storage)}).slice(1)
     expected = [{"x": tensor} for tensor in stored.transpose(0, *axes)[1:].tolist()]
     assert list(t2a.Dataset.from_arrow(table)) == expected
-    assert list(t2a.Dataset.from_samples(table)) == expected
+    pq.write_table(table, tmp_path / "a.parquet")
+    flat = [{"x": np.ravel(sample["x"]).tolist()} for sample in expected]
+    assert list(t2a.Dataset.from_samples(table)) == list(t2a.read(tmp_path / "a.parquet")) == flat

@@ -10,7 +10,7 @@ texts = st.text('a \t"é#\xa0', max_size=6).map(lambda text: text.strip(" \t"))
 
 @given(
     st.lists(st.fixed_dictionaries({"labels": labels, "text": texts}), max_size=6),
-    st.sampled_from(["{0} {1}", "{0}\t{1}", "{1} {0}"]),
+    st.sampled_from(["{0} {1}", "{0}\t{1}", "{0}\xa0{1}", "{1} {0}"]),
     st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
     st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
 )

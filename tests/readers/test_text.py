@@ -81,6 +81,7 @@ def test_a_late_windows_byte_is_read_with_one_warning(write):
     ("lines", "encoding"),
     [
         (["it costs £5 each, or £9 for two"] * 20 + ["ok Ì© a Ìä b Ì© c Ì©"], "cp1252"),
+        (["BMW wächst", "Müller fährt größere Wagen"], "cp1252"),
         (["ok", "Привет, мир", "Сегодня хорошая погода"], "cp1251"),
         (["ok", "今天天气很好", "我们一起去公园散步"], "gb18030"),
         (["ok", "今日はいい天気です。", "表を見てください。"], "cp932"),
@@ -155,7 +156,7 @@ def test_archives(write, suffix):
         ("a.txt", "paragraphs", b"\n", b"x" * 99 + b"\n"),
         ("a.txt", "text", b"", b"x" * 99 + b"\n"),
         ("a.csv", None, b'text,label\n"', b"x" * 99 + b"\n"),
-        ("a.csv", None, b'text,label\n"', b'""\n\n' * 25),
+        ("a.csv", None, b'text,label\n"', b'say ""hi""\n' * 9),
         ("a.jsonl", None, b'{}\n{"a": "', b"x" * 100),
         ("a.json", None, b'[{},\n{"a": "', b"x" * 99 + b","),
     ],

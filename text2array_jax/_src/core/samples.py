@@ -2,10 +2,12 @@
 
 import collections
 import itertools
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar, Union
 
+import numpy as np
 from numpy.typing import NDArray
 
 FieldName: TypeAlias = str
@@ -70,7 +72,9 @@ class ForeignTable(Sequence[dict[str, Any]]):
             return {name: _pandas_values(column) for name, column in part.items()}
         if is_instance(part, "polars.DataFrame"):
             return dict(part.to_dict(as_series=False))
-        return dict(part if isinstance(part, Mapping) else part.to_pydict())
+        if isinstance(part, Mapping):
+            return dict(part)
+        return dict(zip(part.column_names, map(arrow_values, part.columns), strict=True))
 
     def __getitem__(self, index: Any) -> Any:
         at = range(len(self))[index]
@@ -89,6 +93,20 @@ def _pandas_values(column: Any) -> Any:
         return column.to_numpy(object, na_value=None).tolist()
     values = column.to_numpy()
     return values if values.dtype.kind in "biuf" else values.tolist()
+
+
+def tensor_order(kind: Any) -> Array:
+    """For each cell of an Arrow tensor of the type ``kind``, its place among the stored values."""
+    return np.arange(math.prod(kind.shape)).reshape(kind.shape).transpose(kind.permutation)
+
+
+def arrow_values(column: Any) -> list[Any]:
+    """An Arrow column as Python values. A tensor is a flat list, its last axis varying fastest."""
+    values: list[Any] = column.to_pylist()
+    if not getattr(column.type, "permutation", None):
+        return values
+    order = tensor_order(column.type).ravel().tolist()
+    return [stored and [stored[at] for at in order] for stored in values]
 
 
 def check_one_table(source: Any) -> None:

@@ -8,7 +8,13 @@ import numpy as np
 
 from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of, row_of
-from text2array_jax._src.core.samples import Array, check_one_table, is_instance, to_python
+from text2array_jax._src.core.samples import (
+    Array,
+    check_one_table,
+    is_instance,
+    tensor_order,
+    to_python,
+)
 from text2array_jax._src.data.columns import Concat, Utf8, scan
 from text2array_jax._src.data.stored import check_names, from_stored, to_stored
 from text2array_jax._src.data.table import FieldTable, recheck
@@ -113,11 +119,10 @@ def _leaves(
 
 def _tensor(array: Any) -> tuple[Any, tuple[Array, ...]]:
     """The flat values of a column of tensors, and the offsets of their axes."""
-    values, shape = array.storage.flatten(), (len(array), *array.type.shape)
-    if permutation := array.type.permutation:  # for each axis, the one that it is stored as
-        order = np.arange(len(values)).reshape(shape).transpose(0, *np.add(permutation, 1))
-        values, shape = values.take(order.ravel()), order.shape
-    return values, Ragged.from_dense(np.empty(shape, bool)).offsets
+    values, order = array.storage.flatten(), tensor_order(array.type)
+    if array.type.permutation:
+        values = values.take(np.add.outer(np.arange(len(array)) * order.size, order).ravel())
+    return values, Ragged.from_dense(np.empty((len(array), *order.shape), bool)).offsets
 
 
 def _from_zero(level: Array) -> Array:

@@ -31,6 +31,10 @@ def _columns(rows: str, width: int, delimiter: str) -> list[list[str]] | None:
     return [cells[i :: width + 1] for i in range(width)]
 
 
+def _trimmed(rows: str) -> str:
+    return "\n".join(row.rstrip(" \t") for row in rows.split("\n"))
+
+
 @final
 @attrs.frozen
 class _ConlluParser:
@@ -47,7 +51,7 @@ class _ConlluParser:
                 problem = "global.columns differs from the columns of the sentences above"
                 raise text.error(number, problem, "split the file here")
             if rows := not_words.sub("", "\n" + paragraph)[1:]:
-                sample = self._sentence(rows) or self._sentence(re.sub(r"(?m)[ \t]+$", "", rows))
+                sample = self._sentence(rows) or self._sentence(_trimmed(rows))
                 if sample is None:
                     lines = enumerate(paragraph.split("\n"), number)
                     words = [(n, line) for n, line in lines if not not_words.match("\n" + line)]
@@ -83,7 +87,9 @@ class _ConlluParser:
                 problem = f"head {word['head']!r} is not a number"
             else:
                 continue
-            advice = "mend the line, or set {skip_rows} for a title or {} for other column files"
+            advice = (
+                "mend the line, set {skip_rows} if it is a title, or use {} for other column files"
+            )
             problem += f" in {brief(line)}"
             return text.error(number, problem, advice, Option("format", "conll"))
         return text.error(words[0][0], "this sentence is not CoNLL-U", "mend it, or set {format}")

@@ -7,7 +7,7 @@ from text2array_jax._src.readers.options import Option, brief
 from text2array_jax._src.readers.records import Format, Numbered, text_opener
 from text2array_jax._src.readers.sniff import is_fasttext
 
-_LABEL = re.compile(r"__label__(?<![^ \t]__label__)([^ \t]+)[ \t]*")
+_LABEL = re.compile(r"__label__(?<!\S__label__)(\S+)\s?")
 
 
 def _parse(text: TextFile) -> Numbered:

@@ -174,7 +174,7 @@ class TextFile:
         """That of the first block that is not UTF-8. It is the whole file's, so all parts agree."""
         whole = self.between(0, None)
         line, data = next(block for block in whole._byte_blocks(end) if not _is_utf8(block[1]))
-        encoding = _detect(data)
+        encoding = _detect(b"\n" + data)  # or text that starts "BM" would pass for an image
         if encoding is None or encoding.startswith("utf"):
             return "utf-8"
         if not self.quiet:

@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, final
 
+from text2array_jax._src.core.samples import arrow_values
 from text2array_jax._src.readers.files import is_compressed, open_bytes
 from text2array_jax._src.readers.options import BLOCK_BYTES, Place, too_large
 from text2array_jax._src.readers.records import Format, Located, Reader, find_columns
@@ -27,7 +28,7 @@ class _ParquetReader(Reader):
             names = sorted(set(in_file.values()))
             for row_group in range(file.num_row_groups)[start:stop]:
                 for batch in self._batches(file, row_group, names, row):
-                    columns = [batch.column(name).to_pylist() for name in in_file.values()]
+                    columns = [arrow_values(batch.column(name)) for name in in_file.values()]
                     for values in zip(*columns, strict=True):
                         row += 1
                         yield dict(zip(in_file, values, strict=True)), self._place(row)

@@ -222,11 +222,14 @@ def guess_token_columns(head: str, options: ReadOptions) -> tuple[str, int]:
 
 def is_numbered(head: str, delimiter: str, width: int) -> bool:
     """Whether the first column of a file with one token a line counts from 1 in every sentence."""
-    sentences = map(_token_lines, re.split(r"\n\s*\n", head, maxsplit=100)[:100])
-    starts = [[line.split(delimiter)[0] for line in lines if line[0] != "#"] for lines in sentences]
-    counts = all(cell == str(i) for cells in starts for i, cell in enumerate(cells, 1))
+    longest = 0
+    for sentence in re.split(r"\n\s*\n", head, maxsplit=100)[:100]:
+        lines = [line for line in _token_lines(sentence) if not line.startswith("#")]
+        if any(split_tokens(line, delimiter)[0] != str(i) for i, line in enumerate(lines, 1)):
+            return False
+        longest = max(longest, len(lines))
     # A lone "1" beside one other cell may as well be a token and its tag.
-    return counts and width > 1 and max(map(len, starts)) > (1 if width == 2 else 0)
+    return width > 1 and longest > (1 if width == 2 else 0)
 
 
 def _first_lines(text: TextFile) -> _Lines:
