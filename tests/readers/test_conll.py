@@ -78,7 +78,8 @@ def test_a_column_that_counts_is_not_the_tokens(write, name):
 def test_numbers_that_do_not_count_in_every_sentence_are_tokens(write):
     found = samples(write("a.conll", "1 NUM O\n2 NUM O\n\n2 NUM O\n"))
     assert [sample["tokens"] for sample in found] == [["1", "2"], ["2"]]
-    assert samples(write("a.conll", "1 O\n")) == [{"tokens": ["1"], "tags": ["O"]}]
+    assert samples(write("a.conll", "1 O\n2 O\n")) == [{"tokens": ["1", "2"], "tags": ["O", "O"]}]
+    assert samples(write("a.conll", "1 Ulm\n2 grows\n")) == [{"tokens": ["Ulm", "grows"]}]
 
 
 spaced = st.lists(st.lists(st.tuples(tokens | st.just(" "), tags), max_size=3), max_size=4)

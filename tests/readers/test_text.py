@@ -63,6 +63,9 @@ def test_paragraphs_are_read_back(write, paragraphs, gap, end, limit):
 
 def test_stray_zeros_are_not_taken_for_utf_16(write):
     assert texts(write("a.txt", "a\nb\nx\0y\0")) == ["a", "b", "x\0y\0"]
+    for width in (12, 13, 14, 15, 40, 41):
+        lines = [f"line {i}".ljust(width, "\0") for i in range(200)]
+        assert texts(write("a.txt", "\n".join(lines))) == lines
 
 
 def test_a_late_windows_byte_is_read_with_one_warning(write):

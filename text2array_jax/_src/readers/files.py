@@ -334,14 +334,13 @@ def _encoding_of_head(path: str, head: bytes, given: str | None) -> str | None:
         return given
     if path.lower().endswith(".bin") and (b"\0" in head or _CONTROLS.search(start)):
         raise ValueError(f"{path} is {_TOKEN_IDS}")
-    if found in _UNICODE and start.count(0) > 1:
-        # Stray zeros in UTF-8 text can pass for UTF-16, but its line ends then vanish.
-        line_ends = start.decode(found, "replace").count("\n")
-        if line_ends * 2 >= start.count(b"\n") or start.count(0) > 64:
-            return found
-    if len(_CONTROLS.findall(start)) > max(8, len(start) / 32) or 0 < len(head) <= 2 * head.count(
-        0
-    ):
+    # Stray zeros in UTF-8 text can pass for UTF-16, but they fall on even and odd bytes alike.
+    fewer, more = sorted([start[::2].count(0), start[1::2].count(0)])
+    alternating = more > max(1, 4 * fewer, len(start) / 16)
+    if found in _UNICODE and (alternating or found.startswith("utf-32")):
+        return found
+    controls = len(_CONTROLS.findall(start))
+    if controls > max(8, len(start) / 32) or (alternating and more > len(start) / 3):
         raise ValueError(message("{} does not look like text: if it is, set {encoding}", path))
     return None
 

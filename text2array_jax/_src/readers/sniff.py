@@ -222,14 +222,17 @@ def guess_token_columns(head: str, options: ReadOptions) -> tuple[str, int]:
 
 def is_numbered(head: str, delimiter: str, width: int) -> bool:
     """Whether the first column of a file with one token a line counts from 1 in every sentence."""
-    longest = 0
+    rows: list[list[str]] = []
     for sentence in re.split(r"\n\s*\n", head, maxsplit=100)[:100]:
         lines = [line for line in _token_lines(sentence) if not line.startswith("#")]
-        if any(split_tokens(line, delimiter)[0] != str(i) for i, line in enumerate(lines, 1)):
-            return False
-        longest = max(longest, len(lines))
-    # A lone "1" beside one other cell may as well be a token and its tag.
-    return width > 1 and longest > (1 if width == 2 else 0)
+        for due, line in enumerate(lines, 1):
+            rows.append(split_tokens(line, delimiter))
+            if rows[-1][0] != str(due):
+                return False
+    if width == 2:  # numbers that never pass 1, or stand beside tags, are the tokens
+        tagged = all(_SPAN_TAG.fullmatch(row[-1]) for row in rows)
+        return not tagged and any(row[0] == "2" for row in rows)
+    return width > 2 and bool(rows)
 
 
 def _first_lines(text: TextFile) -> _Lines:
