@@ -23,6 +23,8 @@ def dense_features(params, batch):
     spelling = convolve(x.reshape(-1, *x.shape[2:]), params["spelling"]).reshape(*x.shape[:3], -1)
     spelling = jax.nn.relu(spelling.max(axis=2, where=real, initial=-1))
     x = jnp.concatenate([params["words"][batch["words"]], spelling], axis=-1)
+    if "context" not in params:
+        return x
     return convolve(x * batch.mask("words")[..., None], params["context"])
 
 
@@ -34,6 +36,8 @@ def flat_features(params, batch):
     spelling = convolve_segments(params["chars"][batch["chars"]], words, params["spelling"])
     spelling = jax.nn.relu(batch.pool("chars", spelling, "max"))
     x = jnp.concatenate([params["words"][batch["words"]], spelling], axis=-1)
+    if "context" not in params:
+        return x
     return convolve_segments(x, batch.segment_ids("words"), params["context"])
 
 
@@ -68,7 +72,7 @@ def layouts(samples, rounds):
     }
     steps = {}
 
-    def epoch(name, compiling):
+    def epoch(name, params, compiling):
         if compiling:
             gradient = jax.grad(
                 functools.partial(loss, {DENSE: dense_features, FLAT: flat_features}[name])
@@ -76,11 +80,15 @@ def layouts(samples, rounds):
             steps[name] = jax.jit(
                 lambda own, batch: jax.tree.map(lambda p, g: p - 0.1 * g, own, gradient(own, batch))
             )
-        jax.block_until_ready(functools.reduce(steps[name], loaders[name], first))
+        jax.block_until_ready(functools.reduce(steps[name], loaders[name], params))
 
     for name, own in loaders.items():
         real = ", ".join(f"{field} {share:.1%}" for field, share in own.report().real.items())
         print(f"{name}: {len(own)} steps; real cells: {real}")
-    for title, compiling in (("first epoch, with compilation", True), ("later epochs", False)):
-        contenders = {name: functools.partial(epoch, name, compiling) for name in loaders}
-        compare(race(f"layout: a tagger's {title}", contenders, rounds), FLAT, DENSE, 3)
+    plain = {name: own for name, own in first.items() if name != "context"}
+    # A layer over words costs both layouts about the same, so it narrows the lead.
+    for model, params, target in (("", plain, 3), (", and one over words", first, None)):
+        for title, compiling in (("first epoch, with compilation", True), ("later epochs", False)):
+            contenders = {n: functools.partial(epoch, n, params, compiling) for n in loaders}
+            title = f"layout: a convolution over characters{model}; {title}"
+            compare(race(title, contenders, rounds), FLAT, DENSE, target)

@@ -47,7 +47,7 @@ def test_imdb_agrees_with_the_csv_module(corpora):
 @pytest.mark.parametrize("name", ["rt-polarity.pos", "rt-polarity.neg"])
 def test_polarity_is_windows_1252(corpora, name):
     path = corpora / "mr_polarity" / name
-    with pytest.warns(UserWarning, match="cp1252.*encoding="):
+    with pytest.warns(UserWarning, match="Windows-1252.*encoding="):
         texts = [sample["text"] for sample in read(t2a.read(path))]
     assert len(texts) == 5331
     assert texts == path.read_text("cp1252").split("\n")[:-1]

@@ -84,6 +84,8 @@ def test_a_late_windows_byte_is_read_with_one_warning(write):
     ("lines", "encoding"),
     [
         (["it costs £5 each, or £9 for two"] * 20 + ["ok Ì© a Ìä b Ì© c Ì©"], "cp1252"),
+        (["it costs £5"], "cp1252"),
+        (["Il est à Paris."], "cp1252"),
         (["BMW wächst", "Müller fährt größere Wagen"], "cp1252"),
         (["ok", "Привет, мир", "Сегодня хорошая погода"], "cp1251"),
         (["ok", "今天天气很好", "我们一起去公园散步"], "gb18030"),
@@ -92,7 +94,7 @@ def test_a_late_windows_byte_is_read_with_one_warning(write):
 )
 def test_a_detected_encoding_is_named_in_one_warning(write, lines, encoding):
     path = write("a.txt", "\n".join(lines).encode(encoding))
-    with pytest.warns(UserWarning, match=f"read as {encoding}; pass encoding=") as caught:
+    with pytest.warns(UserWarning, match=f"read as .+; pass encoding='{encoding}'") as caught:
         assert [sample["text"] for sample in t2a.read(path)] == lines
     assert len(caught) == 1
     assert texts(path, encoding=encoding) == lines
@@ -100,7 +102,7 @@ def test_a_detected_encoding_is_named_in_one_warning(write, lines, encoding):
 
 def test_every_part_is_read_in_the_encoding_of_the_whole_file(write):
     lines = ["Le café était très bon, et déjà payé.", "€5"]
-    with pytest.warns(UserWarning, match="line 1: not UTF-8, so read as cp1252"):
+    with pytest.warns(UserWarning, match="line 1: not UTF-8, so read as Windows-1252"):
         assert texts(write("a.txt", "\n".join(lines).encode("cp1252"))) == lines
 
 

@@ -57,7 +57,7 @@ class Report(Summary):
     truncated: dict[str, int]
     dropped: int
     skipped: int
-    flat: dict[str, float] | None = None
+    flat: dict[str, float] | None = attrs.field(default=None, eq=False)  # older pickles lack it
 
     def _sections(self) -> tuple[str, list[Grid]]:
         headline = (

@@ -27,7 +27,13 @@ from text2array_jax._src.readers.options import (
 Advance: TypeAlias = Callable[[IO[bytes], int], None]
 
 _UNICODE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-_ENCODINGS = ("utf-8", *_UNICODE, "cp1252", "cp1251", "gb18030", "cp932")
+_NAMES = {
+    "cp1252": "Windows-1252",
+    "cp1251": "Windows-1251",
+    "gb18030": "GB18030",
+    "cp932": "Shift JIS",
+}
+_ENCODINGS = ("utf-8", *_UNICODE, *_NAMES)
 _MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
 _TOKEN_IDS = "an array, not text: open token ids with Dataset.from_tokens"
 _NOT_TEXT = {
@@ -177,9 +183,13 @@ class TextFile:
         encoding = _detect(b"\n" + data)  # or text that starts "BM" would pass for an image
         if encoding is None or encoding.startswith("utf"):
             return "utf-8"
+        if _could_be_western(data):
+            encoding = "cp1252"
         if not self.quiet:
             line += next(i for i, each in enumerate(data.split(b"\n")) if not _is_utf8(each))
-            warn(message(_GUESSED, whole.place(line), encoding, Option("encoding", encoding)))
+            warn(
+                message(_GUESSED, whole.place(line), _NAMES[encoding], Option("encoding", encoding))
+            )
         return encoding
 
     def _decode(self, line: int, data: bytes, encoding: str) -> str:
@@ -306,6 +316,16 @@ def _detect(data: bytes) -> str | None:
 
     found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
     return found and codecs.lookup(found).name
+
+
+def _could_be_western(data: bytes) -> bool:
+    """Whether ``data`` is valid Windows-1252, and has no word of another script.
+
+    Release 0.1 read such text so, while chardet may take a lone ``£`` or ``à`` for Cyrillic.
+    """
+    words = re.findall(rb"[\x80-\xff]{6,}", data)
+    valid = "\ufffd" not in data.decode("cp1252", "replace")
+    return valid and all(len(set(word)) <= 4 for word in words)
 
 
 def _is_utf8(data: bytes) -> bool:
