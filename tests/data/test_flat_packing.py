@@ -116,7 +116,7 @@ def test_stored_rows_give_one_result_for_each_segment(tmp_path):
 
     def count(batch):
         segments = batch.segment_ids("words")
-        return {"words": t2a.segment_pool(segments > 0, segments, 4, "sum")}
+        return {"words": t2a.segment_pool(segments > 0, segments, 5, "sum")}
 
     assert [own["words"] for own in loader.collect(count, unpack=True)] == [3, 0, 1, 4, 2]
 
@@ -151,12 +151,36 @@ def test_what_cannot_be_unpacked_is_refused():
     rows = t2a.pack(data, 2)
     for source, name, like, message in [
         (data, "words", None, "needs a Dataset from pack or windows"),
-        (list(rows), "words", None, "pack the Dataset again"),
+        (list(rows), "words", None, "made from dicts"),
+        (t2a.concatenate([rows[:1], rows[1:]]), "words", None, "mixed, joined"),
+        (t2a.mix([t2a.windows(data, 2)] * 2, [1, 1], size=2), "words", None, "mixed, joined"),
         (rows, "number", None, "sample 0 was split over 3 rows"),
         (rows[[0, 0]], "words", None, "the same part of sample 0"),
         (rows[[0, 2]], "words", None, "no row holds entry 2 of sample 0"),
     ]:
         with pytest.raises(ValueError, match=message):
             unpacked(source, name, like)
-    with pytest.raises(ValueError, match="a result for each of the 1 samples of row 0"):
-        t2a.DataLoader(rows, 3, device=False).collect(lambda batch: batch.index, unpack=True)
+    for result in (lambda batch: batch.index, lambda batch: batch["words"]):
+        with pytest.raises(ValueError, match="a result for each of the 1 samples of row 0"):
+            t2a.DataLoader(rows, 3, device=False).collect(result, unpack=True)
+
+
+def test_a_sample_that_no_row_holds_gives_none():
+    data = t2a.Dataset.from_arrays(ids=[[1], [2, 3, 4]])
+    assert unpacked(t2a.pack(data[1:], 2, overflow="skip"), "ids") == [None]
+    for parts in (t2a.pack(t2a.windows(data, 3), 2, overflow="skip"), t2a.windows(data, 3)[:1]):
+        [first, second] = unpacked(parts, "ids")
+        assert (first.tolist(), second) == ([1], None)
+
+
+def test_a_multiple_keeps_the_one_shape():
+    rows = t2a.pack(encoded([["abc"] * 3, ["a"] * 3]), 3)
+    loader = t2a.DataLoader(rows, 1, pad={"chars": t2a.Pad(multiple_of=4)})
+    assert [shape["chars"] for shape in loader.shapes] == [(1, 12)]
+
+
+def test_a_deeper_flat_field_takes_no_length_of_its_own():
+    data = t2a.Schema(x=t2a.Text(tokenizer="bytes", flat=True)).encode([{"x": [["ab", "c"]]}])
+    assert t2a.collate(t2a.pack(data, 2))["x"].shape == (1, 2, 3)
+    with pytest.raises(ValueError, match="packed along its first axis"):
+        t2a.pack(data, {"x": 640})

@@ -208,6 +208,22 @@ def test_gradients_need_no_mesh_to_be_set():
     assert_same(found, gradients(batch))
 
 
+@pytest.mark.parametrize("axes", MESHES)
+def test_a_scan_may_close_over_parameters_on_the_mesh(axes):
+    @jit
+    @jax.grad
+    def gradients(weights, batch):
+        def cell(state, x):
+            return (state @ weights + x,) * 2
+
+        return t2a.segment_scan(cell, TABLE[:2], batch["x"], batch["segments"]).mean()
+
+    (shape, spec), weights, batch = MESHES[axes], TABLE[:DIM] / 2, make_batch("packed")
+    with set_mesh(mesh := make_mesh("Explicit", shape)):
+        found = gradients(split(weights, mesh), split(batch, mesh, *spec))
+    np.testing.assert_allclose(np.asarray(found), gradients(weights, batch), atol=1e-5)
+
+
 def test_an_exported_function_takes_any_length():
     sizes = jax.export.symbolic_shape("rows, length")
 

@@ -59,6 +59,13 @@ def test_empty_segments_and_padding_have_a_finite_gradient(how):
     assert not found[segments == 0].any()
 
 
+def test_a_maximum_keeps_nan_and_infinity_and_shares_its_gradient_among_ties():
+    values, segments = np.float32([np.nan, 1, -np.inf, np.inf, 2, 2]), np.array([1, 1, 2, 3, 4, 4])
+    np.testing.assert_array_equal(pool(values, segments, 4, "max"), [np.nan, -np.inf, np.inf, 2])
+    gradient = jax.jit(jax.grad(lambda x: t2a.segment_pool(x, segments, 4, "max")[3]))(values)
+    assert gradient.tolist() == [0, 0, 0, 0, 0.5, 0.5]
+
+
 def test_narrow_dtypes_add_up_without_loss():
     ones = np.ones(600, int)
     assert pool(jnp.ones(600, jnp.bfloat16), ones, 1, "mean").tolist() == [1]

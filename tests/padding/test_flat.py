@@ -208,3 +208,8 @@ def test_each_subword_knows_its_word(side, packed):
 def test_misuse_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_pooling_on_the_host_keeps_wide_values():
+    batch = t2a.collate([{"cs": [[2**40, 1], []]}], pad=FLAT)
+    assert batch.pool("cs", batch["cs"], "max").tolist() == [[2**40, 0]]

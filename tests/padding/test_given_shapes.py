@@ -114,3 +114,11 @@ def test_subwords_and_flat_characters_agree_on_the_words_with_no_labels():
     other = t2a.DataLoader(schema.encode(samples[:2]), 3, shapes=shapes, pad_last=True)
     for batch in (schema(samples[:1], shapes=shapes), other.peek()):
         assert batch.word_starts("ids").shape == batch.word_starts("chars").shape == (3, 5)
+
+
+def test_words_keep_their_width_beside_an_axis_that_is_as_wide_by_chance():
+    schema = t2a.Schema(
+        ids=t2a.Text("w", bos="<s>"), chars=t2a.Text("w", tokenizer="chars", flat=True)
+    ).fit(samples := [{"w": ["abc"] * 2}, {"w": ["abc"] * 3}])
+    loader = t2a.DataLoader(rows := t2a.pack(schema.encode(samples), 4), 1)
+    assert signature(t2a.collate(rows[:1], shapes=loader.shapes)) == signature(loader.peek())

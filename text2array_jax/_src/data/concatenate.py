@@ -43,4 +43,6 @@ def end_to_end(tables: Sequence[FieldTable[Column]]) -> FieldTable[Column]:
     copies = [table.map(lambda column: column) for table in tables]  # joining empties them
     joined = join_tables(copies, chained, "dataset {}".format)
     joined.source_index = chain_source_indices([table.source_index for table in tables])
+    for name in joined if len(tables) > 1 else ():  # each table numbered its samples from 0
+        joined[name] = joined[name].replace(packed_from=None).with_info(windowed_samples=0)
     return joined

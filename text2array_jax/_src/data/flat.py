@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import check_int
+from text2array_jax._src.core.checks import check_optional_int
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import TRUNCATING
@@ -27,9 +27,33 @@ class _Flat(NamedTuple):
     length: int | None
 
 
-def _is_flat(field: FieldData[Column]) -> bool:
-    """Whether the values of a field's words lie end to end on the first axis of its array."""
+def _has_two_lengths(field: FieldData[Column]) -> bool:
+    """Whether the values of a field's words lie end to end on the axis that is packed."""
     return field.info.flat and (field.values.depth == 2 or field.word_starts is not None)
+
+
+def _words_of(name: str, field: FieldData[Column]) -> Any:
+    """The key under which :class:`LengthGroups` knows the words of a flat field."""
+    return name if field.values.depth == 2 else WordStarts(name)
+
+
+def _word_limits(table: FieldTable[Column], length: Length, flat: list[str]) -> dict[Any, Any]:
+    """``length`` for :class:`LengthGroups`: the limits of all but the values of ``flat`` fields."""
+    if not isinstance(length, Mapping):
+        sequences = [(name, field) for name, field in table.items() if field.is_sequence]
+        return {
+            _words_of(name, field) if name in flat else name: length for name, field in sequences
+        }
+    limits: dict[Any, Any] = {name: limit for name, limit in length.items() if name not in flat}
+    limited = [table.sequence(name).lengths() for name, limit in limits.items() if limit]
+    for name in flat:
+        field, room = table[name], check_optional_int("length", length.get(name))
+        words = (field.word_starts or field.values).lengths()
+        if room and not any(np.array_equal(words, other) for other in limited):
+            sizes = field.values.measure(Ragged.sizes)  # only they are named, so the words follow
+            usual = math.ceil(room * int(words.sum()) / max(int(sizes.sum()), 1))
+            limits[_words_of(name, field)] = max(usual, int(words[sizes <= room].max(initial=1)))
+    return limits
 
 
 @final
@@ -43,35 +67,22 @@ class FlatFields:
     @classmethod
     def of(cls, table: FieldTable[Column], length: Length) -> "FlatFields":
         """Read ``length`` as :func:`pack` does: an entry for a flat field is for its values."""
-        names = [name for name, field in table.items() if _is_flat(field)]
-        if not names:
-            return cls(LengthGroups.of(table, length, "pack"), {})
-        words = {
-            name: name if table[name].values.depth == 2 else WordStarts(name) for name in names
-        }
-        named: dict[str, int] = {}
-        if isinstance(length, Mapping):
-            named = {n: check_int("length", length[n]) for n in names if length.get(n) is not None}
-            limits: dict[Any, Any] = {n: own for n, own in length.items() if n not in names}
-        else:
-            limits = {n: length for n, own in table.items() if own.is_sequence and n not in names}
-            limits |= dict.fromkeys(words.values(), length)
-        for name, room in named.items():  # if only the values are named, the words follow them
-            field = table[name]
-            counts = (field.word_starts or field.values).lengths()
-            others = (
-                table.sequence(n).lengths() for n, own in limits.items() if own and n in table
-            )
-            if not any(np.array_equal(counts, other) for other in others):
-                sizes = field.values.measure(Ragged.sizes)
-                share = math.ceil(room * int(counts.sum()) / max(int(sizes.sum()), 1))
-                limits[words[name]] = max(share, int(counts[sizes <= room].max(initial=1)))
-        groups = LengthGroups.of(table, limits, "pack")
+        named = length if isinstance(length, Mapping) else {}
+        for name, field in table.items():
+            if named.get(name) and field.info.flat and field.values.depth > 2:
+                raise ValueError(
+                    f"the flat field '{name}' is packed along its first axis, which is not the "
+                    "joined one: give length as an int, and fix that axis with Pad(length=...)"
+                )
+        flat = [name for name, field in table.items() if _has_two_lengths(field)]
+        groups = LengthGroups.of(
+            table, _word_limits(table, length, flat) if flat else length, "pack"
+        )
         fields = {}
-        for name in names:
-            own, values = groups.number(words[name]), groups.number(name)
-            if own < len(groups.limits):
-                fields[name] = _Flat(own, None if own == values else values, named.get(name))
+        for name in flat:
+            words, values = groups.number(_words_of(name, table[name])), groups.number(name)
+            if words < len(groups.limits):
+                fields[name] = _Flat(words, None if values == words else values, named.get(name))
         return cls(groups, fields)
 
     def sizes(self, name: str, pieces: Pieces) -> Array:
@@ -98,14 +109,12 @@ class FlatFields:
                     raise ValueError(f"{problem}: {fix}")
                 if overflow not in TRUNCATING:
                     self.groups.require_one(problem, fix)
-                spans = {at: self._spans(name, pieces, at, overflow) for at in np.flatnonzero(over)}
-                counts = np.ones(len(over), np.int64)
-                counts[over] = list(map(len, spans.values()))
-                pieces = pieces.take(np.arange(len(over)).repeat(counts))
-                parts = over.repeat(counts)
-                pieces.starts[parts, words], pieces.sizes[parts, words] = np.vstack(
-                    [*spans.values()]
-                ).T
+                spans = [self._spans(name, pieces, at, overflow) for at in np.flatnonzero(over)]
+                parts = np.ones(len(over), np.int64)  # how many each piece becomes
+                parts[over] = list(map(len, spans))
+                pieces, is_new = pieces.take(np.arange(len(over)).repeat(parts)), over.repeat(parts)
+                starts, counts = np.concatenate(spans).T
+                pieces.starts[is_new, words], pieces.sizes[is_new, words] = starts, counts
         return pieces
 
     def _spans(self, name: str, pieces: Pieces, at: Any, overflow: str) -> list[tuple[int, int]]:
@@ -142,8 +151,8 @@ class FlatFields:
         for name, (_, subwords, length) in self.fields.items():
             if subwords is not None and table[name].word_starts is None:
                 raise ValueError(
-                    f"cutting the words of field '{name}' would part them from its subwords: use "
-                    'strategy="best_fit", and give the Text a max_len that fits a row'
+                    f"cutting the words of field '{name}' would part them from its subwords: give "
+                    'the Text a max_len that fits a row, or set overflow="skip", with best_fit'
                 )
             most = int(run_sum(self.sizes(name, pieces), bounds).max(initial=1))
             if length and most > length:

@@ -35,6 +35,7 @@ _DETAILS = {
     "flat": "flat",
     "joined_length": "joined_length",
     "packed_samples": "packed_samples",
+    "windowed_samples": "windowed_samples",
     "wrapping": "wrapping",
 }
 #: Each key that names a hidden column, with its attribute of FieldData.

@@ -27,8 +27,9 @@ class ColumnInfo(NamedTuple):
     #: Whether batches join the last two axes, and the length that this axis is always padded to.
     flat: bool = False
     joined_length: int | None = None
-    #: How many samples the Dataset had that was packed.
+    #: How many samples the Dataset had that was packed, or that was cut into windows.
     packed_samples: int = 0
+    windowed_samples: int = 0
     #: The width of an axis that has no entries, where empty arrays had one.
     empty_shape: tuple[int, ...] = ()
     #: Fields of one length group are equally long in every sample, and are padded alike.

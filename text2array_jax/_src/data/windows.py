@@ -47,7 +47,7 @@ def windows(
     for name, values in (("window_source", pieces.samples), ("window_start", starts)):
         if name in table:
             raise ValueError(f"the data already has a field '{name}': take windows only once")
-        table[name] = FieldData(Ragged(values.copy()))
+        table[name] = FieldData(Ragged(values.copy())).with_info(windowed_samples=groups.table.size)
     return Dataset(table)
 
 

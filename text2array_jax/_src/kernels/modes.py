@@ -8,13 +8,16 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import jax
+import jax.experimental
 from jax.sharding import NamedSharding
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Older releases of JAX have it elsewhere.
+# Older releases of JAX have these elsewhere.
+enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 _home = "jax.sharding" if hasattr(jax.sharding, "auto_axes") else "jax.experimental.shard"
 _auto_axes = importlib.import_module(_home).auto_axes
+_reshard = importlib.import_module(_home).reshard
 
 
 def any_mode(like: str = "", *, heads: bool = False, length: str = "") -> Callable[[F], F]:
@@ -56,6 +59,16 @@ def any_mode(like: str = "", *, heads: bool = False, length: str = "") -> Callab
         return cast(F, run)
 
     return decorate
+
+
+def split_like(array: jax.Array, like: jax.Array, axes: int) -> jax.Array:
+    """``array``, split as ``like`` is on its first ``axes`` if that is on Explicit mesh axes."""
+    if not _is_explicit(like):
+        return array
+    sharding = jax.typeof(like).sharding
+    spec = jax.sharding.PartitionSpec(*sharding.spec[:axes])  # type: ignore[no-untyped-call]
+    mesh = sharding.mesh if isinstance(like, jax.core.Tracer) else like.sharding.mesh  # type: ignore[attr-defined]
+    return cast(jax.Array, _reshard(array, NamedSharding(mesh, spec)))
 
 
 def _parts(mesh: Any, axes: str | tuple[str, ...] | None) -> int:

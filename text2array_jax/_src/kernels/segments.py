@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from text2array_jax._src.kernels.checks import ArrayLike, axis_size, sequences, static_int
-from text2array_jax._src.kernels.modes import any_mode
+from text2array_jax._src.kernels.modes import any_mode, split_like
 
 Pooling = Literal["max", "mean", "sum", "first", "last"]
 
@@ -52,7 +52,11 @@ def segment_pool(values: ArrayLike, segment_ids: ArrayLike, size: int, how: Pool
 
 
 def _pool_row(values: jax.Array, segments: jax.Array, size: int, how: str) -> jax.Array:
+    if values.shape[0] == 0 or size == 0:  # then there is nothing to look up
+        return jnp.zeros((size, *values.shape[1:]), values.dtype)
     ids = segments - 1  # JAX leaves out what is not in range(size)
+    if how == "max":
+        return _largest(values, ids, size)
     counts = _like(jax.ops.segment_sum(jnp.ones_like(ids), ids, size), values)
     if how in ("sum", "mean"):  # narrow dtypes would overflow or lose their low digits
         is_float = jnp.issubdtype(values.dtype, jnp.inexact)
@@ -60,14 +64,29 @@ def _pool_row(values: jax.Array, segments: jax.Array, size: int, how: str) -> ja
         total = jax.ops.segment_sum(values.astype(wide), ids, size)
         total = total / jnp.maximum(counts, 1) if how == "mean" else total
         return total.astype(values.dtype) if is_float else total
-    if how == "max":
-        pooled = jax.ops.segment_max(values, ids, size)
-    elif values.shape[0] == 0:
-        return jnp.zeros((size, *values.shape[1:]), values.dtype)
-    else:
-        pick = jax.ops.segment_min if how == "first" else jax.ops.segment_max
-        pooled = values.take(pick(jnp.arange(ids.shape[0]), ids, size), axis=0, mode="clip")
-    return _zeroed(pooled, counts > 0)
+    pick = jax.ops.segment_min if how == "first" else jax.ops.segment_max
+    chosen = pick(jnp.arange(ids.shape[0]), ids, size)
+    return _zeroed(values.take(chosen, axis=0, mode="clip"), counts > 0)
+
+
+def _largest(values: jax.Array, ids: jax.Array, size: int) -> jax.Array:
+    """The maximum of each segment, whose gradient the cells that reach it share equally.
+
+    JAX's own gradient of ``segment_max`` is the same, but slower to compile and to run.
+    """
+    fixed = jax.lax.stop_gradient(values)
+    top = jax.ops.segment_max(fixed, ids, size)
+    reaches = ~(fixed < top.take(ids, axis=0, mode="clip"))  # so a NaN counts too
+    ties = jax.ops.segment_sum(reaches.astype(jnp.int32), ids, size)
+    if jnp.issubdtype(values.dtype, jnp.floating):
+        moves = jax.ops.segment_sum(_zeroed(_tangent_only(values), reaches), ids, size)
+        top += moves / jnp.maximum(ties, 1).astype(values.dtype)
+    return _zeroed(top, ties > 0)
+
+
+#: Zeros, with the derivative of the identity.
+_tangent_only = jax.custom_jvp(lambda values: jnp.zeros_like(values))
+_tangent_only.defjvps(lambda tangent, *_: tangent)
 
 
 @any_mode("segment_ids")
@@ -105,7 +124,7 @@ def segment_windows(values: ArrayLike, segment_ids: ArrayLike, width: int) -> ja
     return _zeroed(windows(_per_cell("values", values, segments)), inside)
 
 
-@any_mode("segment_ids")
+@any_mode()
 def segment_scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
@@ -120,8 +139,9 @@ def segment_scan(
         f: Takes the carry and one cell of ``xs``, with no batch axes, and gives the new carry and
             an output. An RNN cell is such a function.
         init: The carry at the start of a segment, with no batch axes.
-        xs: An array of shape ``[..., T, ...]``, or a pytree of them.
-        segment_ids: ``[..., T]``, 0 on padding, which leaves the carry as it is.
+        xs: An array of shape ``[..., T, ...]``, or a pytree of them. So a list is no array.
+        segment_ids: ``[..., T]``, 0 on padding. There ``f`` is given zeros, and its results are
+            dropped.
         reverse: Go from the end of each segment to its start.
 
     Returns:
@@ -134,21 +154,35 @@ def segment_scan(
     """
     segments = sequences(jnp, "segment_ids", segment_ids, bools=True).astype(jnp.int32)
 
+    time = segments.ndim - 1
+
+    def by_row(array: Any) -> jax.Array:
+        """Explicit mesh axes stay so, for the parameters that ``f`` closes over."""
+        return split_like(array, segments, time)
+
     def either(condition: jax.Array, one: Any, other: Any) -> Any:
-        return jax.tree.map(functools.partial(jnp.where, condition), one, other)
+        return jax.tree.map(lambda a, b: jnp.where(_like(condition, a), a, b), one, other)
 
     def step(state: Any, cell: Any) -> Any:
         (carry, current), (x, segment) = state, cell
-        carry, output = f(either(segment == current, carry, init), x)
         real = segment != 0
+        x = jax.tree.map(lambda leaf: _zeroed(leaf, real), x)
+        carry, output = _by_row(f, segments)(either(segment == current, carry, start), x)
         output = jax.tree.map(lambda leaf: _zeroed(jnp.asarray(leaf), real), output)
-        return either(real, (carry, segment), state), output
+        return either(real, (jax.tree.map(by_row, carry), segment), state), output
 
-    def scan(*row: Any) -> Any:
-        return jax.lax.scan(step, (init, jnp.int32(0)), row, reverse=reverse)[1]
+    def for_each_row(leaf: Any) -> jax.Array:
+        return by_row(jnp.broadcast_to(leaf, (*segments.shape[:time], *jnp.shape(leaf))))
 
-    cells = jax.tree.map(lambda leaf: _per_cell("xs", leaf, segments), xs)
-    return jax.jit(_by_row(scan, segments))(cells, segments)  # eager scans fail on Explicit axes
+    def time_first(leaf: Any) -> jax.Array:
+        return jnp.moveaxis(by_row(_per_cell("xs", leaf, segments)), time, 0)
+
+    def time_back(leaf: jax.Array) -> jax.Array:
+        return split_like(jnp.moveaxis(leaf, 0, time), segments, time + 1)
+
+    start, none = jax.tree.map(for_each_row, (init, jnp.int32(0)))
+    cells = jax.tree.map(time_first, (xs, segments))
+    return jax.tree.map(time_back, jax.lax.scan(step, (start, none), cells, reverse=reverse)[1])
 
 
 def starts_at_in(xp: ModuleType, starts: Any, size: int) -> Any:

@@ -87,53 +87,67 @@ class Feed:
     def __init__(self, table: FieldTable[Column], options: Options, placement: Placement) -> None:
         self.table, self.options, self.placement = table, options, placement
         self.fields = with_word_starts(table)
-        lengths: dict[Any, Array] = {}
-        leaders = {}
-        flat = [name for name in table if is_flat(table[name], options.pad.get(name, NO_PAD))]
-        for names, sizes in equal_lengths(self.fields):
-            shown = [name for name in names if name in table and name not in flat]
-            for name in names:  # equally long fields are padded alike, unless given shapes differ
-                alike = [n for n in shown if self._given(n, 0) == self._given(name, 0)]
-                leaders[name], lengths[name] = (
-                    (alike if name in shown else shown or names)[0],
-                    sizes,
-                )
-                self.fields[name] = self.fields[name].with_info(length_group=repr(leaders[name]))
+        self._flat = [name for name in table if is_flat(table[name], options.pad.get(name, NO_PAD))]
+        lengths, leaders = self._group_by_length()
         self.pads = resolve_padding(self.fields, options.pad)
         #: For each axis of the plan, the width that each sample needs.
         self.needs: list[Array] = []
         #: The axes of each field's array, and the axis of the words of each flat field.
         self.axes_of: dict[Any, list[int]] = {name: [] for name in self.fields}
         self.words_axis: dict[str, int] = {}
-        numbers: dict[Any, int] = {}  # axes with the same needs and given widths are one
+        self._number_axes(lengths, leaders)
+        #: The axes under each key of a shape. Words have a key if no array shows their number.
+        self._shown = {name: self.axes_of[name] for name in table}
+        for name, axis in self.words_axis.items():
+            mates = [
+                own for own in table if own not in self._flat and leaders.get(own) == leaders[name]
+            ]
+            if not any(axis in self.axes_of[own] for own in mates):
+                self._shown[words_key(name)] = [*self.axes_of[name][:-1], axis]
+        self.plan = self._plan()
 
-        def number(needs: Array, given: list[tuple[int, ...]], like_any: bool = False) -> int:
+    def _group_by_length(self) -> tuple[dict[Any, Array], dict[Any, Any]]:
+        """Make equally long fields pad alike, unless the given shapes differ for them.
+
+        Gives each sequence's lengths, and its *leader*: the first field that it pads like.
+        """
+        lengths, leaders = {}, {}
+        for names, sizes in equal_lengths(self.fields):
+            # The first axis of these arrays has that length, unlike a flat field's.
+            dense = [name for name in names if name in self.table and name not in self._flat]
+            for name in names:
+                alike = [own for own in dense if self._given(own, 0) == self._given(name, 0)]
+                leaders[name] = alike[0] if name in dense else (dense or names)[0]
+                lengths[name] = sizes
+                self.fields[name] = self.fields[name].with_info(length_group=repr(leaders[name]))
+        return lengths, leaders
+
+    def _number_axes(self, lengths: Mapping[Any, Array], leaders: Mapping[Any, Any]) -> None:
+        """Fill in the plan's axes. Those with the same needs and given widths are one."""
+        numbers: dict[Any, int] = {}
+
+        def number(needs: Array, given: list[tuple[int, ...]] | None) -> int:
+            """With None for ``given``, any axis with these needs will do."""
             checksum = hashlib.sha256(needs.data).digest()
-            equal = (own for own in numbers if like_any and own[0] == checksum)
-            found = numbers.setdefault(next(equal, (checksum, *given)), len(numbers))
+            equal = (key for key in numbers if given is None and key[0] == checksum)
+            found = numbers.setdefault(next(equal, (checksum, *(given or ()))), len(numbers))
             if found == len(self.needs):
                 self.needs.append(needs)
             return found
 
         words = {}
         for name, axes in self.axes_of.items():
-            needs = list(self._needs(name, lengths.get(name)))
-            if name in flat:
-                words[name] = needs.pop(-2)
-            for at, own in enumerate(needs):
-                leader = name if at or name in flat else leaders.get(name, name)
-                key = words_key(leader) if leader != name and leader in flat else leader
-                axes.append(number(own, self._given(key, at)))
+            needs, first = list(self._needs(name, lengths.get(name))), leaders.get(name, name)
+            if name in self._flat:
+                words[name], first = needs.pop(-2), name
+            elif first in self._flat:
+                first = words_key(first)
+            axes += [
+                number(own, self._given(name if at else first, at)) for at, own in enumerate(needs)
+            ]
         for name, own in words.items():
             given = self._given(words_key(name), len(self.axes_of[name]) - 1)
-            self.words_axis[name] = number(own, given, like_any=not any(given))
-        #: The axes under each key of a shape. Words have a key if no array shows their number.
-        self._shown = {name: self.axes_of[name] for name in table}
-        seen = {axis for name in table if name not in flat for axis in self.axes_of[name]}
-        for name, axis in self.words_axis.items():
-            if axis not in seen:
-                self._shown[words_key(name)] = [*self.axes_of[name][:-1], axis]
-        self.plan = self._plan()
+            self.words_axis[name] = number(own, given if any(given) else None)
 
     def _given(self, name: Any, axis: int) -> list[tuple[int, ...]]:
         """The widths of an axis in the shapes that the user gave."""

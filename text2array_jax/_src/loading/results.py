@@ -32,7 +32,7 @@ def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: b
                 results[index] = result
     if unpacker:
         results = unpacker.per_sample(results)
-    return [own and jax.tree.unflatten(*own) for own in results]
+    return [None if own is None else jax.tree.unflatten(*own) for own in results]
 
 
 def _per_row(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int, Any]]:
@@ -58,7 +58,7 @@ def _per_row(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int
         if index >= 0:
             own = [sizes[row] for sizes in lengths]
             parts = [
-                _cut(array[row], own, left, True)
+                _cut(array[row], own, left, flat=True)
                 if flat and len(shape) >= len(wanted)
                 else _cut(array[row], own[: len(shape) - 1], left)
                 for array, shape in zip(arrays, shapes, strict=True)

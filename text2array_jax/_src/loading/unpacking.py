@@ -32,36 +32,47 @@ class Unpacker:
 
     def __init__(self, feed: Feed, like: str | None) -> None:
         self.table: FieldTable[Any] = feed.table
-        self.packed = next((own for own in self.table.values() if own.packed_from), None)
-        self.windowed = all(name in self.table for name in _WINDOW_FIELDS)
-        if self.packed is None and any(own.segments for own in self.table.values()):
+        fields = self.table.values()
+        #: A packed field, if there is one; and how many samples were cut into windows, if any.
+        self.packed = next((own for own in fields if own.packed_from is not None), None)
+        self.windowed = max((own.info.windowed_samples for own in fields), default=0)
+        is_packed = any(own.segments is not None for own in fields)
+        if self.table.size and (self.packed is None if is_packed else not self.windowed):
             raise ValueError(
-                "these packed rows do not know which samples they hold, as they were made from "
-                "dicts or saved by release 0.1: pack the Dataset again"
+                "unpack=True needs a Dataset from pack or windows, which forgets its samples when "
+                "it is mixed, joined or made from dicts, or was saved by release 0.1: make it again"
             )
-        if self.packed is None and not self.windowed and self.table.size:
-            raise ValueError("unpack=True needs a Dataset from pack or windows: leave it out")
-        #: The field whose entries results follow; None if there is one result for each part.
+        if self.windowed and not all(name in self.table for name in _WINDOW_FIELDS):
+            raise ValueError(f"unpack=True needs the fields {_WINDOW_FIELDS}: select them too")
+        #: The field whose entries results follow, and its first axis. With None, there is one
+        #: result for each part.
         self.along: FieldData[Any] | None = None
+        self.axis = FREE
         if like is not None and like in self.table:
-            field, axes = self.table[like], feed.pads[like].axes
-            was_cut = field.segments if self.packed else field.is_sequence and field.info.length
-            self.along, self.axis = (field, axes[0]) if was_cut else (None, FREE)
+            field = self.table[like]
+            if field.segments if is_packed else field.is_sequence and field.info.length:
+                self.along, self.axis = field, feed.pads[like].axes[0]
+        #: The widths of the packed arrays, which a result for each segment must not have.
+        self.ambiguous: set[int | None] = set()
+        for field in fields if like is None else ():
+            if field.segments is not None:
+                self.ambiguous |= {field.info.length, field.info.joined_length}
 
     def per_sample(self, rows: list[Result]) -> list[Result | None]:
         """A result for each sample, given one for each row."""
+        samples = self.windowed or (self.packed.info.packed_samples if self.packed else 0)
         if not rows:
-            return []
+            return [None] * samples
         every = np.arange(len(rows))
-        windows = [self.table[n].values.take(every).values for n in _WINDOW_FIELDS if self.windowed]
         if self.packed is None:
-            starts = windows[1] + self._first_kept(every)
-            return self._joined(map(_Part, windows[0].tolist(), starts.tolist(), rows), 0)
-        parts = self._segments(rows, every, self.packed.packed_from)
-        if not windows:
-            return self._joined(parts, self.packed.info.packed_samples)
-        places = zip(parts, *(own.tolist() for own in windows), strict=True)
-        return self._joined((_Part(n, at + own.start, own.result) for own, n, at in places), 0)
+            parts = list(map(_Part, range(len(rows)), self._first_kept(every).tolist(), rows))
+        else:
+            parts = self._segments(rows, every, self.packed.packed_from)
+        if self.windowed:  # each part is a window, or a part of one
+            sources, starts = (self.table[n].values.take(every).values for n in _WINDOW_FIELDS)
+            places = zip(parts, sources.tolist(), starts.tolist(), strict=True)
+            parts = [_Part(source, start + own.start, own.result) for own, source, start in places]
+        return self._joined(parts, samples)
 
     def _first_kept(self, rows: Array) -> Array:
         """How many entries the loader's ``Pad`` cuts from the start of each row."""
@@ -77,15 +88,18 @@ class Unpacker:
             count = len(origin) // 2
             for leaf in leaves:
                 has_entries = isinstance(leaf, list | np.ndarray)
-                if not has_entries or (self.along is None and len(leaf) < count):
+                if not has_entries or (
+                    self.along is None and (len(leaf) < count or len(leaf) in self.ambiguous)
+                ):
                     raise ValueError(
                         f"unpack=True needs a result for each of the {count} samples of row {row}: "
-                        "name the field that results follow as like, or pool with segment_pool"
+                        "name the field that results follow as like, or use segment_pool with a "
+                        "size that is not the row's length"
                     )
             if self.along is not None and self.along.segments:
                 numbers = self.along.segments.take(every[row : row + 1]).values
                 bounds = np.searchsorted(numbers, np.arange(count + 1), "right") - skipped[row]
-            for at, (sample, start) in enumerate(zip(origin[::2], origin[1::2], strict=True)):
+            for at, (sample, start) in enumerate(np.reshape(origin, (-1, 2)).tolist()):
                 if self.along is None:
                     own = [leaf[at] for leaf in leaves]
                 else:
@@ -99,12 +113,12 @@ class Unpacker:
         by_sample: dict[int, list[_Part]] = defaultdict(list)
         for part in sorted(parts, key=lambda part: part.start):
             by_sample[part.sample].append(part)
-        results: list[Result | None] = [None] * max(samples, max(by_sample, default=-1) + 1)
+        results: list[Result | None] = [None] * samples
         for sample, own in by_sample.items():
             if len({part.start for part in own}) < len(own):
                 raise ValueError(
-                    f"several rows hold the same part of sample {sample}, as after mix: collect "
-                    "from each Dataset before mixing"
+                    f"several rows hold the same part of sample {sample}, so they cannot be "
+                    "joined: collect from each row once"
                 )
             starts = [part.start for part in own]
             by_leaf = zip(*(part.result[1] for part in own), strict=True)

@@ -17,9 +17,9 @@ from text2array_jax._src.kernels.masks import (
     length_mask_in,
     segment_positions_in,
 )
-from text2array_jax._src.kernels.modes import any_mode
+from text2array_jax._src.kernels.modes import any_mode, enable_x64
 from text2array_jax._src.kernels.segments import Pooling, segment_pool
-from text2array_jax._src.padding.words import flat_starts, namespace, spread, word_numbers
+from text2array_jax._src.padding.words import flat_starts, namespace, spread, subword_numbers
 
 
 class Layout(NamedTuple):
@@ -33,15 +33,23 @@ class Layout(NamedTuple):
     segments: int | None = None
     #: Each word's first id before padding, the number of words, and the side they are padded on.
     starts: tuple[int, int, str] | None = None
-    #: Whether the array has the last two of those axes as one.
-    flat: bool = False
+    #: For each cell of a flat field, 1 plus the position of its word.
+    word_numbers: int | None = None
+
+    @property
+    def flat(self) -> bool:
+        """Whether the array has the last two ragged axes as one."""
+        return self.word_numbers is not None
 
     def moved(self, by: int) -> "Layout":
         """The layout for extra leaves that stand ``by`` places later."""
         starts = self.starts and (self.starts[0] + by, self.starts[1] + by, self.starts[2])
         segments = None if self.segments is None else self.segments + by
         lengths = tuple(at + by for at in self.lengths)
-        return self._replace(lengths=lengths, segments=segments, starts=starts)
+        numbers = self.word_numbers and self.word_numbers + by
+        return self._replace(
+            lengths=lengths, segments=segments, starts=starts, word_numbers=numbers
+        )
 
 
 @any_mode("ids")
@@ -161,11 +169,20 @@ class Arrays(dict[str, Any]):
             ([[1, 2, 3]], [[3, 3]])
         """
         layout, numbers = self._layout(name), self._word_numbers(name)
-        if layout.flat or len(layout.lengths) == 1:
-            pooled = segment_pool(values, numbers, self.word_starts(name).shape[-1], how)
-        else:
-            pooled = segment_pool(values, numbers > 0, 1, how).squeeze(numbers.ndim - 1)
-        return np.asarray(pooled) if namespace(values, numbers) is np else pooled
+
+        def pooled() -> jax.Array:
+            if layout.flat:
+                return segment_pool(
+                    values, numbers, self._extras[layout.lengths[-1]].shape[-1], how
+                )
+            if len(layout.lengths) == 1:
+                return segment_pool(values, numbers, self.word_starts(name).shape[-1], how)
+            return segment_pool(values, numbers > 0, 1, how).squeeze(numbers.ndim - 1)
+
+        if namespace(values, numbers) is not np:
+            return pooled()
+        with enable_x64(True):  # so that NumPy's values are not narrowed
+            return np.array(pooled())
 
     @any_mode()
     def word_starts(self, name: str) -> Any:
@@ -187,7 +204,8 @@ class Arrays(dict[str, Any]):
         if layout.starts is None and not layout.words:
             raise ValueError(
                 f"field '{name}' does not know its words: this needs a flat field, or a Text over "
-                "split words, that is a list of strings or tokenizer=('words', Subwords(...))"
+                "split words, that is a list of strings or tokenizer=('words', Subwords(...)), "
+                "which pack or windows did not cut"
             )
         lengths = self.lengths(name)
         xp, size = namespace(lengths), self[name].shape[lengths.ndim]
@@ -200,17 +218,17 @@ class Arrays(dict[str, Any]):
 
     @any_mode()
     def _word_numbers(self, name: str) -> Any:
-        layout, array, real = self._layout(name), self[name], self.mask(name)
-        xp = namespace(real)
-        if len(layout.lengths) > 1 and not layout.flat:
+        layout = self._layout(name)
+        if layout.word_numbers is not None:
+            return self._extras[layout.word_numbers]
+        xp = namespace(real := self.mask(name))
+        if len(layout.lengths) > 1:
             return (1 + xp.arange(real.shape[-2], dtype=np.int32))[:, None] * real
         starts, is_word = self._words(name)
-        if layout.flat:  # its places with no word are empty words, and count as those do
-            return word_numbers(array, starts, real, True)
         if layout.starts is None:
             return (1 + starts) * real
         starts = starts * is_word + real.shape[-1] * ~is_word
-        numbers = word_numbers(array, starts, real, self.mask(name, specials=False))
+        numbers = subword_numbers(self[name], starts, real, self.mask(name, specials=False))
         if layout.starts[2] == "right":
             return numbers
         return numbers + (~is_word).sum(axis=-1, keepdims=True, dtype=np.int32) * (numbers > 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.padder import Slots, descend, row_slots, scatter
-from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, run_sum, where_value
+from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, ranges, run_sum, where_value
 from text2array_jax._src.core.samples import Array, Where, numbered
 from text2array_jax._src.core.truncation import TRUNCATING, kept_span
 from text2array_jax._src.data.table import FieldData, Fields, WordStarts
@@ -137,16 +137,19 @@ class _Padder:
         as a pytree's structure must not depend on the samples that happen to be in a batch.
         """
         column, info, levels, leaves, segments = field.values, field.info, [self.top], [], None
+        word_numbers = None
         for axis, offsets in enumerate(column.offsets):
             limits = pad.axes[axis]
             slots, given = levels[-1], tuple(widths[axis]) if widths else ()
-            if pad.joined and axis == column.depth - 1:  # the words keep their lengths only
+            if pad.joined and axis == column.depth - 1:
                 sizes = scatter(slots, offsets[1:] - offsets[:-1], None, np.int32)
                 leaves.append(self.add_leaf((name, axis), sizes))
-                slots, offsets, limits = levels[-2], offsets[column.offsets[-2]], pad.joined
-                lengths = offsets[1:] - offsets[:-1]
-                given = given or (int(limits.width(lengths.max(initial=0))),)
-                levels.append(descend(slots, offsets, lengths, given, pad.side == "left"))
+                cells, numbers = _end_to_end(column, levels[-2], slots, pad, given)
+                levels.append(cells)
+                self._check_size(cells, 4, name, column, pad)
+                word_numbers = self.add_leaf(
+                    (name, "words"), scatter(cells, numbers, None, np.int32)
+                )
                 break
             same = None if axis else (offsets.tobytes(), limits, pad.side, given, info.empty_shape)
             if (known := self._first_axes.get(same)) is None:
@@ -163,10 +166,11 @@ class _Padder:
             levels.append(known[0])
             leaves.append(self.add_leaf(key, known[1]))
         if field.segments is not None:
-            numbers = scatter(levels[1], field.segments.values, None, np.int32)
-            segments = self.add_leaf(("segments of", leaves[0], None), numbers)
-        layout = Layout(tuple(leaves), pad.side, info.specials, info.one_per_word, segments)
-        layout = layout._replace(flat=True) if pad.joined else layout
+            samples = scatter(levels[1], field.segments.values, None, np.int32)
+            segments = self.add_leaf(("segments of", leaves[0], None), samples)
+        layout = Layout(
+            tuple(leaves), pad.side, info.specials, info.one_per_word, segments, None, word_numbers
+        )
         return self._values(levels[-1], name, column, pad), layout
 
     def _check_size(
@@ -202,6 +206,23 @@ class _Padder:
                     "it with Pad(max_len=...), or raise max_bytes"
                 )
         return (array.astype(str) for array in arrays)  # only when it is due
+
+
+def _end_to_end(
+    column: Ragged, lists: Slots, words: Slots, pad: ResolvedPad, widths: Sequence[int]
+) -> tuple[Slots, Array]:
+    """The slots of a flat field's values, and for each 1 plus the position of its word.
+
+    ``lists`` are the slots of the lists of words, and ``words`` those of the words.
+    """
+    offsets, left = column.joined().offsets[-1], pad.side == "left"
+    lengths, counts = np.diff(offsets), np.diff(column.offsets[-2])
+    widths = widths or [int(pad.padded_axes[-1].width(lengths.max(initial=0)))]
+    room = np.repeat(
+        [shape[-1] for shape in words.shapes], 1 if lists.counts is None else lists.counts
+    )
+    numbers = ranges(1 + (room - counts) * left, counts).repeat(np.diff(column.offsets[-1]))
+    return descend(lists, offsets, lengths, widths, left), numbers
 
 
 def too_large(

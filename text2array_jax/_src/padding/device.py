@@ -9,17 +9,16 @@ from typing import Any, final
 
 import attrs
 import jax
-import jax.experimental
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, Sharding
 
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.kernels.modes import enable_x64
 from text2array_jax._src.padding.arrays import Arrays
 
 # These had other names in older releases of JAX.
 _set_mesh = getattr(jax, "set_mesh", None) or vars(jax.sharding)["use_mesh"]
-_enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 _on_device: Callable[[Any], Sharding] = (
     getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
 )
@@ -146,7 +145,7 @@ class Placement:
         default, x64 = jax.config.jax_default_device, jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
         def move(batch: Arrays, rows: int | None = None) -> Arrays:
-            with jax.default_device(default), _enable_x64(x64):
+            with jax.default_device(default), enable_x64(x64):
                 return self.put(batch, rows)
 
         return move

@@ -128,8 +128,9 @@ def resolve_padding(
                 axes[at] = axis if axes[at] == FREE and (alike or not at) else axes[at]
         if info.length and axes[0] == FREE:
             axes[0] = Axis(info.length, info.length, None, "truncate")
-        if info.joined_length and joined == FREE:
-            joined = Axis(info.joined_length, info.joined_length, None, "truncate")
+        if info.joined_length and joined and not joined.length:
+            length = joined.width(info.joined_length)
+            joined = Axis(length, length, None, "truncate")
         side = info.side if isinstance(side, DefaultStr) else side
         pads[name] = ResolvedPad(info, tuple(axes), side, fill, dtype, joined)
     return pads

@@ -1,7 +1,7 @@
 """Padding one batch to one of a loader's shapes."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Sized
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -21,9 +21,13 @@ def words_key(name: str) -> str:
 
 def check_shapes(shapes: Any) -> Sequence[Shape]:
     """The ``shapes`` argument."""
-    if not isinstance(shapes, Sequence) or not all(isinstance(own, Mapping) for own in shapes):
+
+    def is_shape(shape: Any) -> bool:
+        return isinstance(shape, Mapping) and all(isinstance(own, Sized) for own in shape.values())
+
+    if not isinstance(shapes, Collection) or not all(map(is_shape, shapes)):
         raise TypeError(f"shapes must be another loader's shapes (got {shapes!r:.80})")
-    return shapes
+    return list(shapes)
 
 
 def with_words_of(shapes: Any, name: str, other: str) -> list[Shape]:
@@ -77,7 +81,7 @@ def choose_shape(
     def choice(shape: Shape) -> _Choice:
         given = {name: own for name in fields if (own := widths_of(name, shape)) is not None}
         widths = {name: list(map(_at_least, own, needs[name])) for name, own in given.items()}
-        full = max((own[0] for own in shape.values() if own), default=samples)
+        full = max((own[0] for own in shape.values() if len(own)), default=samples)
         size = _at_least(full, samples) if rows is None else rows
         cells = sum(math.prod(pads[name].array_widths(own)) for name, own in widths.items())
         return _Choice(

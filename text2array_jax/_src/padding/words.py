@@ -25,7 +25,7 @@ def flat_starts(sizes: Any, width: int, side: str) -> Any:
 
 
 @any_mode("array")
-def word_numbers(array: Any, starts: Any, real: Any, ordinary: Any) -> Any:
+def subword_numbers(array: Any, starts: Any, real: Any, ordinary: Any) -> Any:
     """For each cell of ``array``, how many words have started; 0 for one that is in no word.
 
     Those are the cells that are not ``real``, and those that are neither ``ordinary`` nor a start.

@@ -31,35 +31,35 @@ def balanced_rows(sizes: Array, lengths: Sequence[int], max_segments: int | None
     #: For each size, its loads in rising order; and for both, the pieces, last first.
     loads_of: dict[int, list[int]] = {}
     waiting: dict[tuple[int, int], list[int]] = {}
-    firsts = np.maximum(sizes[:, 0], 1).tolist()  # so that empty samples spread out
+    piece_sizes = np.maximum(sizes[:, 0], 1).tolist()  # so that empty samples spread out
     for piece in reversed(range(len(loads))):
-        waiting.setdefault((firsts[piece], loads[piece]), []).append(piece)
+        waiting.setdefault((piece_sizes[piece], loads[piece]), []).append(piece)
     for size, load in sorted(waiting):
         loads_of.setdefault(size, []).append(load)
-    known = list(loads_of)
+    sizes_left = list(loads_of)
 
-    def best(room: int, spare: int) -> tuple[int, int] | None:
+    def best(room: int, load_room: int) -> tuple[int, int] | None:
         """The size and load to put in a row that has this much left of each."""
-        fitting = bisect.bisect_right(known, room)
-        for size in reversed(known[max(fitting - _SIZES_TRIED, 0) : fitting]):
+        fitting = bisect.bisect_right(sizes_left, room)
+        for size in reversed(sizes_left[max(fitting - _SIZES_TRIED, 0) : fitting]):
             own = loads_of[size]
-            if own[0] <= spare:
-                ideal = spare - (room - size) * capacity // length
-                at = bisect.bisect_right(own, ideal)
-                near = [load for load in own[max(at - 1, 0) : at + 1] if load <= spare]
-                return size, min(near, key=lambda load: abs(load - ideal))
+            if own[0] <= load_room:
+                even_load = load_room - (room - size) * capacity // length
+                at = bisect.bisect_right(own, even_load)
+                near = [load for load in own[max(at - 1, 0) : at + 1] if load <= load_room]
+                return size, min(near, key=lambda load: abs(load - even_load))
         return None
 
     rows, row = [0] * len(loads), 0
-    while known:
-        room, spare, count = length, capacity, 0
-        while count != max_segments and (found := best(room, spare)):
+    while sizes_left:
+        room, load_room, count = length, capacity, 0
+        while count != max_segments and (found := best(room, load_room)):
             size, load = found
             rows[waiting[found].pop()] = row
-            room, spare, count = room - size, spare - load, count + 1
+            room, load_room, count = room - size, load_room - load, count + 1
             if not waiting[found]:
                 loads_of[size].remove(load)
                 if not loads_of[size]:
-                    known.remove(size)
+                    sizes_left.remove(size)
         row += 1
     return np.array(rows, np.int64)
