@@ -157,7 +157,14 @@ def test_json_keys(cli):
         "kind source aligned_with tokens distinct most_common truncated lengths coverage"
     )
     assert " ".join(found["fields"]["form"]["coverage"][0]) == "min_count size held_out"
-    assert " ".join(found["padding"][0]) == "bucketed max_shapes shapes batches real"
+    assert " ".join(found["padding"][0]) == "bucketed max_shapes shapes batches real flat"
+
+
+def test_what_flat_characters_would_save_is_shown(cli):
+    epoch = cli.json()["padding"][0]
+    assert epoch["flat"]["chars"] > 2 * epoch["real"]["chars"]
+    padding = 1 - epoch["flat"]["chars"]
+    assert f"chars with flat=True, in rows from pack(): {padding:.1%}" in cli.ok("inspect")
 
 
 def test_limit_is_told(cli):

@@ -108,3 +108,11 @@ def test_pickles(name):
         "buckets": lambda batches: map(t2a.collate, batches),
     }.get(name, lambda samples: [t2a.collate(samples)])
     reference.assert_same_batches(as_batches(old), as_batches(new))
+
+
+def test_iterator_state():
+    saved = json.loads((V1 / "iterator.json").read_text())
+    shuffled = t2a.ShuffleIterator([{"n": n} for n in range(9)], seed=3)
+    batches = t2a.BucketIterator(shuffled, lambda s: s["n"] % 2, 2, seed=4, shuffle_batches=True)
+    batches.load_state_dict(saved["state"])
+    assert [[sample["n"] for sample in batch] for batch in batches] == saved["rest"]
