@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 import text2array_jax as t2a
 
 jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_disable_most_optimizations", True)  # tests compile much and compute little
+gc.set_threshold(50_000)  # or Python scans the corpora and tokenizers over and over
 
 settings.register_profile(
     "quick",

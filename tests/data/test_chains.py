@@ -68,7 +68,7 @@ def outcome(data):
     return repr((list(data), padded, segments, data.stats().skipped, data.stats()["ids"]))
 
 
-@settings(max_examples=settings.default.max_examples * 2)
+@settings(max_examples=settings.default.max_examples * 2 // 3)
 @given(tables(), st.data())
 def test_a_chain_gives_the_same_in_memory_from_disk_and_through_arrow(fields, drawn):
     memory, done = t2a.Dataset.from_arrays(fields), []

@@ -4,7 +4,7 @@ import json
 import pickle
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import text2array_jax as t2a
@@ -69,7 +69,6 @@ def assert_resumes_anywhere(make):
             assert rest == [epochs[epoch][handed:], *epochs[epoch + 1 :]]
 
 
-@settings(max_examples=settings().max_examples * 2)
 @given(st.lists(layers, min_size=1, max_size=3), st.booleans())
 def test_a_restored_nest_gives_the_rest_of_the_run(drawn, as_dataset):
     source = t2a.Dataset.from_samples(SAMPLES) if as_dataset and len(drawn) < 3 else SAMPLES

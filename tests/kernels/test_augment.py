@@ -88,7 +88,7 @@ def test_rows_without_cells_pass_through():
         (t2a.mask_tokens, {"mask_id": 1, "low": 2}, ValueError, "low and high go together"),
         (t2a.mask_tokens, {"mask_id": 1, "high": 2}, ValueError, "low and high go together"),
         (t2a.mask_tokens, {"mask_id": 1, "rate": 15}, ValueError, "between 0 and 1"),
-        (t2a.mask_tokens, {"mask_id": 1, "rate": np.ones(2)}, TypeError, "one number"),
+        (t2a.mask_tokens, {"mask_id": 1, "rate": np.ones(5)}, TypeError, "one number"),
         (t2a.mask_tokens, {"mask_id": 256}, OverflowError, "widen the ids"),
         (t2a.replace_tokens, {"rate": 1, "low": 5, "high": 5}, ValueError, "high must be at least"),
         (t2a.replace_tokens, {"rate": 1, "low": 5, "high": 257}, OverflowError, "widen the ids"),

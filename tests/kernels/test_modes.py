@@ -19,7 +19,6 @@ from tests.integrations.support import run
 ROWS, LENGTH, DIM = 4, 8, 6
 LAYOUTS = ["right", "left", "packed"]
 TABLE = np.linspace(-1, 1, LENGTH * DIM, dtype=np.float32).reshape(LENGTH, DIM)
-jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 set_mesh = getattr(jax, "set_mesh", None) or jax.sharding.use_mesh
 
 
@@ -98,7 +97,7 @@ def everything(batch):
 def jitted(batch):
     """`everything` under jit. Given a plain dict, the kernels compile once for all layouts."""
     fields = {name: batch[name] for name in ("ids", "x", "at", "segments", "real")}
-    return jit(kernels)(fields) | jit(members)(batch)
+    return jax.jit(kernels)(fields) | jax.jit(members)(batch)
 
 
 @functools.cache
@@ -194,7 +193,7 @@ def test_eager_calls_give_the_same():
 
 
 def test_gradients_need_no_mesh_to_be_set():
-    @jit
+    @jax.jit
     def gradients(batch):
         def loss(table, x):
             x = t2a.rope(x, batch["at"], seq_axis=1)[:, :, 0]
@@ -210,7 +209,7 @@ def test_gradients_need_no_mesh_to_be_set():
 
 @pytest.mark.parametrize("axes", MESHES)
 def test_a_scan_may_close_over_parameters_on_the_mesh(axes):
-    @jit
+    @jax.jit
     @jax.grad
     def gradients(weights, batch):
         def cell(state, x):
@@ -232,7 +231,7 @@ def test_an_exported_function_takes_any_length():
 
     longer = jax.device_put(make_batch("left", LENGTH + 2))
     function = jax.export.export(jax.jit(everything))(jax.tree.map(abstract, longer))
-    assert_same(jit(function.call)(make_batch("left")), plain("left"))
+    assert_same(jax.jit(function.call)(make_batch("left")), plain("left"))
 
 
 def load(path):

@@ -11,7 +11,6 @@ import text2array_jax as t2a
 from tests.tokens.test_subwords import BERT, subwords
 
 DIM, SENTENCES = 4, 12
-jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def lstm(weights, carry, x):
@@ -62,7 +61,7 @@ def with_gradients(model):
     def loss(params, batch):
         return jnp.sin(features := model(params, batch)).sum(), features
 
-    return jit(jax.grad(loss, has_aux=True))
+    return jax.jit(jax.grad(loss, has_aux=True))
 
 
 @pytest.fixture(scope="module")

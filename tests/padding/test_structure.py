@@ -9,6 +9,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import text2array_jax as t2a
 from tests import reference
+from tests.tokens.test_subwords import BERT, subwords
 
 SAMPLES = [{"w": ["a"] * n} for n in range(1, 13)]
 WRAPPED = t2a.Schema(w=t2a.Text(bos="<s>")).fit(SAMPLES)
@@ -51,7 +52,7 @@ def test_word_starts_suit_a_sharded_sequence_axis():
 
 @given(st.lists(st.lists(st.sampled_from(["a", "Zanzibar"]), max_size=4), min_size=2, max_size=12))
 def test_equal_visible_shapes_give_equal_leaves_with_subwords(sentences):
-    schema = t2a.Schema(w=t2a.Text(tokenizer=t2a.Subwords("google-bert/bert-base-cased")))
+    schema = t2a.Schema(w=t2a.Text(tokenizer=subwords(BERT)))
     seen = {}
     for words in sentences:
         batch = schema([{"w": words}, {"w": ["a"]}])
@@ -88,7 +89,7 @@ def test_a_loader_and_a_call_agree_on_word_starts():
 
 
 def test_word_starts_ignore_a_field_that_happens_to_be_as_long():
-    words = t2a.Text(tokenizer=t2a.Subwords("google-bert/bert-base-cased"))
+    words = t2a.Text(tokenizer=subwords(BERT))
     schema = t2a.Schema(w=words, n=t2a.Number())
     train = t2a.DataLoader(schema.encode([{"w": ["Zanzibar", "a"], "n": [1, 2]}]), 1)
     held_out = t2a.DataLoader(schema.encode([{"w": ["a"], "n": [1, 2]}]), 1, shapes=train.shapes)
