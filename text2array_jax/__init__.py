@@ -11,6 +11,7 @@ from text2array_jax._src.data.stats import FieldStats, Stats
 from text2array_jax._src.data.windows import windows
 from text2array_jax._src.fields.answer_mask import AnswerMask
 from text2array_jax._src.fields.chat import Chat
+from text2array_jax._src.fields.head import Head
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
@@ -62,6 +63,7 @@ __all__ = [
     "FieldStats",
     "FieldValue",
     "Hashed",
+    "Head",
     "Label",
     "MultiLabel",
     "Number",

@@ -10,6 +10,7 @@ from text2array_jax._src.core.samples import (
     as_samples,
     by_row,
     check_one_table,
+    class_names,
     iterate,
     named,
 )
@@ -21,6 +22,9 @@ _FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 2048, 1 << 18
 @final
 class Chunk:
     """Some consecutive samples, by row or by column, that know where they came from."""
+
+    #: For each key whose values number some classes, the names of those.
+    class_names: Mapping[str, Sequence[str]] = {}
 
     def __init__(
         self,
@@ -108,10 +112,18 @@ def check_samples(samples: Any) -> None:
         raise TypeError(f"expected an iterable of samples (got {type(samples).__name__}): {fix}")
 
 
+def one_chunk(samples: Any, names: Sequence[str] | None = None) -> Chunk:
+    """All of ``samples`` at once."""
+    check_samples(samples)
+    chunk = Chunk(list(iterate(samples)), names=names)
+    chunk.class_names = class_names(samples)
+    return chunk
+
+
 def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
     """Any source of samples, in chunks of bounded size."""
     check_samples(samples)
-    source = as_samples(samples)
+    source, classes = as_samples(samples), class_names(samples)
     located = hasattr(source, "located")
     stream = source.located() if located else iterate(source)
     first, size = 0, _FIRST_SIZE
@@ -126,6 +138,7 @@ def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
             chunk = Chunk([sample for sample, _ in block], first, [place for _, place in block])
         else:
             chunk = Chunk(block, first, names=names)
+        chunk.class_names = classes
         first += len(chunk)
         size = max(1, min(_MAX_SIZE, 16 * size, _WEIGHT * len(chunk) // (chunk.weight() + 1)))
         yield chunk

@@ -129,7 +129,13 @@ def _from_arrays(items: list[Any]) -> Ragged | None:
 
 
 def refuse(
-    items: Sequence[Any], at: int, offsets: Sequence[Array], name: str, where: Where, wanted: str
+    items: Sequence[Any],
+    at: int,
+    offsets: Sequence[Array],
+    name: str,
+    where: Where,
+    wanted: str,
+    fix: str = "mend or drop that sample",
 ) -> Exception:
     """The error for ``items[at]``, which stands where ``wanted`` was expected."""
     item, place = items[at], where(row_of(offsets, at))
@@ -141,10 +147,7 @@ def refuse(
             f"field '{name}' has inconsistent nesting depth: {place} has {found} where "
             f"{where(row_of(offsets, 0))} has {wanted}; nest every value equally deep"
         )
-    return TypeError(
-        f"field '{name}' of {place} holds {found} where {wanted} was expected: mend or drop "
-        "that sample"
-    )
+    return TypeError(f"field '{name}' of {place} holds {found} where {wanted} was expected: {fix}")
 
 
 def to_ragged(values: Any, name: str, where: Where, max_bytes: int | None = None) -> Ragged:

@@ -125,6 +125,22 @@ def check_one_table(source: Any) -> None:
         raise ValueError(f"two columns give the field '{repeated[0]}': rename one of them")
 
 
+def class_names(source: Any) -> dict[str, list[str]]:
+    """The names of the classes in each ``ClassLabel`` column of a Hugging Face dataset."""
+
+    def within(feature: Any, path: str) -> Iterator[tuple[str, list[str]]]:
+        if isinstance(feature, Mapping):
+            for key, inner in feature.items():
+                yield from within(inner, f"{path}.{key}" if path else key)
+        elif is_instance(feature, "datasets.ClassLabel"):
+            yield path, feature.names
+        elif isinstance(feature, list) or hasattr(feature, "feature"):
+            yield from within(feature[0] if isinstance(feature, list) else feature.feature, path)
+
+    has_features = is_instance(source, "datasets.Dataset", "datasets.IterableDataset")
+    return dict(within(source.features, "")) if has_features else {}
+
+
 def as_samples(source: Any) -> Any:
     """``source``, or a :class:`ForeignTable` over it if it is a table of another library."""
     if isinstance(source, list):

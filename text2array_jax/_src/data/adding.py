@@ -6,6 +6,7 @@ import numpy as np
 
 from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.ragged import Column, Ragged
+from text2array_jax._src.data.missing import still_missing
 from text2array_jax._src.data.table import FieldData, FieldTable, recheck
 
 
@@ -24,7 +25,7 @@ def with_fields(
             )
     for name, values in plain.items():
         if name in table and _same_kind(values.values, table[name].values):
-            added[name] = _edited(table[name], values.values)
+            added[name] = _edited(table[name], values.values, name)
         else:
             added[name] = _padded_like_its_equal(values, table)
     # Of two fields that are no longer equally long, the later one loses its alignment.
@@ -39,12 +40,13 @@ def _same_kind(new: Column, old: Column) -> bool:
     return new.depth == old.depth and (len(kinds) == 1 or kinds == {"i", "u"})
 
 
-def _edited(old: FieldData[Column], values: Ragged) -> FieldData[Column]:
+def _edited(old: FieldData[Column], values: Ragged, name: str) -> FieldData[Column]:
     """``old`` with other values. It keeps its padding and vocabulary, and ids keep their dtype."""
     if values.dtype.kind in "iu":
         narrowed, lost = cast(values.values, old.values.dtype)
         values = Ragged(narrowed, values.offsets) if lost is None else values
-    field = old.replace(values=values)
+    missing = None if old.missing is None else still_missing(old.missing, values, name)
+    field = old.replace(values=values, missing=missing)
     if values.depth and not np.array_equal(values.lengths(), old.values.lengths()):
         field = field.replace(word_starts=None).with_info(word_starts=None)
     return field

@@ -16,6 +16,7 @@ from text2array_jax._src.core.samples import (
     to_python,
 )
 from text2array_jax._src.data.columns import Concat, Utf8, scan
+from text2array_jax._src.data.missing import still_missing
 from text2array_jax._src.data.stored import check_names, from_stored, to_stored
 from text2array_jax._src.data.table import FieldTable, recheck
 
@@ -48,7 +49,12 @@ def from_arrow(table: Any) -> FieldTable[Column]:
     metadata = table.schema.metadata or {}
     traits = json.loads(metadata.get(_TRAITS, "{}"))
     rest = json.loads(metadata.get(_REST, "{}"))
-    return recheck(from_stored(columns, {"traits": traits, **rest}))
+    fields = from_stored(columns, {"traits": traits, **rest})
+    for name, field in fields.items():
+        if field.missing is not None:
+            values = field.values.take(np.arange(fields.size))
+            fields[name] = field.replace(missing=still_missing(field.missing, values, name))
+    return recheck(fields)
 
 
 def _as_table(pa: Any, table: Any) -> Any:

@@ -1,15 +1,16 @@
 """From a table to samples and back. Samples remember their table, so they are padded as it is."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias, final
+from typing import Any, Self, TypeAlias, final
 
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.dtypes import cast
-from text2array_jax._src.core.nested import to_ragged
+from text2array_jax._src.core.nested import flatten, to_ragged
 from text2array_jax._src.core.pickling import restores, stored
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.data.joining import common_info
+from text2array_jax._src.data.missing import edit_error, none_missing
 from text2array_jax._src.data.stored import from_stored
 from text2array_jax._src.data.table import COUNTS, PLAIN, ColumnInfo, FieldData, FieldTable, recheck
 
@@ -39,8 +40,8 @@ class Row(dict[str, Any]):
 
 @stored("packed value")
 @final
-class PackedValue(list[Any]):
-    """The field ``name`` of a packed row. It keeps its segments in any dict that it is put in."""
+class TrackedList(list[Any]):
+    """The field ``name`` of a sample. In any dict, it keeps its segments and missing values."""
 
     __slots__ = ("name", "origin")
 
@@ -51,8 +52,25 @@ class PackedValue(list[Any]):
     def _arguments(self) -> dict[str, Any]:
         return {"entries": list(self), "name": self.name, "origin": self.origin}
 
-    def copy(self) -> "PackedValue":
-        return PackedValue(self, self.name, self.origin)
+    def copy(self) -> "TrackedList":
+        return TrackedList(self, self.name, self.origin)
+
+
+@stored("missing scalar", "name origin")
+@final
+class MissingScalar(int):
+    """The 0 that a sample has for no target in the field ``name``. It stays missing in any dict."""
+
+    name: str
+    origin: Origin
+
+    def __new__(cls, name: str, origin: Any) -> Self:
+        zero = super().__new__(cls)
+        zero.name, zero.origin = name, origin
+        return zero
+
+
+_TRACKED = frozenset((TrackedList, MissingScalar))
 
 
 def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
@@ -61,12 +79,16 @@ def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
     sides: list[dict[str, Sides]] = [{} for _ in range(len(rows))]
     samples = [Row((), at, (table.blank, sides[i])) for i, at in enumerate(rows.tolist())]
     for name, field in table.items():
-        carries = packed and field.values.depth
+        tracked = field.values.depth and (packed or field.missing is not None)
         for sample, value in zip(samples, field.values.take(rows).tolist(), strict=True):
-            sample[name] = PackedValue(value, name, sample.origin) if carries else value
+            sample[name] = TrackedList(value, name, sample.origin) if tracked else value
         for role, column in field.replace(packed_from=None).side_columns().items():
             for own, entry in zip(sides, column.take(rows).tolist(), strict=True):
                 own[name] = {**own.get(name, {}), role: entry}
+        if field.missing is not None and not field.values.depth:
+            for sample, own in zip(samples, sides, strict=True):
+                if own[name]["missing"]:
+                    sample[name] = MissingScalar(name, sample.origin)
     return samples
 
 
@@ -85,8 +107,7 @@ def from_samples(chunk: Chunk, max_bytes: int | None = None) -> FieldTable[Ragge
     remembered = False
     for name, values in chunk.columns().items():
         column = to_ragged(values, name, chunk.where, max_bytes)
-        has_lists = column.depth and type(values) is list
-        if rows or (has_lists and PackedValue in set(map(type, values))):
+        if rows or (type(values) is list and not _TRACKED.isdisjoint(map(type, values))):
             pairs = zip(values, rows or [None] * len(values), strict=True)
             origins = [_origin(value, row, name) for value, row in pairs]
             table[name], remembered = _remembered(column, origins, name, chunk.where), True
@@ -107,8 +128,8 @@ def plain_info(values: Any, column: Ragged) -> ColumnInfo:
 
 def _origin(value: Any, row: Any, name: str) -> tuple[FieldData[Ragged] | None, Sides]:
     """The field that ``value`` was taken from, if that is known, and its side entries."""
-    name, holder = (value.name, value) if type(value) is PackedValue else (name, row)
-    origin = holder.origin if type(holder) in (Row, PackedValue) else None
+    name, holder = (value.name, value) if type(value) in _TRACKED else (name, row)
+    origin = holder.origin if type(holder) in (Row, *_TRACKED) else None
     return (origin[0].get(name), origin[1].get(name, {})) if origin else (None, {})
 
 
@@ -123,7 +144,9 @@ def _remembered(column: Ragged, origins: list[Any], name: str, where: Where) -> 
     for role, like in {r: c for _, own in known for r, c in own.side_columns().items()}.items():
         absent = ([0] if like.depth else 0) if role in COUNTS else None
         entries = [sides.get(role, absent) for _, sides in origins]
-        if None not in entries:
+        if role == "missing":
+            found[role] = _missing(entries, column, name, where)
+        elif None not in entries:
             found[role] = _like(to_ragged(entries, name, where), like)
         elif role == "segments":
             raise ValueError(
@@ -132,7 +155,25 @@ def _remembered(column: Ragged, origins: list[Any], name: str, where: Where) -> 
                 "and join Datasets with mix()"
             )
     info = info if "word_starts" in found else info._replace(word_starts=None)
-    return FieldData(_like(column, known[0][1].values), info, **found)
+    blank = known[0][1].values
+    if "missing" in found:
+        if blank.dtype.kind in "bf" and found["missing"].values.any():  # MissingScalar is an int
+            values, lost = cast(column.values, blank.dtype)
+            column = Ragged(values, column.offsets) if lost is None else column
+        found["missing"] = found["missing"].deepened(blank.depth)
+    return FieldData(_like(column, blank), info, **found)
+
+
+def _missing(entries: list[Any], column: Ragged, name: str, where: Where) -> Ragged:
+    """The side column ``missing``, from each sample's entry in it. A plain sample has None."""
+    missing, bounds = none_missing(column), column.bounds()
+    for at, entry in enumerate(entries):
+        if any(flags := flatten([entry], name, where)[0]):
+            own = slice(bounds[at], bounds[at + 1])
+            if len(flags) != own.stop - own.start or column.values[own][flags].any():
+                raise edit_error(name)
+            missing.values[own] = flags
+    return missing
 
 
 def _like(column: Ragged, blank: Ragged) -> Ragged:

@@ -1,5 +1,6 @@
 """What ``pack`` and ``windows`` share: cutting the fields that are equally long in step."""
 
+import functools
 import itertools
 from collections.abc import Mapping
 from typing import Any, final
@@ -11,6 +12,7 @@ from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import Spans
+from text2array_jax._src.data.pointers import repointed
 from text2array_jax._src.data.table import FieldTable, WordStarts, equal_lengths, with_word_starts
 from text2array_jax._src.plans.packing import Pieces
 
@@ -92,18 +94,22 @@ class LengthGroups:
                 field = fields[name].with_info(length=length, length_group=str(names[0]))
                 # Aligned fields stay so only if they are cut to the same length.
                 field = field.with_info(aligned=tuple(f"{k}/{length}" for k in field.info.aligned))
-                values = self.spans(field.values, number, pieces, bounds)
-                fields[name] = field.replace(values=values)
+                spans = functools.partial(self.spans, number=number, pieces=pieces, bounds=bounds)
+                fields[name] = field = field.map_values(spans)
+                if field.info.points:
+                    copy = field.map_values(lambda own: own.take(np.arange(len(own))))
+                    starts, sizes = pieces.starts[:, number], pieces.sizes[:, number]
+                    fields[name] = repointed(copy, starts, sizes, _starts_in_rows(sizes, bounds))
         samples, is_first = pieces.samples, np.zeros(len(pieces.samples), bool)
         is_first[np.unique(samples, return_index=True)[1]] = True  # only there a sample counts
         table: FieldTable[Column] = FieldTable()
         for name in self.table:
             field = fields[name].map_counts(lambda own: Ragged(own.take(samples).values * is_first))
             table[name] = field.replace(word_starts=None).with_info(word_starts=None)
-            starts: Any = fields.get(WordStarts(name))
-            if starts and (shift := self._word_shift(name, pieces, bounds)) is not None:
-                field = field.replace(word_starts=attrs.evolve(starts.values, shift=shift))
-                table[name] = field.with_info(word_starts=starts.info)
+            words: Any = fields.get(WordStarts(name))
+            if words and (shift := self._word_shift(name, pieces, bounds)) is not None:
+                field = field.replace(word_starts=attrs.evolve(words.values, shift=shift))
+                table[name] = field.with_info(word_starts=words.info)
         table.skipped = self.table.skipped
         return table
 
@@ -111,11 +117,16 @@ class LengthGroups:
         """Where each piece of a field with word starts begins in its row; None if any is cut."""
         ids, words = both = [self.number(name), self.number(WordStarts(name))]
         if np.array_equal(pieces.sizes[:, both], self.sizes[:, both][pieces.samples]):
-            before = offsets_of(pieces.sizes[:, ids])
-            return np.asarray(before[:-1] - before[bounds[:-1]].repeat(np.diff(bounds)))
+            return _starts_in_rows(pieces.sizes[:, ids], bounds)
         if ids != words and (aligned := [n for n in self.names[words] if n in self.table]):
             raise ValueError(
                 f"cutting field '{name}' would part it from '{min(aligned)}', which follows its "
                 "words: give the Text a max_len that fits a row"
             )
         return None
+
+
+def _starts_in_rows(sizes: Array, bounds: Array) -> Array:
+    """Where each piece of these ``sizes`` begins, in rows of the pieces between two ``bounds``."""
+    before = offsets_of(sizes)
+    return np.asarray(before[:-1] - before[bounds[:-1]].repeat(np.diff(bounds)))

@@ -9,6 +9,7 @@ import numpy as np
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Where
 from text2array_jax._src.data.columns import Concat, scan
+from text2array_jax._src.data.missing import none_missing
 from text2array_jax._src.data.table import COUNTS, ColumnInfo, FieldData, FieldTable
 
 C = TypeVar("C", bound=Column)
@@ -37,6 +38,8 @@ def join_tables(
                 if role in COUNTS and role not in own:  # a part that has no such count lost nothing
                     zeros = np.zeros((len(part.values), *[1] * like.depth), like.dtype)
                     own[role] = Ragged.from_dense(zeros)
+                elif role == "missing" and role not in own:
+                    own[role] = none_missing(part.values)
             columns = [own[role] for own in found if role in own]
             if len(columns) == len(parts):
                 if (key := tuple(map(id, columns))) not in shared:
@@ -53,7 +56,7 @@ def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnI
         return infos[0]
     light = [info.without_tokens() for info in infos]
     first = max(light, key=lambda info: info.fingerprint is not None)
-    padding = operator.attrgetter("pad_id", "side", "specials", "unk", "flags", "flat")
+    padding = operator.attrgetter("pad_id", "side", "specials", "unk", "flags", "flat", "points")
     for number, info in enumerate(light):
         # Older files have no fingerprint. Nor have plain numbers, which are not a Label's ids.
         unrecorded = not info.fingerprint and (info.pad_id is not None or light == list(infos))

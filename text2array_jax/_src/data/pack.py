@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from text2array_jax._src.core import seeds
-from text2array_jax._src.core.checks import check_choice, check_int, check_optional_int
+from text2array_jax._src.core.checks import check_choice, check_int, check_optional_int, warn
 from text2array_jax._src.core.ragged import Column, Ragged, run_sum
 from text2array_jax._src.core.samples import Array, numbered
 from text2array_jax._src.core.truncation import TRUNCATING, kept_span, refuse_overflow
@@ -13,7 +13,7 @@ from text2array_jax._src.data.columns import Spans
 from text2array_jax._src.data.cutting import LengthGroups
 from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.data.flat import FlatFields
-from text2array_jax._src.data.table import FieldData
+from text2array_jax._src.data.table import FieldData, FieldTable
 from text2array_jax._src.plans import packing
 from text2array_jax._src.plans.packing import Pieces
 
@@ -88,18 +88,20 @@ def pack(
     segments = [groups.spans(None, number, pieces, bounds) for number in range(len(groups.names))]
     origins = Ragged(np.column_stack([pieces.samples, pieces.starts[:, 0]]).ravel(), (2 * bounds,))
     most = max_segments or int(np.diff(bounds).max(initial=1))
+    ones = np.ones_like(pieces.samples)
     for name, field in table.items():
         if source[name].is_sequence:
             field = field.replace(segments=segments[groups.number(name)])
             if overflow in TRUNCATING and groups.number(name) < len(groups.limits):
                 field = _count_truncated(field, name, groups, pieces, kept)
         else:
-            values = Spans(field.values, bounds, pieces.samples, None, np.ones_like(pieces.samples))
-            field = field.replace(values=values).with_info(length=most, length_group=_PER_SEGMENT)
+            field = field.map_values(lambda own: Spans(own, bounds, pieces.samples, None, ones))
+            field = field.with_info(length=most, length_group=_PER_SEGMENT)
             shape = (0, *field.info.empty_shape)
             field = field.with_info(aligned=(_PER_SEGMENT,), empty_shape=shape)
         field = field.replace(packed_from=origins).with_info(packed_samples=source.size)
         table[name] = field.map_counts(lambda counts: Ragged(counts.values, (bounds,)))
+    _warn_of_split_answers(source, pieces)
     flat.set_lengths(table, pieces, bounds)
     table.count_skipped(int(skipped))
     return Dataset(table)
@@ -121,6 +123,16 @@ def _apply_overflow(groups: LengthGroups, pieces: Pieces, overflow: str) -> Piec
             problem = f"{sample} has length {sizes[over][0]}, more than a row of {limit}"
             groups.require_one(problem, 'set overflow="truncate" or "skip"')
     return pieces
+
+
+def _warn_of_split_answers(source: FieldTable[Column], pieces: Pieces) -> None:
+    masks = [name for name, field in source.items() if field.unanswered is not None]
+    if masks and len(split := np.flatnonzero(np.bincount(pieces.samples) > 1)):
+        warn(
+            f"pack splits {len(split):,} samples over rows, first sample {split[0]}, so an answer "
+            f"that '{masks[0]}' marks may train without its prompt: use longer rows, or "
+            'overflow="truncate" or "skip", with strategy="best_fit"'
+        )
 
 
 def _count_truncated(

@@ -32,13 +32,16 @@ def first_part(table: FieldTable[Column], fraction: float, seed: int, stratify: 
 def _classes(table: FieldTable[Column], stratify: Any) -> Array:
     """Each sample's class, from a field's name or from the classes themselves."""
     if isinstance(stratify, str):
-        column = field_named(table, stratify).values
-        if column.depth:
+        field = field_named(table, stratify)
+        if field.values.depth:
             raise ValueError(
                 f"field '{stratify}' holds several values per sample, but stratify needs one: "
                 "name a scalar field, or pass an array with each sample's class"
             )
-        return np.asarray(values_of(column))
+        classes = np.asarray(values_of(field.values))
+        if field.missing is None:
+            return classes
+        return np.where(values_of(field.missing), -1, np.unique(classes, return_inverse=True)[1])
     classes = np.asarray(stratify)
     if classes.shape != (table.size,):
         raise ValueError(

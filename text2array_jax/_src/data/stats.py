@@ -20,6 +20,7 @@ _PERCENTILES = (50, 90, 95, 99)
     "field stats",
     "lengths tokens distinct most_common vocab_size coverage unknown_rate "
     "truncated truncated_tokens unanswered",
+    later="missing",
 )
 @final
 @attrs.frozen(kw_only=True)
@@ -37,6 +38,7 @@ class FieldStats:
         truncated: How many samples were cut.
         truncated_tokens: How many tokens they lost.
         unanswered: For an :class:`AnswerMask`, how many samples have no answer left.
+        missing: How many values are missing, NaN included.
 
     Example:
         >>> ws = t2a.Dataset.from_arrays(ws=[["a", "b"], ["a"]]).stats()["ws"]
@@ -54,9 +56,10 @@ class FieldStats:
     truncated: int
     truncated_tokens: int
     unanswered: int | None
+    missing: int = 0
 
 
-@stored("stats", "samples skipped fields")
+@stored("stats", "samples skipped fields", later="split")
 @final
 @attrs.frozen(kw_only=True, repr=False)
 class Stats(Summary):
@@ -66,6 +69,8 @@ class Stats(Summary):
         samples: How many samples there are.
         skipped: How many were left out on request when the Dataset, or its source, was made.
         fields: The figures of each field.
+        split: How many samples :func:`pack` split over rows. None if the rows no longer know
+            their samples, as after :func:`mix`.
 
     Example:
         >>> stats = t2a.Dataset.from_arrays(ws=[[4, 5], [4]]).stats()
@@ -76,6 +81,7 @@ class Stats(Summary):
     samples: int
     skipped: int
     fields: dict[str, FieldStats]
+    split: int | None = 0
 
     def __getitem__(self, name: str) -> FieldStats:
         return self.fields[name]
@@ -86,6 +92,8 @@ class Stats(Summary):
             ["field", "tokens", "distinct", "coverage", "unknown", "truncated", "most common"]
         ]
         headline = f"{self.samples:,} samples, {self.skipped:,} skipped"
+        if self.split:
+            headline += f", {self.split:,} split by packing"
         for name, own in self.fields.items():
             if own.lengths:
                 lengths.append([name, *(round(value, 1) for value in own.lengths.values())])
@@ -94,6 +102,8 @@ class Stats(Summary):
             tokens.append([name, own.tokens, own.distinct, *shares, own.truncated, common])
             if own.unanswered:
                 headline += f", {own.unanswered:,} with no answer left"
+            if own.missing:
+                headline += f", {own.missing:,} missing in '{name}'"
         return headline, [lengths, tokens]
 
 
@@ -117,24 +127,37 @@ def _count_and_sum(counts: Column | None) -> tuple[int, int]:
 def describe(table: FieldTable[Column]) -> Stats:
     """The figures of every field, read in parts of bounded size."""
     fields = {name: _field_stats(field) for name, field in table.items()}
-    return Stats(samples=table.size, skipped=sum(table.skipped.values()), fields=fields)
+    skipped = sum(table.skipped.values())
+    return Stats(samples=table.size, skipped=skipped, fields=fields, split=_split_samples(table))
+
+
+def _split_samples(table: FieldTable[Column]) -> int | None:
+    """How many samples have several parts among the rows."""
+    packed = [field for field in table.values() if field.segments is not None]
+    if not packed or packed[0].packed_from is None:
+        return None if packed else 0
+    parts = packed[0].packed_from.take(np.arange(table.size)).values.reshape(-1, 2)
+    return int(np.count_nonzero(np.bincount(np.unique(parts, axis=0)[:, 0]) > 1))
 
 
 def _field_stats(field: FieldData[Column]) -> FieldStats:
     column, info = field.values, field.info
     countable = column.dtype.kind in "biuO"
     counts: Counter[Any] = Counter()
-    tokens = 0
+    tokens = not_numbers = 0
     for part in scan(column):
         if info.flags:  # count the id of each flag that is set
             part = Ragged(ranges(0, np.diff(part.offsets[-1]))[part.values.astype(bool)])
         tokens += len(part.values)
+        not_numbers += 0 if countable else int(np.isnan(part.values).sum())
         if part.values.dtype == object:
             counts.update(part.values.tolist())
         elif countable:
             values, times = np.unique(part.values, return_counts=True)
             counts.update(dict(zip(values.tolist(), times.tolist(), strict=True)))
-    tokens -= sum(counts.pop(special, 0) for special in info.specials)
+    _, missing = _count_and_sum(field.missing)
+    counts -= Counter({0: missing})
+    tokens -= missing + sum(counts.pop(special, 0) for special in info.specials)
     names = info.tokens or ()
     unknown_rate = counts[info.unk] / max(tokens, 1) if names else None
     truncated, truncated_tokens = _count_and_sum(field.cut)
@@ -149,6 +172,7 @@ def _field_stats(field: FieldData[Column]) -> FieldStats:
         vocab_size=len(names) or None,
         coverage=None if unknown_rate is None else 1 - unknown_rate,
         unknown_rate=unknown_rate,
+        missing=missing + not_numbers,
         truncated=truncated,
         truncated_tokens=truncated_tokens,
         unanswered=None if field.unanswered is None else _count_and_sum(field.unanswered)[0],

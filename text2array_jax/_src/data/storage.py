@@ -336,7 +336,7 @@ def load(path: PathLike, verify: bool) -> FieldTable[Column]:
             )
         _check_shard(root / "shards" / entry["name"], entry, verify)
     entries = content["shards"]
-    table = from_stored(_columns(root, entries), content)
+    table = from_stored(_columns(root, entries, content.get("numbered_by_shard", ())), content)
     if "source_offset" in entries[0]:
         table.source_index = chain_source_indices(list(_source_indices(root, entries)))
     return table
@@ -367,13 +367,19 @@ def _source_indices(root: Path, entries: Sequence[Entry]) -> Iterator[Column]:
         yield Numbering(entry["rows"], entry["source_offset"], written)
 
 
-def _columns(root: Path, entries: Sequence[Entry]) -> dict[str, Column]:
+def _columns(
+    root: Path, entries: Sequence[Entry], numbered_by_shard: Sequence[str] = ()
+) -> dict[str, Column]:
+    """The columns of all shards. Those ``numbered_by_shard`` count from each one's first sample."""
     keep = _keeps_maps(entries)
     shards = [shard_columns(root / "shards" / entry["name"], entry, keep) for entry in entries]
     columns: dict[str, Column] = {}
     for name in shards[0]:
-        parts = tuple(shard[name] for shard in shards)
-        for part in parts if keep else ():
-            part.open()  # from now on it outlives its file
+        parts: list[Column] = [shard[name] for shard in shards]
+        for shard in shards if keep else ():
+            shard[name].open()  # from now on it outlives its file
+        if name in numbered_by_shard:
+            offsets = (entry["source_offset"] for entry in entries)
+            parts = list(map(Numbering, map(len, parts), offsets, parts))
         columns[name] = chained(parts, name, "shard {}".format)
     return columns

@@ -36,11 +36,13 @@ _DETAILS = {
     "joined_length": "joined_length",
     "packed_samples": "packed_samples",
     "windowed_samples": "windowed_samples",
+    "points": "points",
+    "window_margins": "window_margins",
     "wrapping": "wrapping",
 }
 #: Each key that names a hidden column, with its attribute of FieldData.
 _LINKS = {"segments": "segments", "starts": "word_starts", "cut": "cut", "unanswered": "unanswered"}
-_LATER_LINKS = {"packed_from": "packed_from"}
+_LATER_LINKS = {"packed_from": "packed_from", "missing": "missing"}
 #: The hidden columns that are written once, if fields that were packed in step share them.
 _SHARED = ("segments", "packed_from")
 

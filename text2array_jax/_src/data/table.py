@@ -30,6 +30,8 @@ class ColumnInfo(NamedTuple):
     #: How many samples the Dataset had that was packed, or that was cut into windows.
     packed_samples: int = 0
     windowed_samples: int = 0
+    #: In a field that a Schema cut into windows: how many special ids begin and end each.
+    window_margins: tuple[int, ...] = ()
     #: The width of an axis that has no entries, where empty arrays had one.
     empty_shape: tuple[int, ...] = ()
     #: Fields of one length group are equally long in every sample, and are padded alike.
@@ -45,6 +47,8 @@ class ColumnInfo(NamedTuple):
     fingerprint: str | None = None
     #: Whether the last axis is no sequence, but a bool for each of the ``tokens``.
     flags: bool = False
+    #: Whether each value is the position of another entry of its row, as a dependency head is.
+    points: bool = False
 
     #: Whether each entry of the first axis is one word. If not, there may be word starts: how they
     #: are padded, and how many special ids wrap the words (None: pad them to their own longest).
@@ -82,6 +86,8 @@ class FieldData(NamedTuple, Generic[C]):
     unanswered: C | None = None
     #: Two numbers for each segment of a packed row: its sample's index, and its start in that.
     packed_from: C | None = None
+    #: Nested like the values, and True where one is a 0 that stands for no target.
+    missing: C | None = None
 
     @property
     def is_sequence(self) -> bool:
@@ -100,14 +106,21 @@ class FieldData(NamedTuple, Generic[C]):
         """With some attributes of its info changed."""
         return self._replace(info=self.info._replace(**changes))
 
+    def map_values(self, function: Callable[[Any], Column]) -> "FieldData[Any]":
+        """With ``function`` applied to the values, and alike to ``missing``."""
+        missing = None if self.missing is None else function(self.missing)
+        return self.replace(values=function(self.values), missing=missing)
+
     def map_counts(self, function: Callable[[Any], Column]) -> "FieldData[Any]":
         """With ``function`` applied to each column of counts."""
         counts = {role: own for role, own in self.side_columns().items() if role in COUNTS}
         return self.replace(**{role: function(own) for role, own in counts.items()})
 
 
+#: The fields that say which sample a window is from, and where in it.
+WINDOW_FIELDS = ("window_source", "window_start")
 COUNTS = ("cut", "unanswered")
-SIDE_COLUMNS = ("segments", "word_starts", *COUNTS, "packed_from")
+SIDE_COLUMNS = ("segments", "word_starts", *COUNTS, "packed_from", "missing")
 
 
 class WordStarts(NamedTuple):
@@ -228,7 +241,8 @@ def recheck(table: FieldTable[C]) -> FieldTable[C]:
             field = field.with_info(joined_length=most if fits else None)
         if lengths is None:
             field = field.replace(word_starts=None).with_info(word_starts=None, one_per_word=False)
-            table[name] = field.with_info(length=None, length_group=None, aligned=(), flags=False)
+            field = field.with_info(flags=False, points=False)
+            table[name] = field.with_info(length=None, length_group=None, aligned=())
         else:
             table[name] = field.replace(info=still_true(field.info, lengths))
     for name, field in table.items():

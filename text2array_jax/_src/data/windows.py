@@ -10,7 +10,7 @@ from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import select
 from text2array_jax._src.data.cutting import LengthGroups
 from text2array_jax._src.data.dataset import Dataset, table_of
-from text2array_jax._src.data.table import FieldData
+from text2array_jax._src.data.table import WINDOW_FIELDS, FieldData
 from text2array_jax._src.plans import packing
 
 
@@ -40,11 +40,11 @@ def windows(
     table = groups.cut(pieces, np.arange(len(pieces.samples) + 1))
     for name, field in table.items():
         if not field.is_sequence:
-            table[name] = field.replace(values=select(field.values, pieces.samples))
+            table[name] = field.map_values(lambda own: select(own, pieces.samples))
     if (sources := groups.table.source_index) is not None:
         table.source_index = select(sources, pieces.samples)
     starts = _fit_for_device(pieces.starts[:, 0])
-    for name, values in (("window_source", pieces.samples), ("window_start", starts)):
+    for name, values in zip(WINDOW_FIELDS, (pieces.samples, starts), strict=True):
         if name in table:
             raise ValueError(f"the data already has a field '{name}': take windows only once")
         table[name] = FieldData(Ragged(values.copy())).with_info(windowed_samples=groups.table.size)

@@ -5,9 +5,11 @@ work for one Schema: ``count`` and ``fit``, then ``encode`` and ``finish``, and 
 """
 
 import abc
+import collections
+import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, final
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar, final
 
 import attrs
 import numpy as np
@@ -17,9 +19,10 @@ from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import entries, flatten, is_nested
 from text2array_jax._src.core.pad import RIGHT
 from text2array_jax._src.core.pickling import Savable
-from text2array_jax._src.core.ragged import Caps, Ragged
+from text2array_jax._src.core.ragged import Caps, Ragged, Span
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.table import FieldData
+from text2array_jax._src.fields.decoding import Decoding
 from text2array_jax._src.fields.sources import fetch
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts, VocabOptions
@@ -29,12 +32,17 @@ from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
 #: What a field noticed in some samples: for each topic, how often, and the first few cases as
 #: ``(place, words about it)``. The remarks of chunks and workers add up.
 Remarks: TypeAlias = dict[str, tuple[int, list[tuple[object, str]]]]
+#: What an :class:`UncutField` holds in place of a missing target.
+MISSING = -1
 
 
 class Field(Savable, abc.ABC):
     """The declaration of a field: a frozen attrs class with a ``@stored`` list of its options."""
 
     __slots__ = ()
+
+    #: The options that decide which id a token or a class gets, so ``replace`` cannot change them.
+    _id_options: ClassVar[tuple[str, ...]] = ("tokenizer", "classes")
 
     @abc.abstractmethod
     def _codec(self, name: str, schema: "Context") -> "Codec[Any]":
@@ -67,9 +75,18 @@ class UncutField:
     #: The room on each axis, less that of special ids, and what happens to a longer sample.
     caps: Caps = ()
     overflow: str = "truncate"
+    #: With the overflow ``"window"``: how far apart windows begin. By default, end to end.
+    stride: int | None = None
+    #: The samples that lack their whole list. The Schema gives them :data:`MISSING` for each word.
+    absent: Array | None = None
     remarks: Remarks = attrs.Factory(dict)
     #: What the codec keeps for ``finish`` and for derived fields. An array has one row per sample.
     memo: dict[str, Any] = attrs.Factory(dict)
+
+    def take(self, rows: Array, span: Span | None = None) -> None:
+        """Keep just ``rows``, which may repeat, or one span of each."""
+        self.values = self.values.take(rows, span)
+        self.memo = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in self.memo.items()}
 
     def flat(self) -> Ragged:
         """The values with the field's own depth."""
@@ -81,10 +98,14 @@ class Codec(abc.ABC, Generic[F]):
 
     #: Whether ``fit`` needs to see samples, and whether the field is of no use until it has.
     counts_samples = needs_fit = False
+    #: Whether it counts samples all the same, for the user to see, if ``fit`` can read them.
+    likes_counts = False
     #: Whether it is left out when the samples to serve lack it, as a target is.
     optional = False
     #: Whether it has words for other fields to follow, and an answer for a mask to mark.
     alignable, has_answer = True, False
+    #: Whether it turns a long sample into several rows.
+    makes_windows = False
 
     def __init__(self, field: F, name: str, schema: Context) -> None:
         self.field, self.name, self.schema = field, name, schema
@@ -103,7 +124,7 @@ class Codec(abc.ABC, Generic[F]):
         """Add what ``fit`` needs to know of ``chunk`` to ``counts``."""
 
     def fit(self, counts: Mapping[str, Counts]) -> None:
-        """Put what ``counts`` show into ``schema``. They are empty unless it ``counts_samples``."""
+        """Put what ``counts`` show into ``schema``. They are empty before samples are seen."""
 
     @abc.abstractmethod
     def encode(self, chunk: Chunk, serving: bool) -> UncutField | None:
@@ -120,7 +141,7 @@ class Codec(abc.ABC, Generic[F]):
     def review(self, remarks: Remarks) -> None:
         """Warn of, or refuse, what the remarks on all samples together show."""
 
-    def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
+    def decode(self, ids: Any, how: Decoding) -> Any:
         """See :meth:`Schema.decode`."""
         raise ValueError(f"field '{self.name}' holds no ids, so there is nothing to decode")
 
@@ -149,6 +170,12 @@ class Codec(abc.ABC, Generic[F]):
                 raise ValueError(f"{option} leads from field '{name}' back to itself: leave it out")
             found.append(found[-1].other(option, name))
         return found
+
+    @functools.cached_property
+    def is_aligned(self) -> bool:
+        """Whether it follows another field's words, or another follows its own."""
+        followed = [codec.aligned_with for codec in self.schema.codecs.values()]
+        return self.aligned_with is not None or self.name in followed
 
     def leaves(self, chunk: Chunk, source: str | None = None) -> tuple[Any, tuple[Array, ...]]:
         """The values of a source, by default the field's own, flat; and their offsets."""
@@ -188,6 +215,11 @@ class Codec(abc.ABC, Generic[F]):
         size = self.encoder.size if self.encoder else 0
 
         def checked(value: Any) -> int:
+            if isinstance(value, bool | np.bool_):
+                raise TypeError(
+                    f"field '{self.name}' decodes integer ids, not bools: for a bool for each "
+                    "class, declare it as a MultiLabel; or else convert them with astype(int)"
+                )
             try:
                 number = operator.index(value)
             except TypeError:
@@ -236,6 +268,14 @@ def check_distinct(name: str, key: Callable[[Any], Any], values: Any) -> tuple[A
         raise TypeError(f"{name} must be a list, in the order of the ids (got {values!r:.60})")
     items = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
     keys = list(map(key, items))
-    if not all(isinstance(key, str) for key in keys) or len(set(keys)) < len(keys):
-        raise ValueError(f"{name} must be tokens that all differ (got {items!r:.80})")
+    odd = [item for item, own in zip(items, keys, strict=True) if not isinstance(own, str)]
+    if odd:
+        raise ValueError(f"{name} must be tokens that all differ (got {odd[0]!r:.60} among them)")
+    if len(set(keys)) < len(keys):
+        [(repeated, _)] = collections.Counter(keys).most_common(1)
+        ids = [id_ for id_, own in enumerate(keys) if own == repeated]
+        raise ValueError(
+            f"{name} must be tokens that all differ, but {repeated!r:.60} has the ids {ids[0]} and "
+            f"{ids[1]}: keep one of them"
+        )
     return items

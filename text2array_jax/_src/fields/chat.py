@@ -1,7 +1,6 @@
 """A field of conversations, in the form that a chat model was trained on."""
 
 import functools
-import itertools
 import json
 import os
 from collections.abc import Sequence
@@ -18,7 +17,7 @@ from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import truncate
-from text2array_jax._src.data.table import ColumnInfo, FieldData
+from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.answer_mask import AnswerMask, keep_answer_mask, warn_of_unanswered
 from text2array_jax._src.fields.base import (
     Codec,
@@ -36,6 +35,7 @@ from text2array_jax._src.fields.chat_template import (
     compile_template,
 )
 from text2array_jax._src.fields.chat_turns import TurnFinder
+from text2array_jax._src.fields.decoding import Decoding, shown_ids
 from text2array_jax._src.fields.sources import MissingSource, fetch
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.control import ControlTokenizer
@@ -251,17 +251,13 @@ class _ChatCodec(Codec[Chat]):
                 f'first {place}: raise it, or set overflow="truncate_left"'
             )
 
-    def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
+    def decode(self, ids: Any, how: Decoding) -> Any:
         encoder = self.encoder
-        tokens, roles = encoder.tokens or (), encoder.special_ids
-        hidden = set(ColumnInfo().with_ids(roles, encoder.control_ids).specials)
+        tokens = encoder.tokens or ()
 
         def sequence(ids: list[int]) -> Any:
-            if skip_specials:
-                ids = list(itertools.dropwhile(lambda id_: id_ == roles.get("pad"), ids))
-                ids = ids[: ids.index(roles["eos"])] if roles.get("eos") in ids else ids
-                ids = [id_ for id_ in ids if id_ not in hidden]
-            return encoder.decode(ids) if join else [tokens[id_] for id_ in ids]
+            ids = shown_ids(ids, encoder, how)
+            return encoder.decode(ids) if how.join else [tokens[id_] for id_ in ids]
 
         return self.walk_ids(ids, tokens.__getitem__, sequence)
 

@@ -12,7 +12,9 @@ from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.base import Codec, Context, Field, UncutField, string_option
-from text2array_jax._src.fields.label import LabelCodec, check_classes
+from text2array_jax._src.fields.classes import check_classes
+from text2array_jax._src.fields.decoding import Decoding
+from text2array_jax._src.fields.label import LabelCodec
 from text2array_jax._src.fields.sources import fetch
 
 
@@ -62,13 +64,13 @@ class _MultiLabelCodec(LabelCodec):
     def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
         return cut.with_info(flags=True, empty_shape=(len(self.schema.vocab[self.name]),))
 
-    def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
+    def decode(self, ids: Any, how: Decoding) -> Any:
         size, items = len(self.schema.vocab[self.name]), entries(ids) if is_nested(ids) else [ids]
         if all(map(is_nested, items)) and (items or size):
-            return [self.decode(item, skip_specials, join) for item in items]
+            return [self.decode(item, how) for item in items]
         if len(items) != size or (size and np.asarray(items).dtype != bool):
             raise TypeError(
                 f"field '{self.name}' decodes a bool for each of its {size} classes (got "
                 f"{items!r:.40}): compare scores with a threshold first, as in scores > 0"
             )
-        return super().decode(np.flatnonzero(items), skip_specials, join)
+        return super().decode(np.flatnonzero(items), how)

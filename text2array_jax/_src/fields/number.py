@@ -9,19 +9,30 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import one_of
+from text2array_jax._src.core.checks import one_of, warn
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.dtypes import cast
-from text2array_jax._src.core.nested import to_ragged
+from text2array_jax._src.core.nested import refuse, to_ragged
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, row_of, where_value
+from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.base import (
+    MISSING,
     Codec,
     Context,
     Field,
     Remarks,
     UncutField,
     string_option,
+)
+from text2array_jax._src.fields.classes import normal_form
+from text2array_jax._src.fields.missing import (
+    MissingValues,
+    Targets,
+    advice,
+    check_missing,
+    is_null,
+    with_missing,
 )
 from text2array_jax._src.tokens.counting import Counts
 
@@ -41,7 +52,7 @@ def _numeric(dtype: Any) -> str:
     return str(found.name)
 
 
-@stored("number", "source dtype aligned_with decimal")
+@stored("number", "source dtype aligned_with decimal", later="missing")
 @final
 @attrs.frozen(kw_only=True)
 class Number(Field):
@@ -53,6 +64,7 @@ class Number(Field):
         aligned_with: As for :class:`Text`.
         decimal: The decimal mark, ``"."`` or ``","``. By default it is told from the values,
             those seen in ``fit`` included; ``"1,234"`` with no telling value is an error.
+        missing: As for :class:`Label`. NaN that it does not list gets a warning.
 
     Example:
         >>> t2a.Schema(score=t2a.Number())([{"score": "2,5"}, {"score": 4}])["score"]
@@ -65,6 +77,7 @@ class Number(Field):
     decimal: str | None = attrs.field(
         default=None, validator=attrs.validators.optional(one_of(".", ","))
     )
+    missing: tuple[Any, ...] = attrs.field(default=(), converter=check_missing)
 
     def _codec(self, name: str, schema: Context) -> Codec[Any]:
         return _NumberCodec(self, name, schema)
@@ -78,17 +91,30 @@ class _NumberCodec(Codec[Number]):
     """
 
     def link(self) -> None:
-        self.counts_samples = self.field.decimal is None
+        self.missing = MissingValues(self.field.missing, normal_form)
+        self.counts_samples = self.field.decimal is None or bool(self.missing)
+
+    def _read(self, chunk: Chunk) -> Targets:
+        """The values, with 0 for each that is missing."""
+        targets = self.missing.read(self, chunk)
+        if targets.missing is None:
+            return targets
+        pairs = zip(targets.leaves, targets.missing, strict=True)
+        return targets._replace(leaves=[0 if missing else leaf for leaf, missing in pairs])
 
     def count(self, chunk: Chunk, counts: Counts) -> None:
-        counts.seen |= _proven([_readings(text, None) for text in _texts(self.leaves(chunk)[0])])
+        leaves, offsets, *_ = self._read(chunk)
+        counts.seen |= _proven([_readings(text, None) for text in _texts(leaves)])
+        counts.add((), len(offsets))
 
     def fit(self, counts: Mapping[str, Counts]) -> None:
-        if self.counts_samples:
+        if self.field.decimal is None:
             self.remember("marks", "".join(sorted(counts[self.name].seen)))
+        if self.missing:  # samples that lack the field do not show its nesting
+            self.remember("depths", counts[self.name].depth)
 
     def encode(self, chunk: Chunk, serving: bool) -> UncutField:
-        leaves, offsets = self.leaves(chunk)
+        leaves, offsets, missing, absent = self._read(chunk)
         texts, dtype = _texts(leaves), np.dtype(self.field.dtype)
         readings = {text: _readings(text, self.field.decimal) for text in texts}
         proven = _proven(readings.values()) | set(self.recall("marks", ""))
@@ -98,7 +124,7 @@ class _NumberCodec(Codec[Number]):
             if len(own) == 1:
                 [numbers[text]] = own.values()
                 continue
-            fix = "is not a number: mend or drop that sample"
+            fix = f"is not a number: {advice(text)}"
             if own:
                 fix = f"may be {own['.']} or {own[',']}: set Number(decimal='.') or ','"
             doubt = chunk.place(row_of(offsets, texts[text])), f"holds {text!r:.40}, which {fix}"
@@ -108,18 +134,42 @@ class _NumberCodec(Codec[Number]):
             mark = "." if usual else min(proven)
             numbers[text] = own[mark]
             remarks.setdefault(f"?{mark}", (1, [doubt]))
-        self.review(remarks)
+        self._check_marks(remarks)
         where = where_value(offsets, chunk.where)
         if texts or isinstance(leaves, list):
             items = [numbers[leaf] if isinstance(leaf, str) else _plain(leaf) for leaf in leaves]
+            if (null := next((at for at, own in enumerate(items) if own is None), -1)) >= 0:
+                raise refuse(items, null, offsets, self.name, chunk.where, "a number", advice(None))
             leaves = to_ragged(items, self.name, where).values
         values, lost = cast(leaves, dtype)
         if lost is not None:
-            problem = f"holds {leaves[lost]}, which {dtype} cannot hold: choose another dtype"
-            raise self._error(where(lost), problem)
-        return UncutField(Ragged(values, offsets), remarks=remarks)
+            fix = advice(None) if is_null(leaves[lost]) else "choose another dtype"
+            raise self._error(
+                where(lost), f"holds {leaves[lost]}, which {dtype} cannot hold: {fix}"
+            )
+        if (nan := values != values).any():
+            remarks["nan"] = int(nan.sum()), [(chunk.place(row_of(offsets, nan.argmax())), "")]
+        if missing is None:
+            return UncutField(Ragged(values, offsets), remarks=remarks)
+        # Any number may be a target, so the Schema gets their positions, which MISSING is not.
+        at = Ragged(np.where(missing, MISSING, np.arange(len(values))), offsets)
+        memo = {"numbers": Ragged(values)}
+        at = self.as_deep_as_fitted(at, chunk)
+        return UncutField(at, absent=absent, remarks=remarks, memo=memo)
+
+    def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
+        return with_missing(cut, uncut.memo["numbers"].values) if self.missing else cut
 
     def review(self, remarks: Remarks) -> None:
+        self._check_marks(remarks)
+        if "nan" in remarks:
+            count, [(place, _), *_] = remarks["nan"]
+            warn(
+                f"field '{self.name}' holds NaN {count:,} times, first in {place}: set "
+                "missing=[None] to mask it"
+            )
+
+    def _check_marks(self, remarks: Remarks) -> None:
         for mark, other in _OTHER.items():
             if f"?{mark}" in remarks and other in remarks:
                 raise self._error(*remarks[f"?{mark}"][1][0])

@@ -41,8 +41,11 @@ def _reach(value: Any, path: str) -> Any:
     return _reach(inner, rest) if rest else inner
 
 
-def fetch(chunk: Chunk, source: str, name: str) -> Any:
-    """The values of ``source`` for the field ``name``. Letter case counts only to break a tie."""
+def fetch(chunk: Chunk, source: str, name: str, *, optional: bool = False) -> Any:
+    """The values of ``source`` for the field ``name``. Letter case counts only to break a tie.
+
+    If the source is ``optional``, a sample that lacks it has None.
+    """
     try:
         return chunk.column(source)
     except KeyError:
@@ -54,8 +57,9 @@ def fetch(chunk: Chunk, source: str, name: str) -> Any:
             values.append(_reach(record, source))
         except LookupError:
             lacking.append(position)
-    if lacking:
-        kind = KeyError if values else MissingSource
+            values.append(None)
+    if lacking and not optional:
+        kind = KeyError if len(lacking) < len(records) else MissingSource
         use = "" if source == name else f", the source of '{name}'"
         raise kind(
             f"some samples have no field '{source}'{use}: {chunk.where(lacking[0])} lacks it; "

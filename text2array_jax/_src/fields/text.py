@@ -1,22 +1,21 @@
 """A field of tokens."""
 
 import functools
-import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import int_field, one_of
+from text2array_jax._src.core.checks import int_field, one_of, warn
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import strings
 from text2array_jax._src.core.pad import RIGHT, TRUNCATE, PerAxis, per_axis, per_axis_field
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.ragged import Ragged, interleaved, ranges, where_value
+from text2array_jax._src.core.ragged import Ragged, interleaved, row_of, where_value
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.data.table import ColumnInfo, FieldData
-from text2array_jax._src.fields.answer_mask import keep_answer_mask, warn_of_unanswered
+from text2array_jax._src.data.table import FieldData
+from text2array_jax._src.fields.answer_mask import warn_of_unanswered
 from text2array_jax._src.fields.base import (
     Codec,
     Context,
@@ -26,10 +25,13 @@ from text2array_jax._src.fields.base import (
     check_distinct,
     string_option,
 )
+from text2array_jax._src.fields.decoding import Decoding, shown_ids
+from text2array_jax._src.fields.prompt import after_spaces, mark_answers, take_end_spaces
 from text2array_jax._src.fields.prompt_template import PromptTemplate
 from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
+from text2array_jax._src.tokens.normalizers import check_normalize, normalized
 from text2array_jax._src.tokens.splitters import Tokenizers, join_tokens
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
@@ -53,7 +55,7 @@ def _check_vocab(tokens: Sequence[str] | None) -> tuple[str, ...] | None:
     "text",
     "source tokenizer lower min_count max_size pad unk bos eos specials share max_len overflow "
     "side aligned_with vocab prompt sep",
-    later="flat template",
+    later="flat template normalize presplit stride",
 )
 @final
 @attrs.frozen(kw_only=True)
@@ -67,7 +69,11 @@ class Text(Field):
             ``"bytes"``, :class:`Words`, :class:`Hashed`, :class:`Subwords`, a callable, or a
             tuple of these applied in turn. By default ``"words"`` for a string, and none for a
             list of strings.
-        lower: Lower-case the text first.
+        presplit: Whether a list of strings is the words of one text, as by default. With False it
+            is several texts, each of which is tokenized, so the field has one more axis.
+        normalize: Runs on each string first: ``"nfc"``, ``"nfkc"``, ``"digits"`` (each becomes
+            0), ``"accents"`` (dropped), a callable, or a tuple of these applied in turn.
+        lower: Lower-case the text next.
         min_count: Leave rarer tokens out of the vocabulary.
         max_size: The most tokens to keep, not counting special ones.
         pad: The padding token. None leaves it out.
@@ -77,8 +83,12 @@ class Text(Field):
         specials: More tokens to reserve ids for.
         share: A Text field whose vocabulary this one shares and adds to.
         max_len: The most entries, ``bos`` and ``eos`` included: an int, or one per axis.
-        overflow: For a longer sample: ``"truncate"``, ``"truncate_left"``, ``"skip"`` or
-            ``"error"``.
+        overflow: For a longer sample: ``"truncate"``, ``"truncate_left"``, ``"skip"``,
+            ``"error"``, or ``"window"``, which makes several rows of it. Each has the special
+            tokens, aligned fields follow, and others are repeated. As in :func:`windows`, the
+            fields ``window_source`` and ``window_start`` say where a row is from.
+        stride: How many words, or else tokens, apart windows begin; fewer where a window holds
+            fewer. By default they do not overlap.
         side: Where padding goes, ``"right"`` or ``"left"``.
         aligned_with: A field whose words this one follows: it has one entry for each, and both
             are cut at the same word.
@@ -100,6 +110,11 @@ class Text(Field):
         [['to', 'be', ',', '</s>']]
     """
 
+    _id_options = (
+        *("tokenizer", "normalize", "lower", "min_count", "max_size"),
+        *("pad", "unk", "specials", "share", "vocab"),
+    )
+
     source: str | None = string_option(kw_only=False)
     tokenizer: Any = attrs.field(default=None, converter=_tuple_for_list)
     lower: bool = attrs.field(default=False, converter=_check_lower)
@@ -113,7 +128,7 @@ class Text(Field):
     share: str | None = string_option()
     max_len: PerAxis = per_axis_field("max_len")
     overflow: str = attrs.field(
-        default=TRUNCATE, validator=one_of("truncate", "truncate_left", "skip", "error")
+        default=TRUNCATE, validator=one_of("truncate", "truncate_left", "skip", "error", "window")
     )
     side: str = attrs.field(default=RIGHT, validator=one_of("right", "left"))
     aligned_with: str | None = string_option()
@@ -126,13 +141,19 @@ class Text(Field):
     template: str | None = string_option()
     sep: str | None = string_option()
     flat: bool = attrs.field(default=False, converter=bool)
+    normalize: Any = attrs.field(default=None, converter=check_normalize)
+    presplit: bool | None = attrs.field(default=None, converter=attrs.converters.optional(bool))
+    stride: int | None = int_field("stride", optional=True, default=None)
 
     def __attrs_post_init__(self) -> None:
+        _check_windows(self)
         if self.template is not None and self.prompt:
             raise ValueError("template and prompt both build the prompt: give only one")
         if not _prompt_parts(self) and self.sep is not None:
             raise ValueError("sep stands between a prompt and its answer: give prompt too")
         tokenizers = Tokenizers.of(self.tokenizer)
+        if self.lower and (upper := [own for own in tokenizers.kept_tokens if own != own.lower()]):
+            raise ValueError(f"lower=True comes first, so keep {upper[0].lower()!r} in lower case")
         own_ids = tokenizers.own_ids or tokenizers.fixed_tokens
         if own_ids and self.vocab is not None:
             raise ValueError(f"tokenizer={self.tokenizer!r} brings its own ids: leave vocab out")
@@ -149,6 +170,22 @@ class Text(Field):
         return _TextCodec(self, name, schema)
 
 
+def _check_windows(text: Text) -> None:
+    if text.overflow != "window":
+        if text.stride is not None:
+            raise ValueError('stride is the step between windows: set overflow="window" too')
+        return
+    length = next(iter(text.max_len), None) if isinstance(text.max_len, tuple) else text.max_len
+    if length is None:
+        raise ValueError('overflow="window" needs a max_len for the first axis, as in max_len=128')
+    if (text.stride or 0) > length:
+        raise ValueError(f"stride must be at most {length}, or tokens are lost (got {text.stride})")
+    if _prompt_parts(text):
+        raise ValueError(
+            'overflow="window" would part an answer from its prompt: use "truncate" or "skip"'
+        )
+
+
 def _prompt_parts(text: Text) -> tuple[str | PromptTemplate, ...]:
     """What stands before the answer: the sources of ``prompt``, or the checked ``template``."""
     return text.prompt if text.template is None else (PromptTemplate(text.template),)
@@ -159,11 +196,22 @@ def _vocab_options(text: Text) -> VocabOptions:
     return VocabOptions(**{name: getattr(text, name) for name in names})
 
 
+class _Tokens(NamedTuple):
+    """What the splitters made of a source, whose strings were nested ``nesting`` deep."""
+
+    strings: list[str]
+    offsets: tuple[Array, ...]
+    nesting: int
+
+
 @final
 class _TextCodec(Codec[Text]):
     def __init__(self, field: Text, name: str, schema: Context) -> None:
         super().__init__(field, name, schema)
         self.tokenizers, self.options = Tokenizers.of(field.tokenizer), _vocab_options(field)
+        if field.presplit is False:
+            self.tokenizers = self.tokenizers.for_whole_texts()
+        self.makes_windows = field.overflow == "window"
         self.prompt, own_source = _prompt_parts(field), self.sources[-1]
         in_prompt = (
             field.prompt if field.template is None else PromptTemplate(field.template).sources
@@ -194,6 +242,7 @@ class _TextCodec(Codec[Text]):
                 )
         self.vocab_owner = owner.name
         self.counts_samples = self.needs_fit and owner.fixed_tokens is None
+        self.likes_counts = self.needs_fit and owner.field.vocab is not None
 
     @functools.cached_property
     def sharers(self) -> dict[str, Text]:
@@ -209,6 +258,8 @@ class _TextCodec(Codec[Text]):
     def fit(self, counts: Mapping[str, Counts]) -> None:
         if self.counts_samples:
             self.remember("depths", counts[self.name].depth)
+        if self.tokenizers.splits_words:  # Schemas of release 0.1 lack this, and keep their ids
+            self.remember("moves_spaces", True)
         if not self.needs_fit or self.vocab_owner != self.name:
             return
         options = self.options
@@ -220,13 +271,14 @@ class _TextCodec(Codec[Text]):
                 eos=options.eos or text.eos,
                 specials=(*options.specials, *(token for token in more if token is not None)),
             )
+        found = total(counts[name] for name in self.sharers if name in counts)
         if self.fixed_tokens is None:
-            store = options.store(total(counts[name] for name in self.sharers))
+            store = options.store(found)
         else:
             roles = options.roles()
             first = roles.values() if self.field.vocab is None else ()
             store = StringStore([*first, *self.fixed_tokens, *roles.values()], self.field.unk)
-            store.specials = roles
+            store.specials, store.counts = roles, found
         self.schema.vocab.update(dict.fromkeys(self.sharers, store))
 
     @property
@@ -241,8 +293,9 @@ class _TextCodec(Codec[Text]):
 
     @functools.cached_property
     def _own_encoder(self) -> Encoder | None:
-        tokenizer = self.tokenizers.own_ids
-        return tokenizer._encoder(self.name, self.options, self.field.sep) if tokenizer else None
+        tokenizer, sep = self.tokenizers.own_ids, self.field.sep
+        sep = sep.rstrip() if sep and self.recall("moves_spaces", False) else sep
+        return tokenizer._encoder(self.name, self.options, sep) if tokenizer else None
 
     def _wrapping(self, encoder: Encoder) -> tuple[Sequence[int], Sequence[int]]:
         """The ids before and after the innermost sequence."""
@@ -250,26 +303,34 @@ class _TextCodec(Codec[Text]):
         before = before if self.field.bos is None else [encoder.special_ids["bos"]]
         return before, after if self.field.eos is None else [encoder.special_ids["eos"]]
 
-    def _tokenize(
-        self, chunk: Chunk, source: str | PromptTemplate
-    ) -> tuple[list[str], tuple[Array, ...], int]:
-        """The tokens of a source, their offsets, and how deep its strings were nested."""
+    def _tokenize(self, chunk: Chunk, source: str | PromptTemplate) -> _Tokens:
         if isinstance(source, str):
             leaves, offsets = self.leaves(chunk, source)
         else:
             leaves, offsets = source.fill(chunk, self.name), ()
-        texts = strings(leaves, offsets, self.name, chunk.where)
+        texts, where = strings(leaves, offsets, self.name, chunk.where), chunk.where
+        if self.field.presplit and texts and not offsets and source == self.sources[-1]:
+            raise ValueError(
+                f"field '{self.name}' has presplit=True, but {where(0)} has one string, not a list "
+                "of words: split it, or leave presplit out"
+            )
+        texts = normalized(texts, self.field.normalize, self.name, where_value(offsets, where))
         texts = list(map(str.lower, texts)) if self.field.lower else texts
-        return *self.tokenizers.split(texts, offsets, self.name, chunk.where), len(offsets)
+        return _Tokens(*self.tokenizers.split(texts, offsets, self.name, where), len(offsets))
 
-    def _ids(self, chunk: Chunk, source: str | PromptTemplate, encoder: Encoder) -> UncutField:
-        tokens, offsets, nesting = self._tokenize(chunk, source)
-        subwords = self.tokenizers.splits_words and bool(offsets)
+    def _ids(self, tokens: _Tokens, chunk: Chunk, encoder: Encoder) -> UncutField:
+        texts, offsets, nesting = tokens
+        was_split = len(offsets) > nesting
+        are_words = was_split or (nesting > 0 and self.field.presplit is not False)
+        subwords = self.tokenizers.splits_words and are_words
         firsts = offsets[-1][:-1][np.diff(offsets[-1]) > 0].tolist() if subwords else None
-        ids = encoder.encode(tokens, where_value(offsets, chunk.where), firsts)
+        ids = encoder.encode(texts, where_value(offsets, chunk.where), firsts)
         word_axes = max(nesting + self.tokenizers.word_splitters, min(len(offsets), 1))
         values = Ragged(ids.values, (*offsets, *ids.offsets))
-        return UncutField(values, subwords, word_axes, memo={"split": subwords or nesting > 0})
+        uncut = UncutField(values, subwords, word_axes, memo={"split": subwords or nesting > 0})
+        if subwords and not was_split and self.field.presplit is None:
+            uncut.remarks = _spaced_words(tokens, chunk)
+        return uncut
 
     def encode(self, chunk: Chunk, serving: bool) -> UncutField:
         field, encoder = self.field, self.encoder
@@ -277,13 +338,14 @@ class _TextCodec(Codec[Text]):
         if self.prompt:
             uncut = self._prompted(chunk, encoder, serving)
         else:
-            uncut = self._ids(chunk, self.sources[-1], encoder)
+            uncut = self._ids(self._tokenize(chunk, self.sources[-1]), chunk, encoder)
             if isinstance(field.max_len, tuple) and not uncut.has_subwords:
                 uncut.values = uncut.values.deepened(len(field.max_len))
             uncut.values = self.as_deep_as_fitted(uncut.values, chunk)
         depth = uncut.values.depth - uncut.has_subwords
         *outer, inner = per_axis(field.max_len, depth, "max_len", self.name)
-        least = len(before) + len(after) + uncut.has_subwords  # a kept word needs room for an id
+        # A kept word needs room for an id, and so does a window.
+        least = len(before) + len(after) + (uncut.has_subwords or self.makes_windows)
         if inner is not None and inner < least:
             raise ValueError(
                 f"field '{self.name}' needs a max_len of at least {least}, given its special "
@@ -291,13 +353,24 @@ class _TextCodec(Codec[Text]):
             )
         specials = len(before) + len(after) * ("no answer" not in uncut.memo)
         uncut.caps, uncut.overflow = (*outer, inner and inner - specials), field.overflow
+        uncut.stride = field.stride
+        if self.tokenizers.splits_words:
+            uncut.remarks |= _doubled_specials(uncut.flat(), before, after, chunk)
         return uncut
 
     def _prompted(self, chunk: Chunk, encoder: Encoder, serving: bool) -> UncutField:
         """The prompt and its answer in one sequence. When ``serving``, the answer may be absent."""
 
-        def part(source: str | PromptTemplate) -> Ragged:
-            column = self._ids(chunk, source, encoder).flat()
+        spaces = [""] * len(chunk)  # what ended the part before
+
+        def part(source: str | PromptTemplate, is_answer: bool = False) -> Ragged:
+            nonlocal spaces
+            texts, offsets, nesting = self._tokenize(chunk, source)
+            if self.recall("moves_spaces", False):
+                texts, sep = after_spaces(spaces, texts, offsets), self.field.sep or ""
+                if not is_answer:
+                    texts, spaces = take_end_spaces(texts, bool(offsets), sep, len(chunk))
+            column = self._ids(_Tokens(texts, offsets, nesting), chunk, encoder).flat()
             if column.depth != 1:
                 raise ValueError(
                     f"field '{self.name}' joins a prompt and its answer, so '{source}' must give "
@@ -309,7 +382,7 @@ class _TextCodec(Codec[Text]):
         parts = [each for source in self.prompt for each in (part(source), encoder.separator)]
         memo = {"answers": 0, "positions": np.arange(len(chunk)), "place": chunk.place}
         try:
-            answer = part(self.sources[-1])
+            answer = part(self.sources[-1], is_answer=True)
         except MissingSource:
             if not serving:
                 raise
@@ -333,8 +406,10 @@ class _TextCodec(Codec[Text]):
         elif unlike_words:
             group = self.name + "#ids" * ("#" in self.name)  # never that of some field's words
             field = field.with_info(one_per_word=False, length_group=group, aligned=(group,))
-            leaders = [codec.aligned_with for codec in self.schema.codecs.values()]
-            if uncut.memo.get("split") or self.aligned_with or self.name in leaders:
+            if words.window_margins:  # windows of subwords start at a word, not at an id
+                margins = () if uncut.has_subwords else (len(before), len(after))
+                field = field.with_info(window_margins=margins)
+            if uncut.memo.get("split") or self.is_aligned:
                 field = field.replace(word_starts=_word_starts(uncut, len(before)))
                 field = field.with_info(word_starts=words, wrapping=len(before) + len(after))
         if self.field.flat:
@@ -345,34 +420,64 @@ class _TextCodec(Codec[Text]):
                 )
             field = field.with_info(flat=True)
         if self.has_answer:
-            _mark_answers(uncut, field, len(before), len(after))
+            mark_answers(uncut, field, len(before), len(after))
         return field
 
     def review(self, remarks: Remarks) -> None:
         warn_of_unanswered(self.name, remarks)
+        if "doubled" in remarks:
+            count, [(place, _), *_] = remarks["doubled"]
+            warn(
+                f"field '{self.name}' adds special tokens that {count:,} texts begin or end with "
+                f"already, first {place}: remove them there, or set add_special_tokens=False on "
+                "Subwords, or split_special_tokens=True if they are just text"
+            )
+        if "spaced" in remarks and 2 * remarks["spaced"][0] > remarks["words"][0]:
+            _, [(place, example), *_] = remarks["spaced"]
+            warn(
+                f"field '{self.name}' joins each list into one sequence, but most of its strings "
+                f"hold spaces, as {example!r:.40} in {place} does: set presplit=False if they are "
+                "several texts, or presplit=True if they are words"
+            )
 
-    def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
+    def decode(self, ids: Any, how: Decoding) -> Any:
         encoder, (*outer, inner) = self.encoder, (None, *self.tokenizers.splitters)
-        tokens, roles = encoder.tokens, encoder.special_ids
-        if tokens is None:
+        if (tokens := encoder.tokens) is None:
             raise ValueError(f"field '{self.name}' is hashed, which cannot be undone")
-        hidden = set(ColumnInfo().with_ids(roles, encoder.control_ids).specials)
-        leading = {roles.get("pad"), roles.get("bos")}
-        per_word = self.field.flat and not self.tokenizers.splits_words  # then eos ends no row
-        end = None if per_word else roles.get("eos")
+        if self.field.flat and not self.tokenizers.splits_words:  # eos then ends a word, not a row
+            how = how._replace(stop_at_eos=False)
 
         def sequence(ids: list[int]) -> Any:
-            if skip_specials:
-                ids = list(itertools.dropwhile(leading.__contains__, ids))
-                ids = ids[: ids.index(end)] if end is not None and end in ids else ids
-                ids = [i for i in ids if i not in hidden]
+            ids = shown_ids(ids, encoder, how)
             decoded = [tokens[i] for i in ids]
-            text = encoder.decode(ids) if join else decoded
+            text = encoder.decode(ids) if how.join else decoded
             return join_tokens(inner, decoded) if text is None else text
 
-        undone = outer[:0:-1] if join and not self.tokenizers.splits_words else ()
+        undone = outer[:0:-1] if how.join and not self.tokenizers.splits_words else ()
         joins = [functools.partial(join_tokens, splitter) for splitter in undone]
         return self.walk_ids(ids, tokens.__getitem__, sequence, joins)
+
+
+def _spaced_words(words: _Tokens, chunk: Chunk) -> Remarks:
+    """Remarks on how many ``words`` there are, and how many of them look like whole texts."""
+    remarks: Remarks = {"words": (len(words.strings), [])}
+    if " " in "".join(words.strings):
+        spaced = [at for at, word in enumerate(words.strings) if " " in word.strip()]
+        cases = [(chunk.place(row_of(words.offsets, at)), words.strings[at]) for at in spaced[:1]]
+        remarks |= {"spaced": (len(spaced), cases)} if spaced else {}
+    return remarks
+
+
+def _doubled_specials(
+    ids: Ragged, before: Sequence[int], after: Sequence[int], chunk: Chunk
+) -> Remarks:
+    """A remark on the sequences that already begin or end with the id that will be put there."""
+    *outer, inner = ids.offsets
+    filled = np.flatnonzero(np.diff(inner))
+    first, last = ids.values[inner[filled]], ids.values[inner[filled + 1] - 1]
+    doubled = filled[(first == [*before, -1][0]) | (last == [-1, *after][-1])]
+    cases = [(chunk.place(row_of(outer, at)), "") for at in doubled[:1]]
+    return {"doubled": (len(doubled), cases)} if cases else {}
 
 
 def _word_starts(uncut: UncutField, before: int) -> Ragged:
@@ -381,15 +486,3 @@ def _word_starts(uncut: UncutField, before: int) -> Ragged:
     first = ids[0] if uncut.has_subwords else np.arange(words[-1] + 1)
     starts = first[:-1] - first[words[:-1]].repeat(np.diff(words))
     return Ragged((starts + before).astype(np.int32), (words,))
-
-
-def _mark_answers(uncut: UncutField, field: FieldData[Ragged], before: int, after: int) -> None:
-    """Keep the mask of the answers that end ``field``, and remark on those that were cut off."""
-    ids, memo, body = field.values, uncut.memo, field.values.lengths() - before - after
-    cut_off = 0 if field.cut is None or uncut.overflow == "truncate_left" else field.cut.values
-    left = np.clip(memo["answers"] - cut_off, 0, body)
-    first, count = before + body - left, left + after * (cut_off == 0)
-    mask = Ragged(np.zeros(len(ids.values), bool), ids.offsets)
-    mask.values[ranges(ids.offsets[0][:-1] + first, count)] = True
-    gone = (left == 0) & ((memo["answers"] > 0) | (cut_off > 0))
-    keep_answer_mask(uncut, field.info, mask, gone)

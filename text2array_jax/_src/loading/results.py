@@ -1,17 +1,19 @@
-"""Running a function on every batch, and undoing the padding of its results."""
+"""Running a function on every batch, for one result per sample."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.pointers import with_places
+from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.loading.feed import Feed
 from text2array_jax._src.loading.prefetch import prefetched
 from text2array_jax._src.loading.unpacking import Unpacker
 from text2array_jax._src.padding.arrays import Arrays
+from text2array_jax._src.padding.unpadding import Result, per_row, places
 
 
 def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: bool) -> list[Any]:
@@ -22,59 +24,37 @@ def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: b
             "without shard, on this host's devices"
         )
     unpacker = Unpacker(feed, like) if unpack else None
+    pointed_at = like is not None and _is_pointed_at(feed.table, like)
     results: list[Any] = [None] * feed.plan.size
     move = feed.placement.mover()
     batches = feed.batches(feed.plan.epoch(None, 0, drop_last=False))
     pairs = ((batch.copy(), move(batch, rows)) for batch, rows in batches)
     with contextlib.closing(prefetched(pairs, feed.options.prefetch)) as ready:
         for host, batch in ready:
-            for index, result in _per_row(fn(batch), host, like):
+            rows = dict(per_row(fn(batch), host, like))
+            if pointed_at:  # as one more leaf, places are cut and joined like the results
+                for index, (_, own) in per_row(places(host, str(like)), host, like):
+                    rows[index][1].extend(own)
+            for index, result in rows.items():
                 results[index] = result
     if unpacker:
         results = unpacker.per_sample(results)
+    if pointed_at:
+        results = [own and _with_their_places(own, unpack) for own in results]
     return [None if own is None else jax.tree.unflatten(*own) for own in results]
 
 
-def _per_row(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int, Any]]:
-    """Each real row's index, with the structure of ``result`` and that row of each of its leaves.
-
-    ``batch`` is on the host. An array is cut on as many axes as both it and the field have, so
-    what is cut never depends on sizes that happen to match. A list holds one entry per row.
-    """
-    tree = dict(result) if isinstance(result, Arrays) else result
-    leaves, structure = jax.tree.flatten(tree, lambda node: isinstance(node, list))
-    layout = None if like is None else batch._layout(like)
-    lengths = [batch._extras[at] for at in layout.lengths] if layout else []
-    wanted = batch[like].shape if like is not None else batch.index.shape
-    arrays = [own if isinstance(own, list) and not lengths else np.asarray(own) for own in leaves]
-    shapes = [(len(array),) if isinstance(array, list) else array.shape for array in arrays]
-    for shape in shapes:
-        if not shape or shape[: len(wanted)] != wanted[: len(shape)]:
-            rows = shape[:1] == wanted[:1]
-            fix = "name a field of that shape as like" if rows else "return one result per row"
-            raise ValueError(f"the function gave the shape {shape} for a batch of {wanted}: {fix}")
-    left, flat = layout is not None and layout.side == "left", layout is not None and layout.flat
-    for row, index in enumerate(batch.index.tolist()):
-        if index >= 0:
-            own = [sizes[row] for sizes in lengths]
-            parts = [
-                _cut(array[row], own, left, flat=True)
-                if flat and len(shape) >= len(wanted)
-                else _cut(array[row], own[: len(shape) - 1], left)
-                for array, shape in zip(arrays, shapes, strict=True)
-            ]
-            yield index, (structure, parts)
+def _is_pointed_at(table: FieldTable[Any], name: str) -> bool:
+    """Whether some field holds positions among the entries of ``name``, so that results may."""
+    if name not in table or table[name].values.depth != 1:
+        return False
+    groups = [field.info.length_group for field in table.values() if field.info.points]
+    return table[name].info.length_group in groups
 
 
-def _cut(array: Array, lengths: Sequence[Array], left: bool, flat: bool = False) -> Any:
-    """``array`` without padding. If it is ``flat``, its joined axis is parted into words again."""
-    if not lengths:
-        return array.copy() if isinstance(array, np.ndarray) else array
-    if flat and len(lengths) == 2:
-        sizes = _cut(lengths[1], lengths[:1], left)
-        return np.split(_cut(array, [sizes.sum()], left), sizes.cumsum())[:-1]
-    size = int(lengths[0])
-    kept = range(len(array) - size, len(array)) if left else range(size)
-    if len(lengths) == 1:
-        return array[kept.start : kept.stop].copy()
-    return [_cut(array[i], [inner[i] for inner in lengths[1:]], left, flat) for i in kept]
+def _with_their_places(result: Result, whole_sample: bool) -> Result:
+    """``result``, whose last leaf is the places of the others."""
+    structure, (*leaves, own) = result
+    if whole_sample:  # its parts each counted from 0
+        own[:, 1] = np.arange(len(own))
+    return structure, [with_places(leaf, own) for leaf in leaves]

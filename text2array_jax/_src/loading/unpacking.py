@@ -3,19 +3,17 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, TypeAlias, final
+from typing import Any, NamedTuple, final
 
 import numpy as np
 
+from text2array_jax._src.core.nested import is_nested
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import kept_span
-from text2array_jax._src.data.table import FieldData, FieldTable
+from text2array_jax._src.data.table import WINDOW_FIELDS, FieldData, FieldTable
 from text2array_jax._src.loading.feed import Feed
 from text2array_jax._src.padding.resolve import FREE
-
-#: The structure of a result, and its leaves: arrays, or nested lists of them.
-Result: TypeAlias = tuple[Any, list[Any]]
-_WINDOW_FIELDS = ("window_source", "window_start")
+from text2array_jax._src.padding.unpadding import Result
 
 
 class _Part(NamedTuple):
@@ -42,15 +40,22 @@ class Unpacker:
                 "unpack=True needs a Dataset from pack or windows, which forgets its samples when "
                 "it is mixed, joined or made from dicts, or was saved by release 0.1: make it again"
             )
-        if self.windowed and not all(name in self.table for name in _WINDOW_FIELDS):
-            raise ValueError(f"unpack=True needs the fields {_WINDOW_FIELDS}: select them too")
+        if self.windowed and not all(name in self.table for name in WINDOW_FIELDS):
+            raise ValueError(f"unpack=True needs the fields {WINDOW_FIELDS}: select them too")
         #: The field whose entries results follow, and its first axis. With None, there is one
         #: result for each part.
         self.along: FieldData[Any] | None = None
         self.axis = FREE
         if like is not None and like in self.table:
             field = self.table[like]
-            if field.segments if is_packed else field.is_sequence and field.info.length:
+            info, words = field.info, field.info.word_starts
+            if words and words.window_margins and not info.window_margins:
+                raise ValueError(
+                    f"the windows of '{like}' are joined word by word: give one result for each "
+                    "word, as batch.pool does, and name a field aligned with it as like"
+                )
+            is_cut = field.is_sequence and (info.length or info.window_margins)
+            if field.segments if is_packed else is_cut:
                 self.along, self.axis = field, feed.pads[like].axes[0]
         #: The widths of the packed arrays, which a result for each segment must not have.
         self.ambiguous: set[int | None] = set()
@@ -69,10 +74,20 @@ class Unpacker:
         else:
             parts = self._segments(rows, every, self.packed.packed_from)
         if self.windowed:  # each part is a window, or a part of one
-            sources, starts = (self.table[n].values.take(every).values for n in _WINDOW_FIELDS)
-            places = zip(parts, sources.tolist(), starts.tolist(), strict=True)
+            sources, starts = (self.table[n].values.take(every).values for n in WINDOW_FIELDS)
+            places = zip(
+                map(self._without_margins, parts), sources.tolist(), starts.tolist(), strict=True
+            )
             parts = [_Part(source, start + own.start, own.result) for own, source, start in places]
         return self._joined(parts, samples)
+
+    def _without_margins(self, window: _Part) -> _Part:
+        """The result for a window, less that for the special ids around it."""
+        if self.along is None or not any(margins := self.along.info.window_margins):
+            return window
+        (structure, leaves), (before, after) = window.result, margins
+        inner = [own[before : len(own) - after] if is_nested(own) else own for own in leaves]
+        return window._replace(result=(structure, inner))
 
     def _first_kept(self, rows: Array) -> Array:
         """How many entries the loader's ``Pad`` cuts from the start of each row."""

@@ -11,7 +11,7 @@ import numpy as np
 from text2array_jax._src.core.checks import suggest
 from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.pickling import _restore, restores
-from text2array_jax._src.data.building import PackedValue
+from text2array_jax._src.data.building import TrackedList
 from text2array_jax._src.kernels.masks import (
     attention_mask_in,
     length_mask_in,
@@ -35,6 +35,8 @@ class Layout(NamedTuple):
     starts: tuple[int, int, str] | None = None
     #: For each cell of a flat field, 1 plus the position of its word.
     word_numbers: int | None = None
+    #: True where a cell stands for no target.
+    missing: int | None = None
 
     @property
     def flat(self) -> bool:
@@ -47,8 +49,9 @@ class Layout(NamedTuple):
         segments = None if self.segments is None else self.segments + by
         lengths = tuple(at + by for at in self.lengths)
         numbers = self.word_numbers and self.word_numbers + by
+        missing = self.missing and self.missing + by
         return self._replace(
-            lengths=lengths, segments=segments, starts=starts, word_numbers=numbers
+            lengths=lengths, segments=segments, starts=starts, word_numbers=numbers, missing=missing
         )
 
 
@@ -109,20 +112,26 @@ class Arrays(dict[str, Any]):
     def mask(self, name: str, axis: int | None = None, *, specials: bool = True) -> Any:
         """bool, True on real cells: the array's shape, or ``shape[:axis + 1]``.
 
-        For a scalar field it is :attr:`valid`. ``specials=False`` also hides the special tokens
-        of the field's vocabulary, except the unknown token, which stands for a real word.
+        For a scalar field it is :attr:`valid`. A missing target is False. ``specials=False`` also
+        hides the special tokens of the field's vocabulary, except the unknown token, which stands
+        for a real word.
         """
-        layout, array = self._layout(name), self[name]
-        axis = len(layout.lengths) - layout.flat if axis is None else axis
-        if axis == 0:
-            mask = self.valid
-        else:
-            lengths = self.lengths(name, axis)
-            size = array.shape[lengths.ndim]
-            mask = length_mask_in(namespace(lengths), lengths, size, layout.side)
+        layout, array, mask = self._layout(name), self[name], self._unpadded(name, axis)
+        if layout.missing is not None and mask.ndim == array.ndim:
+            mask = mask & ~self._extras[layout.missing]
         if not specials and layout.specials and mask.ndim == array.ndim:
             mask = mask & ~_among(array, layout.specials)
         return mask
+
+    def _unpadded(self, name: str, axis: int | None = None) -> Any:
+        """False on the padding of ``axis``, by default the last, and on nothing else."""
+        layout = self._layout(name)
+        axis = len(layout.lengths) - layout.flat if axis is None else axis
+        if axis == 0:
+            return self.valid
+        lengths = self.lengths(name, axis)
+        size = self[name].shape[lengths.ndim]
+        return length_mask_in(namespace(lengths), lengths, size, layout.side)
 
     def segment_ids(self, name: str, *, inner: bool = False) -> Any:
         """int32 ``[B, T]``: 0 on padding, else 1, or 1, 2, ... for the samples of a packed row.
@@ -134,7 +143,7 @@ class Arrays(dict[str, Any]):
             return self._word_numbers(name)
         layout = self._layout(name)
         if layout.segments is None:
-            return self.mask(name, 1).astype(np.int32)
+            return self._unpadded(name, 1).astype(np.int32)
         if layout.flat and len(layout.lengths) == 2:
             return spread(self._extras[layout.segments], self._word_numbers(name))
         return self._extras[layout.segments]
@@ -204,8 +213,8 @@ class Arrays(dict[str, Any]):
         if layout.starts is None and not layout.words:
             raise ValueError(
                 f"field '{name}' does not know its words: this needs a flat field, or a Text over "
-                "split words, that is a list of strings or tokenizer=('words', Subwords(...)), "
-                "which pack or windows did not cut"
+                "split words, that is a list of strings or tokenizer=('whitespace', "
+                "Subwords(...)), which pack or windows did not cut"
             )
         lengths = self.lengths(name)
         xp, size = namespace(lengths), self[name].shape[lengths.ndim]
@@ -221,7 +230,7 @@ class Arrays(dict[str, Any]):
         layout = self._layout(name)
         if layout.word_numbers is not None:
             return self._extras[layout.word_numbers]
-        xp = namespace(real := self.mask(name))
+        xp = namespace(real := self._unpadded(name))
         if len(layout.lengths) > 1:
             return (1 + xp.arange(real.shape[-2], dtype=np.int32))[:, None] * real
         starts, is_word = self._words(name)
@@ -340,7 +349,7 @@ def _from_json(data: bytes) -> Any:
 
 
 restores("arrays")(lambda fields: Arrays(fields))
-jax.tree_util.register_pytree_node(PackedValue, lambda own: (own, None), lambda _, own: list(own))  # type: ignore[arg-type,return-value]
+jax.tree_util.register_pytree_node(TrackedList, lambda own: (own, None), lambda _, own: list(own))  # type: ignore[arg-type,return-value]
 jax.tree_util.register_pytree_with_keys(Arrays, _flatten_with_keys, _unflatten, _flatten)
 # Users' exported functions hold this name, and the fields of Layout in their order.
 jax.export.register_pytree_node_serialization(

@@ -12,6 +12,7 @@ from text2array_jax._src.core.padder import Slots, descend, row_slots, scatter
 from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, ranges, run_sum, where_value
 from text2array_jax._src.core.samples import Array, Where, numbered
 from text2array_jax._src.core.truncation import TRUNCATING, kept_span
+from text2array_jax._src.data.pointers import repointed
 from text2array_jax._src.data.table import FieldData, Fields, WordStarts
 from text2array_jax._src.padding.arrays import Arrays, Layout
 from text2array_jax._src.padding.resolve import FREE, Pads, ResolvedPad
@@ -21,7 +22,7 @@ _Widths: TypeAlias = Sequence[Sequence[int]]
 
 
 def gather(fields: Fields[Column], pads: Pads, rows: Array, where: Where) -> Fields[Ragged]:
-    """The values and segments of ``rows``, within their caps. No more of a row is read."""
+    """What a batch shows of ``rows``, within their caps. No more of a row is read."""
     spans = _kept_spans(fields, pads, rows)
     runs: dict[str, Runs] = {}  # fields of one length group are looked up once
     gathered = {}
@@ -40,7 +41,12 @@ def gather(fields: Fields[Column], pads: Pads, rows: Array, where: Where) -> Fie
         if isinstance(name, WordStarts) and name.of in spans:
             values.values -= spans[name.of][0].repeat(values.lengths())
         numbers = None if segments is None else segments.take(rows, span)
-        gathered[name] = FieldData(values, info, numbers)
+        gathered[name] = own = FieldData(values, info, numbers)
+        if field.missing is not None:
+            missing = pads[name].truncate(field.missing.take(rows, span), first_axis=1)
+            gathered[name] = own = own.replace(missing=missing)
+        if info.points and span is not None:
+            gathered[name] = repointed(own, *span)
     return gathered
 
 
@@ -171,6 +177,13 @@ class _Padder:
         layout = Layout(
             tuple(leaves), pad.side, info.specials, info.one_per_word, segments, None, word_numbers
         )
+        if field.missing is not None:
+            missing = scatter(levels[-1], field.missing.values, None, bool)
+            layout = layout._replace(missing=self.add_leaf((name, "missing"), missing))
+        if info.points and pad.side == "left":
+            lengths = column.lengths()
+            padding = _width_for_each(self.top, levels[1]) - lengths
+            column = repointed(field, np.zeros_like(lengths), lengths, padding).values
         return self._values(levels[-1], name, column, pad), layout
 
     def _check_size(
@@ -218,11 +231,15 @@ def _end_to_end(
     offsets, left = column.joined().offsets[-1], pad.side == "left"
     lengths, counts = np.diff(offsets), np.diff(column.offsets[-2])
     widths = widths or [int(pad.padded_axes[-1].width(lengths.max(initial=0)))]
-    room = np.repeat(
-        [shape[-1] for shape in words.shapes], 1 if lists.counts is None else lists.counts
-    )
+    room = _width_for_each(lists, words)
     numbers = ranges(1 + (room - counts) * left, counts).repeat(np.diff(column.offsets[-1]))
     return descend(lists, offsets, lengths, widths, left), numbers
+
+
+def _width_for_each(lists: Slots, entries: Slots) -> Array:
+    """The width that each of ``lists`` is padded to; just one, if there is one batch."""
+    widths = [shape[-1] for shape in entries.shapes]
+    return np.repeat(widths, 1 if lists.counts is None else lists.counts)
 
 
 def too_large(

@@ -13,6 +13,7 @@ from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Sample, iterate, numbered
 from text2array_jax._src.data.building import Row, from_samples, to_samples
 from text2array_jax._src.data.dataset import Dataset, as_items, table_of
+from text2array_jax._src.data.missing import none_missing
 from text2array_jax._src.data.table import FieldTable, with_word_starts
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame, assemble, gather
@@ -137,7 +138,8 @@ def pad_table(
             options, rank = pad.get(name, NO_PAD), len(shapes[0].get(name, ())) if shapes else 0
             depth = max(rank, 2) if options.flat and field.word_starts is None else rank - 1
             values = _suit_options(field.values.deepened(depth), options, fill)
-            fields[name] = field.replace(values=values)
+            missing = None if field.missing is None else none_missing(values)
+            fields[name] = field.replace(values=values, missing=missing)
     pads = resolve_padding(fields, pad, pad_with, filler=rows is not None or bool(shapes))
     if not gathered or [own for own in pads.values() if own.axes and own.overflows]:
         at = np.arange(len(index)) if gathered else index

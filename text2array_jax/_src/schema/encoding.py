@@ -8,15 +8,17 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.chunks import Chunk
-from text2array_jax._src.core.ragged import Column, Ragged, run_sum, where_value
+from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import TRUNCATING, over_caps, refuse_overflow, truncate
 from text2array_jax._src.data.joining import copied, join_tables
-from text2array_jax._src.data.source_index import Numbering
-from text2array_jax._src.data.table import ColumnInfo, FieldData, FieldTable
+from text2array_jax._src.data.source_index import Numbering, is_row_number
+from text2array_jax._src.data.table import WINDOW_FIELDS, ColumnInfo, FieldData, FieldTable
 from text2array_jax._src.fields.base import Remarks, UncutField
 from text2array_jax._src.fields.sources import MissingSource
+from text2array_jax._src.schema.alignment import aligned_axes, cut_words
 from text2array_jax._src.schema.state import SchemaState
+from text2array_jax._src.schema.windowing import find_windows
 
 
 @final
@@ -26,14 +28,29 @@ class Encoded:
 
     table: FieldTable[Ragged]
     place: object
+    #: How many samples were read, and how many of those were left out.
+    read: int
     skipped: int
     remarks: dict[str, Remarks]
 
     @classmethod
-    def join(cls, parts: Sequence["Encoded"]) -> "Encoded":
-        """The samples of ``parts`` in turn. Their tables are emptied."""
+    def join(cls, parts: Sequence["Encoded"], windowed: object) -> "Encoded":
+        """The samples of ``parts`` in turn. Their tables are emptied.
+
+        If they are ``windowed``, each counts ``window_source`` from 0, as the result does.
+        """
         first, tables = parts[0], [part.table for part in parts]
         remarks: dict[str, Remarks] = {name: {} for name in first.table}
+        read = 0
+        for part in parts:
+            if odd := part.table.keys() ^ first.table.keys():
+                raise ValueError(
+                    f"field '{min(odd)}' is in only one of {first.place} and {part.place}: give it "
+                    "missing=[None] to encode samples that are partly labelled"
+                )
+            if windowed:
+                part.table[WINDOW_FIELDS[0]].values.values += read
+            read += part.read
         for part, name in itertools.product(parts, first.table):
             if part.table[name].info != first.table[name].info:
                 raise ValueError(
@@ -46,17 +63,19 @@ class Encoded:
         source_index = _joined_source_index(parts)
         table = join_tables(tables, copied, lambda at: f"the samples from {parts[at].place}")
         table.source_index = source_index
-        return cls(table, first.place, sum(part.skipped for part in parts), remarks)
+        return cls(table, first.place, read, sum(part.skipped for part in parts), remarks)
 
     def review(self, state: SchemaState) -> None:
         """Let each field warn of, or refuse, what it noticed."""
-        for name, remarks in self.remarks.items():
-            state.codecs[name].review(remarks)
+        for name, codec in state.codecs.items():
+            codec.review(self.remarks.get(name, {}))
 
-    def with_tokens(self, state: SchemaState) -> FieldTable[Ragged]:
-        """The table with the token of each id, which parts travel without."""
+    def finished(self, state: SchemaState) -> FieldTable[Ragged]:
+        """The table of a whole source, with what parts travel without or cannot know."""
         for name, field in self.table.items():
-            if (encoder := state.codecs[name].encoder) and encoder.tokens is not None:
+            if name not in state.codecs:
+                self.table[name] = field.with_info(windowed_samples=self.read)
+            elif (encoder := state.codecs[name].encoder) and encoder.tokens is not None:
                 self.table[name] = field.with_info(tokens=tuple(encoder.tokens))
         return self.table
 
@@ -68,14 +87,14 @@ def _joined_source_index(parts: Sequence[Encoded]) -> Column | None:
         if part.table.source_index is None:
             return None
         places.append(Numbering(part.table.size, read, part.table.source_index))
-        read += part.table.size + part.skipped
-    if not any(part.skipped for part in parts):
+        read += part.read
+    if all(is_row_number(part.table.source_index) for part in parts):
         return Numbering(read)
     return Ragged.concat([own.take(np.arange(len(own))) for own in places])
 
 
 def encode_chunk(state: SchemaState, chunk: Chunk, serving: bool = False) -> tuple[Encoded, Array]:
-    """The fields of ``chunk``, and which of its samples were not skipped."""
+    """The fields of ``chunk``, and the sample that each row is from."""
     found: dict[str, UncutField | None] = {}
     for name, codec in state.codecs.items():
         try:
@@ -84,71 +103,58 @@ def encode_chunk(state: SchemaState, chunk: Chunk, serving: bool = False) -> tup
             if not serving or not codec.optional:
                 raise KeyError(*error.args) from None
     uncut = {name: field for name, field in found.items() if field}
-    aligned, kept = _aligned_axes(state, uncut, chunk), _kept_samples(uncut, chunk)
-    for field in uncut.values() if len(kept) < len(chunk) else ():
-        field.values = field.values.take(kept)
-        field.memo = {k: v[kept] if isinstance(v, np.ndarray) else v for k, v in field.memo.items()}
+    aligned, kept = aligned_axes(state, uncut, chunk), _kept_samples(uncut, chunk)
+    skipped = len(chunk) - len(kept)
+    for field in uncut.values() if skipped else ():
+        field.take(kept)
+    windows, in_windows = None, []
+    if state.windowed:
+        in_windows = aligned[0, state.leaders[state.windowed][-1]]
+        windows = find_windows({name: uncut[name] for name in in_windows})
+        kept = kept[windows.samples]
+        for name, field in uncut.items():
+            field.take(windows.samples, windows[1:] if name in in_windows else None)
+            field.overflow = "truncate" if field.overflow == "window" else field.overflow
+
+    done = {}
+    for name, cut in _truncated(state, uncut, aligned).items():
+        if name in in_windows:
+            cut = cut.with_info(window_margins=(0, 0))
+        elif windows:  # a field that is repeated loses its tokens only once
+            cut = cut.map_counts(lambda counts: Ragged(counts.values * (windows.starts == 0)))
+        done[name] = state.codecs[name].finish(uncut[name], cut)
+    table = FieldTable({name: done.get(name) or state.codecs[name].derive(uncut) for name in found})
+    if windows:
+        for name, values in zip(WINDOW_FIELDS, (kept, windows.starts), strict=True):
+            table[name] = FieldData(Ragged(values.copy()))
+    table.source_index = Ragged(kept) if skipped or windows else Numbering(len(kept))
+    remarks = {name: field.remarks for name, field in uncut.items()}
+    return Encoded(table, chunk.place(0), len(chunk), skipped, remarks), kept
+
+
+def _truncated(
+    state: SchemaState,
+    uncut: Mapping[str, UncutField],
+    aligned: Mapping[tuple[int, str], list[str]],
+) -> dict[str, FieldData[Ragged]]:
+    """Each field within its caps, with the count of what it lost. Aligned ones lose alike."""
     sizes = {name: field.values.sizes() for name, field in uncut.items()}
     cut_with_others = set()
     for (axis, _), names in aligned.items():
-        if (not axis or len(names) > 1) and _cut_words({name: uncut[name] for name in names}, axis):
+        if (not axis or len(names) > 1) and cut_words({name: uncut[name] for name in names}, axis):
             cut_with_others.update(names)
-
-    done = {}
+    fields = {}
     for name, field in uncut.items():
         values = field.flat()
         for axis, cap in enumerate(field.caps):
             values = truncate(values, axis, cap, field.overflow)
         keys = tuple(f"{leader}#words" for (_, leader), names in aligned.items() if name in names)
         info = ColumnInfo(side=state.sides[name], length_group=next(iter(keys), None), aligned=keys)
-        cut = FieldData(values, info)
+        fields[name] = FieldData(values, info)
         if name in cut_with_others or (field.overflow in TRUNCATING and set(field.caps) - {None}):
-            cut = cut.replace(cut=Ragged((sizes[name] - values.sizes()).astype(np.int32)))
-        done[name] = state.codecs[name].finish(field, cut)
-    table = FieldTable({name: done.get(name) or state.codecs[name].derive(uncut) for name in found})
-    table.source_index = Numbering(len(kept)) if len(kept) == len(chunk) else Ragged(kept)
-    remarks = {name: field.remarks for name, field in uncut.items()}
-    return Encoded(table, chunk.place(0), len(chunk) - len(kept), remarks), kept
-
-
-def _aligned_axes(
-    state: SchemaState, uncut: Mapping[str, UncutField], chunk: Chunk
-) -> dict[tuple[int, str], list[str]]:
-    """The fields that are equally long, by axis and leading field. Refuses any that are not.
-
-    A field follows its ``aligned_with`` on every axis, down to the words, that both have.
-    """
-    roots = [state.leaders[name][-1] for name in uncut]
-    word_axes = {name: codec.recall("depths", 1) for name, codec in state.codecs.items()}
-    for (name, field), root in zip(uncut.items(), roots, strict=True):
-        if roots.count(root) > 1:
-            field.values = field.values.deepened(1)
-            if not field.values.depth or field.word_axes == 0:
-                raise ValueError(
-                    f"field '{name}' is aligned with another, so it needs one entry per word "
-                    f"({chunk.where(0) if len(chunk) else 'no samples'}): give it a list, or a "
-                    "tokenizer that splits words first, as in ('whitespace', Subwords(...))"
-                )
-        depth = field.values.depth - field.has_subwords
-        word_axes[name] = depth if field.word_axes is None else min(max(field.word_axes, 1), depth)
-    aligned: dict[tuple[int, str], list[str]] = {}
-    for axis in range(max(word_axes.values(), default=0)):
-        for name in (name for name in uncut if axis < word_axes[name]):
-            chain = state.leaders[name]
-            ends = (at for at, own in enumerate(chain) if word_axes[own] <= axis)
-            names = aligned.setdefault((axis, chain[next(ends, 0) - 1]), [])
-            names.append(name)
-            offsets = uncut[name].values.offsets
-            found, wanted = offsets[axis], uncut[names[0]].values.offsets[axis]
-            if found is not wanted and (differs := np.diff(found) != np.diff(wanted)).any():
-                at = int(differs.argmax())
-                raise ValueError(
-                    f"field '{name}' of {where_value(offsets[:axis], chunk.where)(at)} has "
-                    f"{np.diff(found)[at]} entries on axis {axis + 1}, but '{names[0]}' has "
-                    f"{np.diff(wanted)[at]}: aligned fields need one entry per word, so mend the "
-                    "sample or the tokenizer"
-                )
-    return aligned
+            lost = Ragged((sizes[name] - values.sizes()).astype(np.int32))
+            fields[name] = fields[name].replace(cut=lost)
+    return fields
 
 
 def _kept_samples(uncut: Mapping[str, UncutField], chunk: Chunk) -> Array:
@@ -163,36 +169,3 @@ def _kept_samples(uncut: Mapping[str, UncutField], chunk: Chunk) -> Array:
             extents = field.flat().extents() * keep[:, None]
             refuse_overflow(name, extents, field.caps, chunk.where, fix)
     return np.flatnonzero(keep)
-
-
-def _cut_words(fields: Mapping[str, UncutField], axis: int) -> bool:
-    """Cut aligned ``fields`` at the same word of an axis. Returns whether any has a cap there."""
-    capped = {
-        name: (field, cap)
-        for name, field in fields.items()
-        if field.overflow in TRUNCATING and field.caps and (cap := field.caps[axis]) is not None
-    }
-    if not capped:
-        return False
-    if len(overflows := {field.overflow for field, _ in capped.values()}) > 1:
-        raise ValueError(
-            f"the aligned fields {list(capped)} are cut from opposite ends: give them one overflow"
-        )
-    words = np.min([_words_that_fit(field, axis, cap) for field, cap in capped.values()], axis=0)
-    for field in fields.values():
-        field.values = truncate(field.values, axis, words, min(overflows))
-    return True
-
-
-def _words_that_fit(field: UncutField, axis: int, cap: int) -> Array:
-    """How many words of each list have room in ``cap`` ids. A word too long is cut later."""
-    words, *below = field.values.offsets[axis:]
-    counts = np.diff(words)
-    if not field.has_subwords or len(below) > 1:
-        return np.minimum(counts, cap)
-    [ids] = below
-    if field.overflow == "truncate_left":
-        reach = ids[words[1:]].repeat(counts) - ids[:-1]
-    else:
-        reach = ids[1:] - ids[words[:-1]].repeat(counts)
-    return np.maximum(run_sum(reach <= cap, words), np.minimum(counts, 1))

@@ -75,7 +75,7 @@ def load(path: PathLike, given: Mapping[str, Callable[..., Any]]) -> SchemaState
         if keys := [key for key in value["keys"] if key in given]:
             return given[keys[0]]
         raise ValueError(
-            f"field '{name}' uses a tokenizer of yours, and a file holds no code: pass it back, as "
+            f"field '{name}' uses a function of yours, and a file holds no code: pass it back, as "
             f"in Schema.load(path, tokenizers={{{value['keys'][0]!r}: ...}})"
         )
 

@@ -8,15 +8,16 @@ from typing import Any, final
 import attrs
 
 from text2array_jax._src.core.checks import suggest, warn
-from text2array_jax._src.core.chunks import Chunk, check_samples
+from text2array_jax._src.core.chunks import one_chunk
 from text2array_jax._src.core.files import PathLike, save_bytes
-from text2array_jax._src.core.samples import iterate
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.fields.base import Field
+from text2array_jax._src.fields.decoding import Decoding
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.batch import pad_table
 from text2array_jax._src.padding.shapes import with_words_of
-from text2array_jax._src.schema import saving, work, writing
+from text2array_jax._src.schema import editing, saving, work, writing
+from text2array_jax._src.schema.decoding import decode_like
 from text2array_jax._src.schema.encoding import encode_chunk
 from text2array_jax._src.schema.state import SchemaState
 from text2array_jax._src.tokens.vocab import Vocab
@@ -90,6 +91,7 @@ class Schema:
         *,
         executor: Executor | None = None,
         names: Sequence[str] | None = None,
+        serving: bool = False,
     ) -> Dataset:
         """Turn ``samples`` into a :class:`Dataset` of ids.
 
@@ -101,11 +103,12 @@ class Schema:
             executor: Its workers encode parts of the samples, reading their own files and
                 writing their own shards; the result is the same.
             names: The field names of tuple samples.
+            serving: Be as lenient as calling the Schema is, for samples that have no targets.
         """
         self._state.require_fit()
         if path is None:
-            return work.encode(self._state, samples, names, executor)
-        return writing.write(self._state, samples, names, executor, path)
+            return work.encode(self._state, samples, names, executor, serving)
+        return writing.write(self._state, samples, names, executor, path, serving=serving)
 
     def __call__(
         self, samples: Iterable[Any], *, names: Sequence[str] | None = None, **options: Any
@@ -115,12 +118,11 @@ class Schema:
         A Label that the samples lack is left out, and a prompt may come without its answer.
         """
         self._state.require_fit()
-        check_samples(samples)
         if unknown := [option for option in options if option not in _PAD_OPTIONS]:
             raise TypeError(
                 f"a Schema takes no option {unknown[0]!r}: {suggest(unknown[0], _PAD_OPTIONS)}"
             )
-        chunk = Chunk(list(iterate(samples)), names=names)
+        chunk = one_chunk(samples, names)
         encoded, kept = encode_chunk(self._state, chunk, serving=True)
         encoded.review(self._state)
         if encoded.skipped:
@@ -130,7 +132,7 @@ class Schema:
             )
         table, leaders = encoded.table, self._state.leaders
         lacking = {leaders[name][-1]: name for name in self.fields if name not in table}
-        for name in (name for name in table if leaders[name][-1] in lacking):
+        for name in (name for name in leaders if name in table and leaders[name][-1] in lacking):
             table[name] = table[name].with_info(wrapping=None)  # as wide as with the labels
             if options.get("shapes"):
                 options["shapes"] = with_words_of(
@@ -138,14 +140,44 @@ class Schema:
                 )
         return pad_table(table, kept, **options)
 
-    def decode(self, name: str, ids: Any, *, skip_specials: bool = True, join: bool = False) -> Any:
+    def decode(
+        self,
+        name: str,
+        ids: Any,
+        *,
+        skip_specials: bool = True,
+        join: bool = False,
+        like: Arrays | None = None,
+        stop_at_eos: bool = True,
+    ) -> Any:
         """The tokens or classes of ``ids``, which may be nested in any way.
 
-        ``skip_specials`` stops each sequence at ``eos`` and drops special tokens, but not the
-        unknown token. ``join`` undoes the tokenizers, to give strings.
+        Args:
+            name: The field that the ids are of.
+            ids: One id, or arrays or lists of them.
+            skip_specials: Drop special tokens, but not the unknown token.
+            join: Undo the tokenizers, to give strings.
+            like: The batch that ``ids`` are from or were predicted for. Padding and filler rows
+                are then cut off. In the batch's own array, a missing target gives None.
+            stop_at_eos: With ``skip_specials``, end each sequence at its first ``eos``. Turn it
+                off for a chat or a packed row.
         """
         self._state.require_fit(name)
-        return self._state.codecs[name].decode(ids, skip_specials, join)
+        how = Decoding(skip_specials, join, stop_at_eos)
+        if like is None:
+            return self._state.codecs[name].decode(ids, how)
+        return decode_like(self._state, name, ids, like, how)
+
+    def without(self, *names: str) -> "Schema":
+        """A Schema without these fields, whose others keep their ids."""
+        return self._of(editing.without(self._state, names))
+
+    def replace(self, /, **options_by_field: Mapping[str, Any]) -> "Schema":
+        """A Schema with other options and the same ids, as in ``replace(text={"max_len": 64})``.
+
+        An option that would change a fitted field's ids, such as ``lower``, is refused.
+        """
+        return self._of(editing.replace(self._state, options_by_field))
 
     def size(self, name: str) -> int:
         """How many ids a field has: the rows of its embedding table, or its classes."""

@@ -1,11 +1,12 @@
 """All that a Schema knows: its fields, how they are aligned, and what fitting found."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, final
 
 from text2array_jax._src.core.checks import DefaultStr, suggest
 from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.data.table import WINDOW_FIELDS
 from text2array_jax._src.fields.base import Codec, Context, Field
 from text2array_jax._src.tokens.counting import Counts
 from text2array_jax._src.tokens.vocab import Vocab
@@ -36,6 +37,8 @@ class SchemaState:
         #: For each field, its name and those that ``aligned_with`` leads to, in turn.
         self.leaders = {name: self._leaders(codec) for name, codec in self.codecs.items()}
         self.sides = {name: self._side(name) for name in fields}
+        #: A field that turns long samples into windows, if there is one.
+        self.windowed = self._windowed()
         for codec in self.codecs.values() if vocab is None else ():
             if not codec.counts_samples:
                 codec.fit({})
@@ -60,6 +63,17 @@ class SchemaState:
             raise ValueError(f"the aligned fields {aligned} need one side: set it once")
         return chosen.pop() if chosen else "right"
 
+    def _windowed(self) -> str | None:
+        names = [name for name, codec in self.codecs.items() if codec.makes_windows]
+        if len({self.leaders[name][-1] for name in names}) > 1:
+            raise ValueError(
+                f'the fields {names} have overflow="window", but are not aligned, so it is not '
+                "known which of their windows go together: align them, or truncate all but one"
+            )
+        if names and (taken := self.fields.keys() & WINDOW_FIELDS):
+            raise ValueError(f"overflow=\"window\" adds a field '{min(taken)}': rename yours")
+        return next(iter(names), None)
+
     def fitted(self, counts: Mapping[str, Counts]) -> "SchemaState":
         """The same fields, fitted to the ``counts`` of those that count samples."""
         state = SchemaState(self.fields)
@@ -80,11 +94,15 @@ class SchemaState:
         """The fields that still lack a vocabulary."""
         return [n for n, codec in self.codecs.items() if codec.needs_fit and n not in self.vocab]
 
+    def require_fields(self, names: Iterable[str]) -> None:
+        """Refuse to go on if one of ``names`` is unknown."""
+        for name in names:
+            if not isinstance(name, str) or name not in self.fields:
+                raise KeyError(f"the Schema has no field '{name}': {suggest(name, self.fields)}")
+
     def require_fit(self, *names: str) -> None:
         """Refuse to go on if one of ``names`` (by default, any field) is unfitted or unknown."""
-        for name in names:
-            if name not in self.fields:
-                raise KeyError(f"the Schema has no field '{name}': {suggest(name, self.fields)}")
+        self.require_fields(names)
         for name in self.unfitted():
             if not names or name in names:
                 raise ValueError(

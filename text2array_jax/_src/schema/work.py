@@ -14,6 +14,7 @@ from text2array_jax._src.core.chunks import Chunk, chunks
 from text2array_jax._src.core.display import progress
 from text2array_jax._src.core.samples import is_indexable
 from text2array_jax._src.data.dataset import Dataset
+from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.readers.records import Records
 from text2array_jax._src.schema.encoding import Encoded, encode_chunk
 from text2array_jax._src.schema.state import SchemaState
@@ -33,10 +34,14 @@ _PARTS, _LEAST_BYTES, _MOST_BYTES, _HELD_WEIGHT = 16, 1 << 18, 1 << 26, 1 << 22
 def fit(state: SchemaState, samples: Any, names: Names, executor: Executor | None) -> SchemaState:
     """The fields of ``state``, fitted to ``samples``. Those are read only if a field needs that."""
     state = SchemaState(state.fields)
-    if not any(codec.counts_samples for codec in state.codecs.values()):
+    needed = any(codec.counts_samples for codec in state.codecs.values())
+    liked = any(codec.likes_counts for codec in state.codecs.values())
+    if not needed and (not liked or isinstance(samples, Iterator)):  # keep a generator for encode
         return state
     results = run("Fitting", functools.partial(_count, state), samples, names, executor)
     if (counts := next(results, None)) is None:
+        if not needed:
+            return state
         raise ValueError("there are no samples to fit on: check the file or the list")
     for later in results:
         for name in counts:
@@ -45,25 +50,33 @@ def fit(state: SchemaState, samples: Any, names: Names, executor: Executor | Non
 
 
 def _count(state: SchemaState, stream: Iterator[Chunk], _: Part) -> dict[str, Counts]:
-    counts = {name: Counts() for name, codec in state.codecs.items() if codec.counts_samples}
+    codecs = [own for own in state.codecs.values() if own.counts_samples or own.likes_counts]
+    counts = {codec.name: Counts() for codec in codecs}
     for chunk in stream:
-        for name in counts:
-            state.codecs[name].count(chunk, counts[name])
+        for codec in codecs:
+            try:
+                codec.count(chunk, counts[codec.name])
+            except MissingSource:
+                if codec.counts_samples:
+                    raise
     return counts
 
 
-def encode(state: SchemaState, samples: Any, names: Names, executor: Executor | None) -> Dataset:
+def encode(
+    state: SchemaState, samples: Any, names: Names, executor: Executor | None, serving: bool
+) -> Dataset:
     """``samples`` as a Dataset in memory."""
-    job = functools.partial(_encode, state if executor is None else state.without_counts())
+    job = functools.partial(_encode, state if executor is None else state.without_counts(), serving)
     results = list(run("Encoding", job, samples, names, executor))
-    encoded = Encoded.join(results or [encode_chunk(state, Chunk([]))[0]])
+    encoded = Encoded.join(results or [encode_chunk(state, Chunk([]))[0]], state.windowed)
     encoded.review(state)
     encoded.table.count_skipped(encoded.skipped)
-    return Dataset(encoded.with_tokens(state))
+    return Dataset(encoded.finished(state))
 
 
-def _encode(state: SchemaState, stream: Iterator[Chunk], _: Part) -> Encoded:
-    return Encoded.join([encode_chunk(state, chunk)[0] for chunk in stream])
+def _encode(state: SchemaState, serving: bool, stream: Iterator[Chunk], _: Part) -> Encoded:
+    encoded = [encode_chunk(state, chunk, serving)[0] for chunk in stream]
+    return Encoded.join(encoded, state.windowed)
 
 
 def parts(samples: Any, names: Names) -> Iterator[Part]:

@@ -19,7 +19,7 @@ from text2array_jax._src.core.files import PathLike, digest
 from text2array_jax._src.core.nested import joined
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.data.source_index import Numbering
+from text2array_jax._src.data.source_index import Numbering, is_row_number
 from text2array_jax._src.data.storage import (
     SHARD_VALUES,
     Entry,
@@ -31,7 +31,7 @@ from text2array_jax._src.data.storage import (
     writing,
 )
 from text2array_jax._src.data.stored import to_stored
-from text2array_jax._src.data.table import FieldTable
+from text2array_jax._src.data.table import WINDOW_FIELDS, FieldTable
 from text2array_jax._src.fields.sources import fetch
 from text2array_jax._src.schema import saving, work
 from text2array_jax._src.schema.encoding import Encoded, encode_chunk
@@ -47,35 +47,41 @@ def write(
     executor: Executor | None,
     path: PathLike,
     with_schema: bool = False,
+    serving: bool = False,
 ) -> Dataset:
     """``samples`` as a Dataset in the folder ``path``; ``with_schema`` saves that beside it."""
     sent = state.without_counts()
     with writing(path) as target:
-        job = functools.partial(_write_part, sent, _schema_key(sent), target)
+        key = _schema_key(sent) + " serving" * serving
+        job = functools.partial(_write_part, sent, serving, key, target)
         shards = joined(list(work.run("Encoding", job, samples, names, executor, divide=True)))
-        shards = shards or [_write_shard(target.shard(), [encode_chunk(state, Chunk([]))[0]])]
-        entries, blank = [entry for entry, _ in shards], Encoded.join([own for _, own in shards])
+        shards = shards or [
+            _write_shard(state, target.shard(), [encode_chunk(state, Chunk([]))[0]])
+        ]
+        entries = [entry for entry, _ in shards]
+        blank = Encoded.join([own for _, own in shards], state.windowed)
         blank.review(state)
-        table = blank.with_tokens(state)
+        table = blank.finished(state)
         table.skipped = {digest([entry["columns"] for entry in entries])[:16]: blank.skipped}
-        if blank.skipped:
-            entries = list(_with_source_offsets(entries))
+        if blank.skipped or state.windowed:  # no worker could know how many were read before it
+            before = itertools.accumulate((own.read for _, own in shards), initial=0)
+            entries = [own | {"source_offset": n} for own, n in zip(entries, before, strict=False)]
         else:
-            table.source_index = Numbering(sum(entry["rows"] for entry in entries))
-        target.finish(entries, to_stored(table)[1], saving.to_bytes(state) if with_schema else None)
+            table.source_index = Numbering(blank.read)
+        description = to_stored(table)[1]
+        if state.windowed:
+            description["numbered_by_shard"] = WINDOW_FIELDS[:1]
+        target.finish(entries, description, saving.to_bytes(state) if with_schema else None)
         return Dataset.load(path)
 
 
-def _with_source_offsets(entries: list[Entry]) -> Iterator[Entry]:
-    """Each shard, with how many samples were read before it, which no worker could know."""
-    read = 0
-    for entry in entries:
-        yield entry | {"source_offset": read}
-        read += entry["rows"] + entry["skipped"]
-
-
 def _write_part(
-    state: SchemaState, schema_key: str, target: Target, stream: Iterator[Chunk], part: work.Part
+    state: SchemaState,
+    serving: bool,
+    schema_key: str,
+    target: Target,
+    stream: Iterator[Chunk],
+    part: work.Part,
 ) -> list[tuple[Entry, Encoded]]:
     """The shards of ``part``, each with what encoding it gave, less the samples.
 
@@ -83,13 +89,13 @@ def _write_part(
     if its checksums hold and its first samples encode the same now, which they might not if a
     tokenizer depends on something outside the program.
     """
-    shards, key = [], _part_key(state, part)
+    shards, key = [], _part_key(state, serving, part)
     for number, chunk in enumerate(stream):
-        encoded = [encode_chunk(state, chunk)[0]]
+        encoded = [encode_chunk(state, chunk, serving)[0]]
         folder = target.shard(schema_key, key, number)
         entry = finished_shard(folder)
-        if entry and _has_all_notes(entry) and _begins_with(folder, entry, encoded[0].table):
-            found = entry["skipped"], entry["remarks"]
+        if entry and "read" in entry and _begins_with(folder, entry, encoded[0].table):
+            found = entry["read"], entry["skipped"], entry["remarks"]
             shards.append((entry, Encoded(encoded[0].table.blank, chunk.place(0), *found)))
             if entry["last"]:
                 break
@@ -98,28 +104,27 @@ def _write_part(
             continue
         size = _values(encoded[0])
         while size < SHARD_VALUES and (more := next(stream, None)) is not None:
-            encoded.append(encode_chunk(state, more)[0])
+            encoded.append(encode_chunk(state, more, serving)[0])
             size += _values(encoded[-1])
-        shards.append(_write_shard(folder, encoded, last=size < SHARD_VALUES))
+        shards.append(_write_shard(state, folder, encoded, last=size < SHARD_VALUES))
     return shards
 
 
-def _write_shard(folder: Path, parts: list[Encoded], last: bool = True) -> tuple[Entry, Encoded]:
+def _write_shard(
+    state: SchemaState, folder: Path, parts: list[Encoded], last: bool = True
+) -> tuple[Entry, Encoded]:
     """Write the chunks ``parts``, with what a rerun needs in order to skip them."""
-    encoded, place = Encoded.join(parts), "a sample in a shard of an earlier run"
+    encoded, place = Encoded.join(parts, state.windowed), "a sample in a shard of an earlier run"
     remarks = {
         name: {t: (n, [(place, words) for _, words in cases[:1]]) for t, (n, cases) in own.items()}
         for name, own in encoded.remarks.items()
     }
-    notes = {"chunks": len(parts), "last": last, "skipped": encoded.skipped, "remarks": remarks}
-    kept = Dataset(encoded.table).source_index if encoded.skipped else None
+    notes = {"chunks": len(parts), "last": last, "remarks": remarks}
+    notes |= {"read": encoded.read, "skipped": encoded.skipped}
+    in_order = is_row_number(encoded.table.source_index)
+    kept = None if in_order else Dataset(encoded.table).source_index
     entry = write_shard(folder, to_stored(encoded.table)[0], kept, **notes)
     return entry, attrs.evolve(encoded, table=encoded.table.blank)
-
-
-def _has_all_notes(entry: Entry) -> bool:
-    """Whether a shard records all that a rerun needs, which one of an earlier release may not."""
-    return "remarks" in entry and (not entry["skipped"] or "source_index" in entry)
 
 
 def _values(encoded: Encoded) -> int:
@@ -139,16 +144,16 @@ def _begins_with(folder: Path, entry: Entry, table: FieldTable[Ragged]) -> bool:
     return True
 
 
-def _part_key(state: SchemaState, part: work.Part) -> list[object]:
+def _part_key(state: SchemaState, serving: bool, part: work.Part) -> list[object]:
     """What stands for ``part``: its files, or else the values that the fields read."""
     if not isinstance(part, list):
         return [records.fingerprint() for records in part]
     key: list[object] = [part[0].first]
     for chunk, (name, codec) in itertools.product(part, state.codecs.items()):
         try:
-            key += [value_key(fetch(chunk, source, name)) for source in codec.sources]
+            key += [value_key(fetch(chunk, own, name, optional=True)) for own in codec.sources]
         except Exception:
-            encode_chunk(state, chunk)  # says what is wrong with the values
+            encode_chunk(state, chunk, serving)  # says what is wrong with the values
             raise
     return key
 

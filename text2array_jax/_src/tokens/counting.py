@@ -21,6 +21,8 @@ class Counts:
     depth: int = 0
     #: Whatever else the field notes of its values, such as their types.
     seen: set[str] = attrs.Factory(set)
+    #: All tokens in the order of their ids, if the samples came with such a list.
+    declared: tuple[str, ...] = ()
 
     def add(self, tokens: Iterable[str], depth: int, source: str = "") -> None:
         """Count ``tokens``, which may be a Counter."""

@@ -15,6 +15,8 @@ from text2array_jax._src.core.pickling import Savable, stored
 from text2array_jax._src.core.ragged import where_value
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.base import IdTokenizer
+from text2array_jax._src.tokens.counting import token_tuple
+from text2array_jax._src.tokens.normalizers import steps_of
 
 #: ``"whitespace"``, ``"chars"``, ``"bytes"`` or a callable.
 Splitter: TypeAlias = str | Callable[[str], Any]
@@ -28,7 +30,14 @@ def _characters(value: Any) -> str:
     return "".join(sorted(set("".join(value))))
 
 
-@stored("words", "punctuation separators")
+def _check_keep(tokens: Any) -> tuple[str, ...]:
+    kept = token_tuple(tokens)
+    if not all(isinstance(token, str) and token.split() == [token] for token in kept):
+        raise ValueError(f"keep must list strings without white space (got {tokens!r:.60})")
+    return tuple(sorted(kept, key=lambda token: (-len(token), token)))  # the longest match wins
+
+
+@stored("words", "punctuation separators", later="keep")
 @final
 @attrs.frozen
 class Words(Savable):
@@ -40,6 +49,7 @@ class Words(Savable):
         punctuation: The characters to split off. By default, all punctuation and symbols of
             Unicode.
         separators: Characters that part words and are dropped, as white space is.
+        keep: Tokens that stay whole though they hold punctuation, such as ``"<user>"``.
 
     Example:
         >>> t2a.Words()("Don't—stop!")
@@ -52,6 +62,7 @@ class Words(Savable):
         default=None, converter=attrs.converters.optional(_characters)
     )
     separators: str = attrs.field(default="", kw_only=True, converter=_characters)
+    keep: tuple[str, ...] = attrs.field(default=(), kw_only=True, converter=_check_keep)
 
     def __call__(self, text: str) -> list[str]:
         return self._splitter_for([text])(text)
@@ -64,7 +75,7 @@ class Words(Savable):
         punctuation = self.punctuation
         if punctuation is None:
             punctuation = string.punctuation + "".join(c for c, kind in rare if kind in "PS")
-        return _pattern(punctuation, self.separators, marks).findall
+        return _pattern(punctuation, self.separators, marks, self.keep).findall
 
 
 def _modifies_emoji(character: str) -> bool:
@@ -72,8 +83,11 @@ def _modifies_emoji(character: str) -> bool:
 
 
 @functools.lru_cache(256)
-def _pattern(punctuation: str, separators: str, marks: str) -> re.Pattern[str]:
-    word = rf"[^\s{re.escape(punctuation + separators)}]+"
+def _pattern(punctuation: str, separators: str, marks: str, keep: Sequence[str]) -> re.Pattern[str]:
+    letter = rf"[^\s{re.escape(punctuation + separators)}]"
+    # A token to keep does not end in the middle of a word.
+    kept = [re.escape(own) + f"(?!{letter})" * bool(re.match(letter, own[-1])) for own in keep]
+    word = "|".join([*kept, f"{letter}+"])
     split_off = "".join(c for c in punctuation if c not in separators and not c.isspace())
     if not split_off:
         return re.compile(word)
@@ -93,7 +107,7 @@ class Tokenizers:
     @classmethod
     def of(cls, option: Any) -> "Tokenizers":
         """Check and take apart one tokenizer, a tuple of them, or None."""
-        steps = () if option is None else option if isinstance(option, tuple) else (option,)
+        steps = steps_of(option)
         for number, step in enumerate(steps, 1):
             if isinstance(step, str):
                 check_choice("tokenizer", step, ("words", "whitespace", "chars", "bytes"))
@@ -122,6 +136,16 @@ class Tokenizers:
     def word_splitters(self) -> int:
         """How many splitters are sure to give words, and not parts of words."""
         return sum(isinstance(step, Words) or step == "whitespace" for step in self.splitters)
+
+    @property
+    def kept_tokens(self) -> list[str]:
+        """The tokens that the splitters were told to keep whole."""
+        return [token for step in self.splitters if isinstance(step, Words) for token in step.keep]
+
+    def for_whole_texts(self) -> "Tokenizers":
+        """These tokenizers, for lists whose strings are no words yet."""
+        splits = self.splitters or self.splits_words
+        return self if splits else Tokenizers((Words(),), self.own_ids)
 
     def split(
         self, texts: list[str], offsets: tuple[Array, ...], name: str, where: Where

@@ -11,12 +11,8 @@ from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import VocabOptions
 from text2array_jax._src.tokens.store import StringStore
 
-_ADD_IT = "add it to the vocabulary, or give the field an unknown token with unk="
 
-
-def lookup(
-    store: StringStore, tokens: Sequence[str], name: str, where: Where, fix: str = _ADD_IT
-) -> list[int]:
+def lookup(store: StringStore, tokens: Sequence[str], name: str, where: Where) -> list[int]:
     """The one lookup: the id of each token of the field ``name``. ``where`` names a token."""
     if type(store) is StringStore:
         unknown = -1 if store.default is None else store.map.get(store.default, -1)
@@ -29,7 +25,8 @@ def lookup(
             ids.append(store.index(token))
         except (KeyError, ValueError):
             raise ValueError(
-                f"cannot find '{token}' in the vocabulary of field '{name}' ({where(at)}): {fix}"
+                f"cannot find '{token}' in the vocabulary of field '{name}' ({where(at)}): add it "
+                "to the vocabulary, or give the field an unknown token with unk="
             ) from None
     return ids
 

@@ -1,0 +1,62 @@
+"""What is done to a string before it is split."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+from text2array_jax._src.core.checks import check_choice
+from text2array_jax._src.core.samples import Where
+
+#: Unicode's blocks of diacritics. The vowel signs of Indic scripts, and the like, are not in them.
+_ACCENTS = re.compile("[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\ufe20-\ufe2f]")
+
+
+def _without_accents(text: str) -> str:
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFD", text)))
+
+
+_NAMED: dict[str, Callable[[str], str]] = {
+    "nfc": functools.partial(unicodedata.normalize, "NFC"),
+    "nfkc": functools.partial(unicodedata.normalize, "NFKC"),
+    "digits": functools.partial(re.compile(r"\d").sub, "0"),
+    "accents": _without_accents,
+}
+
+
+def check_normalize(option: Any) -> Any:
+    """The ``normalize`` option of a Text: None, one step, or a tuple of steps."""
+    option = tuple(option) if isinstance(option, list) else option
+    for step in steps_of(option):
+        if not callable(step):
+            check_choice("normalize, unless a callable,", step, tuple(_NAMED))
+    return option
+
+
+def steps_of(option: Any) -> tuple[Any, ...]:
+    """An option that is None, one step or a tuple of them, as a tuple."""
+    return () if option is None else option if isinstance(option, tuple) else (option,)
+
+
+def normalized(texts: list[str], option: Any, name: str, where: Where) -> list[str]:
+    """The ``texts`` of the field ``name`` after each step of ``option``."""
+    for step in steps_of(option):
+        if isinstance(step, str):
+            texts = list(map(_NAMED[step], texts))
+        else:
+            texts = [_call(step, text, name, where, at) for at, text in enumerate(texts)]
+    return texts
+
+
+def _call(step: Callable[[str], Any], text: str, name: str, where: Where, at: int) -> str:
+    try:
+        result = step(text)
+    except Exception as error:
+        error.add_note(f"raised by normalize of field '{name}' on {where(at)}")
+        raise
+    if not isinstance(result, str):
+        raise TypeError(
+            f"normalize of field '{name}' must give a string (got {result!r:.60} for {where(at)})"
+        )
+    return result
