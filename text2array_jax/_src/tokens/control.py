@@ -16,10 +16,9 @@ from typing import Any, final
 
 import numpy as np
 
-from text2array_jax._src.core.nested import joined, offsets_for
 from text2array_jax._src.core.ragged import Ragged, offsets_of
 from text2array_jax._src.core.samples import Array, Where
-from text2array_jax._src.tokens.subword_model import load_model
+from text2array_jax._src.tokens.subword_model import load_model, ragged_ids
 
 
 def new_marker() -> str:
@@ -36,7 +35,8 @@ class ControlTokenizer:
     """The tokenizer with this JSON ``definition``. Its special tokens are the control tokens."""
 
     def __init__(self, definition: str) -> None:
-        self._model = model = load_model(_with_prefixed_controls(json.loads(definition)))
+        #: Has the same ids, but reads every control token without the prefix as ordinary text.
+        self.model = model = load_model(_with_prefixed_controls(json.loads(definition)))
         controls = [token.removeprefix(_PREFIX) for token in model.added]
         any_control = "|".join(map(re.escape, sorted(controls, key=len, reverse=True))) or "(?!)"
         #: Finds the control tokens that are not escaped.
@@ -66,8 +66,7 @@ class ControlTokenizer:
         """The ids of each sample's joined pieces, and which ids overlap a piece at an odd index."""
         samples = [list(map(self._for_model, pieces)) for pieces in samples]
         texts = list(map("".join, samples))
-        lists = self._model.encode(texts)
-        ids = Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
+        ids = ragged_ids(self.model.encode(texts))
         mask = Ragged(np.zeros(len(ids.values), bool), ids.offsets)
         for at, (first, last) in enumerate(itertools.pairwise(ids.offsets[0])):
             own, landmarks = ids.values[first:last], self._landmarks(texts[at])
@@ -87,7 +86,7 @@ class ControlTokenizer:
     def _landmarks(self, text: str) -> list[int]:
         """Where the control tokens in ``text`` start."""
         found = self._prefixed.finditer(text)
-        return [own.start() for own in found if self._is_landmark[self._model.added[own[0]]]]
+        return [own.start() for own in found if self._is_landmark[self.model.added[own[0]]]]
 
     def _between_cuts(self, text: str, ids: Array, landmarks: list[int], cuts: list[int]) -> Array:
         """Which ``ids`` overlap the ``text`` from the first cut to the second, and so on in pairs.
@@ -102,7 +101,7 @@ class ControlTokenizer:
         before = [text[text_starts[k] : cut] for k, cut in zip(nearest, cuts, strict=True)]
         measured = [
             edges[id_starts[k]] + self._widths[own].sum()
-            for k, own in zip(nearest, self._model.encode(before), strict=True)
+            for k, own in zip(nearest, self.model.encode(before), strict=True)
         ]
         mask = np.zeros(len(ids), bool)
         for start, end in zip(measured[::2], measured[1::2], strict=True):

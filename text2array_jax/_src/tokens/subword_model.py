@@ -6,7 +6,11 @@ import re
 from collections.abc import Sequence
 from typing import final
 
+import numpy as np
+
 from text2array_jax._src.core.checks import require
+from text2array_jax._src.core.nested import joined, offsets_for
+from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Where
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -29,7 +33,8 @@ class SubwordModel:
         self.unk = model.get("unk_id", self.ids.get(model.get("unk_token")))
 
         ordinary = (t for t in ("a", *self.tokens) if t not in self.added and self.encode([t])[0])
-        probe = next(ordinary, "a")
+        #: A text that gives ordinary ids, to find out what the tokenizer puts around them.
+        self.probe = probe = next(ordinary, "a")
         alone, spaced, twice = self.encode([probe, f" {probe}", f"{probe} {probe}"])
         #: Byte-level BPE keeps the space before a word in its first subword.
         self._space = " " if twice != alone + alone and twice == alone + spaced else ""
@@ -41,6 +46,13 @@ class SubwordModel:
         """The ids of each text; with ``special``, wrapped as the model does."""
         encode = getattr(self.tokenizer, "encode_batch_fast", self.tokenizer.encode_batch)
         return [encoding.ids for encoding in encode(texts, add_special_tokens=special)]
+
+    def encode_pairs(
+        self, pairs: Sequence[tuple[str, str]], special: bool
+    ) -> list[tuple[list[int], list[int]]]:
+        """The ids and the type ids of each pair of texts."""
+        encodings = self.tokenizer.encode_batch(pairs, add_special_tokens=special)
+        return [(encoding.ids, encoding.type_ids) for encoding in encodings]
 
     def encode_words(self, words: list[str], firsts: Sequence[int]) -> list[list[int]]:
         """At least one id for each word. Those at ``firsts`` begin a sentence."""
@@ -54,6 +66,11 @@ class SubwordModel:
 
 
 load_model = functools.lru_cache(8)(SubwordModel)
+
+
+def ragged_ids(lists: Sequence[list[int]]) -> Ragged:
+    """Lists of ids as int32 rows."""
+    return Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
 
 
 def refuse_surrogates(texts: Sequence[str], name: str, where: Where) -> None:

@@ -1,24 +1,20 @@
 """Subwords: a pretrained Hugging Face tokenizer, from its files, its name or an object."""
 
-import contextlib
 import functools
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self, final
 
-import numpy as np
-
-from text2array_jax._src.core.checks import require
-from text2array_jax._src.core.nested import joined, offsets_for
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Where
 from text2array_jax._src.tokens.base import Encoder, IdTokenizer
 from text2array_jax._src.tokens.control import ControlTokenizer
 from text2array_jax._src.tokens.counting import VocabOptions
-from text2array_jax._src.tokens.subword_model import load_model, refuse_surrogates
+from text2array_jax._src.tokens.model_files import read_model
+from text2array_jax._src.tokens.model_settings import token_text
+from text2array_jax._src.tokens.pair_template import PairTemplate, find_pair_template
+from text2array_jax._src.tokens.subword_model import load_model, ragged_ids, refuse_surrogates
 
 #: What models call their special tokens, for a tokenizer that comes with no configuration.
 _USUAL_SPECIALS = {
@@ -28,7 +24,6 @@ _USUAL_SPECIALS = {
     "eos": ("[SEP]", "[EOS]", "</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"),
     "mask": ("[MASK]", "<mask>"),
 }
-_CONFIG_FILE, _TEMPLATE_FILE = "tokenizer_config.json", "chat_template.jinja"
 
 
 @final
@@ -44,6 +39,10 @@ class Subwords(IdTokenizer):
         model: A model name on the Hugging Face Hub, a ``tokenizer.json`` or its folder, or a
             tokenizer of ``tokenizers`` or ``transformers``.
         add_special_tokens: Wrap each sequence as the model does, as in ``[CLS] ... [SEP]``.
+        split_special_tokens: Encode a control token that is typed in a text, such as ``</s>``,
+            as ordinary characters. The model's wrapping and a field's ``bos``, ``eos`` and
+            ``sep`` stay control tokens. By default as the tokenizer is set, which is mostly False.
+        revision: The branch, tag or commit of a model on the Hub.
 
     Example:
         >>> bert = t2a.Subwords("google-bert/bert-base-cased")
@@ -57,23 +56,29 @@ class Subwords(IdTokenizer):
     #: The model's chat templates by name. They are not saved: a Chat keeps the one that it uses.
     _chat_templates: Mapping[str, str] = {}
 
-    def __init__(self, model: Any, *, add_special_tokens: bool = True) -> None:
-        text, config = _definition(model)
-        try:
-            definition = json.loads(text)
-            definition["model"]
-        except (ValueError, KeyError, TypeError):
-            raise ValueError(f"{model} is not a tokenizer: pass a tokenizer.json file") from None
-        named = {role: config.get(f"{role}_token") for role in _USUAL_SPECIALS}
+    def __init__(
+        self,
+        model: Any,
+        *,
+        add_special_tokens: bool = True,
+        split_special_tokens: bool | None = None,
+        revision: str | None = None,
+    ) -> None:
+        definition, settings = read_model(model, revision)
+        named = {role: token_text(settings.get(f"{role}_token")) for role in _USUAL_SPECIALS}
         named["pad"] = named["pad"] or (definition.get("padding") or {}).get("pad_token")
         # What pickles and saved Schemas hold, under these keys.
         self._state: dict[str, Any] = {
             "name": os.fspath(model) if isinstance(model, str) else type(model).__name__,
             "definition": json.dumps(definition | {"padding": None, "truncation": None}),
-            "named": {r: t["content"] if isinstance(t, dict) else t for r, t in named.items()},
+            "named": named,
             "add_special_tokens": bool(add_special_tokens),
         }
-        self._chat_templates = _by_name(config.get("chat_template"))
+        if split_special_tokens is None:
+            split_special_tokens = settings.get("split_special_tokens")
+        if split_special_tokens:  # the first release had no such key
+            self._state["split_special_tokens"] = True
+        self._chat_templates = _by_name(settings.get("chat_template"))
 
     def _arguments(self) -> dict[str, Any]:
         return self._state
@@ -109,6 +114,11 @@ class Subwords(IdTokenizer):
         """The model for text in which only some control tokens are meant as such."""
         return _load_control_tokenizer(self._state["definition"])
 
+    def _pair_template(self) -> PairTemplate | None:
+        """How the model joins two texts; None if it does not put them one after the other."""
+        model = load_model(self._state["definition"])
+        return find_pair_template(model, self._state["add_special_tokens"])
+
     def _named_tokens(self) -> dict[str, str]:
         """The special tokens by role: those that the configuration names, or else usual ones."""
         named = {role: token for role, token in self._state["named"].items() if token}
@@ -120,7 +130,15 @@ class Subwords(IdTokenizer):
 
 def as_subwords(model: Any) -> Subwords:
     """``model`` if it is Subwords already, and otherwise its Subwords."""
-    return model if isinstance(model, Subwords) else Subwords(model)
+    if isinstance(model, Subwords):
+        return model
+    is_splitter_name = isinstance(model, str) and model in ("words", "whitespace", "chars", "bytes")
+    if is_splitter_name or isinstance(model, IdTokenizer | tuple | list):
+        raise TypeError(
+            f"this field needs a pretrained model's template, and {model!r:.60} has none: pass "
+            "Subwords or a model's name, or join the texts with Text(prompt=..., sep=...)"
+        )
+    return Subwords(model)
 
 
 @final
@@ -131,6 +149,9 @@ class _SubwordEncoder(Encoder):
         self.tokens, self.size = model.tokens, len(model.tokens)
         self.wrapping = model.wrapping if subwords._state["add_special_tokens"] else ((), ())
         self.separator = model.encode([sep or ""])[0]
+        # Not the flag of tokenizers, under which a Unigram model such as T5 still finds "</s>".
+        splits_specials = subwords._state.get("split_special_tokens")
+        self.text_model = subwords._control_tokenizer().model if splits_specials else model
 
         probed = {"unk": [model.unk], "bos": before[:1], "eos": after[-1:]}
         ids = {}
@@ -153,50 +174,12 @@ class _SubwordEncoder(Encoder):
 
     def encode(self, tokens: list[str], where: Where, firsts: Sequence[int] | None) -> Ragged:
         refuse_surrogates(tokens, self.name, where)
-        model = self.model
+        model = self.text_model
         lists = model.encode(tokens) if firsts is None else model.encode_words(tokens, firsts)
-        return Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
+        return ragged_ids(lists)
 
     def decode(self, ids: list[int]) -> str:
         return str(self.model.tokenizer.decode(ids, skip_special_tokens=False))
-
-
-def _definition(model: Any) -> tuple[str, dict[str, Any]]:
-    """The JSON of a tokenizer, and the configuration with its special tokens and chat template."""
-    require("tokenizers", "subwords")
-    if hasattr(backend := getattr(model, "backend_tokenizer", model), "to_str"):
-        template = {"chat_template": getattr(model, "chat_template", None)}
-        return backend.to_str(), dict(getattr(model, "special_tokens_map", {})) | template
-    if not isinstance(model, str | os.PathLike):
-        raise TypeError(
-            "Subwords takes a model name, a file, a tokenizers.Tokenizer (before compile()) or a "
-            f"fast transformers tokenizer (got {type(model).__name__})"
-        )
-    path = Path(model).expanduser()
-    path = path / "tokenizer.json" if path.is_dir() else path
-    beside = {name: path.with_name(name) for name in (_CONFIG_FILE, _TEMPLATE_FILE)}
-    if not path.is_file():
-        is_hub_name = isinstance(model, str) and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model)
-        if not is_hub_name or path.suffix == ".json":
-            raise FileNotFoundError(
-                f"no tokenizer at {path}: pass a tokenizer.json or a model name"
-            )
-        hub = require("huggingface_hub", "subwords")
-        try:
-            path = Path(hub.hf_hub_download(model, "tokenizer.json"))
-        except Exception as error:
-            raise OSError(
-                f"{model!r} is no file, and its tokenizer.json could not be downloaded from the "
-                f"Hugging Face Hub ({type(error).__name__}): check the name, or pass a file"
-            ) from error
-        for name in beside:
-            with contextlib.suppress(hub.errors.EntryNotFoundError, OSError):
-                beside[name] = Path(hub.hf_hub_download(model, name))
-    texts = {name: file.read_text("utf-8") for name, file in beside.items() if file.is_file()}
-    settings = json.loads(texts.get(_CONFIG_FILE, "{}"))
-    if _TEMPLATE_FILE in texts:
-        settings["chat_template"] = texts[_TEMPLATE_FILE]
-    return path.read_text("utf-8"), settings
 
 
 def _by_name(templates: Any) -> dict[str, str]:

@@ -1,0 +1,147 @@
+"""Finding and reading a Hugging Face tokenizer's files: on disk, on the Hub or in an object."""
+
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from text2array_jax._src.core.checks import require, warn
+from text2array_jax._src.tokens.model_settings import conflicts
+
+_DEFINITION, _CONFIG, _TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
+_SPECIAL_TOKENS, _ADDED_TOKENS = "special_tokens_map.json", "added_tokens.json"
+_AUTO_TOKENIZER = "pass the AutoTokenizer, as in Subwords(AutoTokenizer.from_pretrained(...))"
+
+
+class ModelFiles(NamedTuple):
+    """A parsed ``tokenizer.json``, and the settings under the keys of ``tokenizer_config.json``."""
+
+    definition: dict[str, Any]
+    settings: dict[str, Any]
+
+
+def read_model(model: Any, revision: str | None) -> ModelFiles:
+    """What ``model`` stands for. Warns of settings that its ``tokenizer.json`` does not follow."""
+    require("tokenizers", "subwords")
+    if revision is not None and not _is_hub_name(model):
+        raise ValueError(
+            f"revision={revision!r} is for a model on the Hugging Face Hub, not a file, a folder "
+            f"or an object (got {model!r:.60}): leave it out"
+        )
+    if hasattr(backend := getattr(model, "backend_tokenizer", model), "to_str"):
+        return ModelFiles(json.loads(backend.to_str()), _settings_of_object(model))
+    if not isinstance(model, str | os.PathLike):
+        raise TypeError(
+            "Subwords takes a model name, a file, a tokenizers.Tokenizer (before compile()) or a "
+            f"fast transformers tokenizer (got {type(model).__name__})"
+        )
+    source = _HubModel(str(model), revision) if _is_hub_name(model) else _LocalModel(model)
+    files = ModelFiles(_read_definition(source.definition), _read_settings(source))
+    if found := conflicts(*files):
+        warn(
+            f"the settings of {str(model)!r} differ from its {_DEFINITION}, which gives the ids: "
+            f"{'; '.join(found)}. For the ids of transformers, {_AUTO_TOKENIZER}"
+        )
+    return files
+
+
+def _is_hub_name(model: Any) -> bool:
+    """Whether ``model`` is spelled like a model's name, and no tokenizer on disk has that path."""
+    if not isinstance(model, str) or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model):
+        return False
+    return not model.endswith(".json") and not Path(model).exists()
+
+
+class _LocalModel:
+    """A ``tokenizer.json`` or its folder."""
+
+    def __init__(self, model: str | os.PathLike[str]) -> None:
+        path = Path(model).expanduser()
+        self.definition = path / _DEFINITION if path.is_dir() else path
+        if not self.definition.is_file():
+            raise FileNotFoundError(
+                f"no tokenizer at {self.definition}: pass a {_DEFINITION} or a model name. For a "
+                f"model without that file, {_AUTO_TOKENIZER}"
+            )
+
+    def find(self, name: str) -> Path | None:
+        """The model's file ``name``, if it has one."""
+        path = self.definition.with_name(name)
+        return path if path.is_file() else None
+
+
+class _HubModel:
+    """One commit of a model on the Hugging Face Hub."""
+
+    def __init__(self, model: str, revision: str | None) -> None:
+        self.model, self.hub = model, require("huggingface_hub", "subwords")
+        try:
+            self.definition = Path(self.hub.hf_hub_download(model, _DEFINITION, revision=revision))
+        except Exception as error:
+            what = "the name" if revision is None else f"the name and revision={revision!r}"
+            raise OSError(
+                f"{model!r} is no file, and its {_DEFINITION} could not be downloaded from the "
+                f"Hugging Face Hub ({type(error).__name__}): check {what}, or pass a file. For a "
+                f"model without a {_DEFINITION}, {_AUTO_TOKENIZER}"
+            ) from error
+        self.commit = self.definition.parent.name  # the cache has a folder for each
+
+    def find(self, name: str) -> Path | None:
+        """The model's file ``name``, if it has one that can be had."""
+        try:
+            return Path(self.hub.hf_hub_download(self.model, name, revision=self.commit))
+        except (self.hub.errors.EntryNotFoundError, OSError) as error:
+            if name == _CONFIG and not self._is_known_to_lack(name, error):
+                warn(
+                    f"{name} of {self.model!r} is not cached and could not be downloaded, so its "
+                    "pad, bos and eos tokens are guessed and may be wrong: load the model once "
+                    "online, or pass a folder that has the file"
+                )
+            return None
+
+    def _is_known_to_lack(self, name: str, error: Exception) -> bool:
+        """Whether the Hub has said that there is no such file, now or when the cache was filled."""
+        responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+        if any(getattr(response, "status_code", None) == 404 for response in responses):
+            return True
+        return self.hub.try_to_load_from_cache(self.model, name, revision=self.commit) is not None
+
+
+def _settings_of_object(model: Any) -> dict[str, Any]:
+    # The flag has one name in transformers, and another in tokenizers.
+    split = getattr(model, "split_special_tokens", getattr(model, "encode_special_tokens", False))
+    template = getattr(model, "chat_template", None)
+    named = getattr(model, "special_tokens_map", {})
+    return {**named, "chat_template": template, "split_special_tokens": split}
+
+
+def _read_definition(path: Path) -> dict[str, Any]:
+    try:
+        definition: dict[str, Any] = json.loads(path.read_text("utf-8"))
+        definition["model"]
+    except (ValueError, KeyError, TypeError):
+        raise ValueError(
+            f"{path} is not a tokenizer: pass a {_DEFINITION} file. For another format, such as "
+            f"spiece.model or vocab.txt, {_AUTO_TOKENIZER}"
+        ) from None
+    return definition
+
+
+def _read_settings(source: _LocalModel | _HubModel) -> dict[str, Any]:
+    """The configuration, with what other files add to it or override in transformers."""
+    settings = _read_mapping(source.find(_CONFIG))
+    if "added_tokens_decoder" not in settings:  # which took the place of these two files
+        settings |= _read_mapping(source.find(_SPECIAL_TOKENS))
+        added = _read_mapping(source.find(_ADDED_TOKENS))
+        settings["added_tokens_decoder"] = {id_: {"content": token} for token, id_ in added.items()}
+    if template := source.find(_TEMPLATE):
+        settings["chat_template"] = template.read_text("utf-8")
+    return settings
+
+
+def _read_mapping(path: Path | None) -> dict[str, Any]:
+    try:
+        return {} if path is None else {**json.loads(path.read_text("utf-8"))}
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path} holds no JSON object ({error}): mend or remove it") from None
