@@ -8,6 +8,7 @@ from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.mix import mix
 from text2array_jax._src.data.pack import pack
 from text2array_jax._src.data.stats import FieldStats, Stats
+from text2array_jax._src.data.vectors import Vectors, read_vectors
 from text2array_jax._src.data.windows import windows
 from text2array_jax._src.fields.answer_mask import AnswerMask
 from text2array_jax._src.fields.chat import Chat
@@ -15,7 +16,9 @@ from text2array_jax._src.fields.head import Head
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
+from text2array_jax._src.fields.pair import Pair
 from text2array_jax._src.fields.text import Text
+from text2array_jax._src.fields.type_ids import TypeIds
 from text2array_jax._src.iterators.iterators import BatchIterator, BucketIterator, ShuffleIterator
 from text2array_jax._src.kernels.augment import mask_tokens, replace_tokens, shuffle_tokens
 from text2array_jax._src.kernels.biases import alibi, relative_buckets
@@ -68,6 +71,7 @@ __all__ = [
     "MultiLabel",
     "Number",
     "Pad",
+    "Pair",
     "Report",
     "RopeFrequencies",
     "Sample",
@@ -77,6 +81,8 @@ __all__ = [
     "StringStore",
     "Subwords",
     "Text",
+    "TypeIds",
+    "Vectors",
     "Vocab",
     "Words",
     "alibi",
@@ -95,6 +101,7 @@ __all__ = [
     "pack",
     "read",
     "read_parallel",
+    "read_vectors",
     "relative_buckets",
     "replace_tokens",
     "rope",

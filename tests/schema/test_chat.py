@@ -2,6 +2,7 @@ import functools
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -177,7 +178,9 @@ def test_other_kinds_of_tokenizer(model):
 def test_packing_keeps_every_scored_token(strategy, chats):
     data = schema_of().encode(samples(chats))
     wanted = [np.array(sample["ids"])[sample["loss"]] for sample in data]
-    batch = t2a.collate(t2a.pack(data, 2048, strategy=strategy), device=False)
+    splits = pytest.warns(UserWarning, match="splits") if strategy == "concat" else nullcontext()
+    with splits:
+        batch = t2a.collate(t2a.pack(data, 2048, strategy=strategy), device=False)
     found = batch["ids"][batch["loss"]]
     assert sorted(found.tolist()) == sorted(np.concatenate(wanted).tolist())
     if strategy == "best_fit":  # no chat is split, so each of those is a target too

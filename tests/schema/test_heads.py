@@ -95,7 +95,7 @@ def test_predictions_decode_within_their_own_sentence():
     assert schema.decode("heads", predicted, like=batch) == [[None, 1, 0, 2, None]]
     found = t2a.DataLoader(rows, 1).collect(lambda _: predicted, like="words", unpack=True)
     assert schema.decode("heads", found) == [[None, 1, 0], [2, None]]
-    with pytest.raises(IndexError, match="position 5 is outside.*collect"):
+    with pytest.raises(IndexError, match=r"position 5 is outside.*collect"):
         schema.decode("heads", found[1].tolist())
     assert schema.decode("heads", [1, 1, 1]) == [2, 0, 2]
 
@@ -122,7 +122,9 @@ def test_the_treebank_cut_at_20_words(ewt, layout):
         return np.where(batch.mask("heads"), words, 0)
 
     found = loader.collect(head_word, like="words", unpack=packed)
-    for sentence, words in zip(ewt, schema.decode("words", found, skip_specials=False), strict=True):
+    for sentence, words in zip(
+        ewt, schema.decode("words", found, skip_specials=False), strict=True
+    ):
         forms = [*sentence["form"][:20], *["<pad>"] * 200]
         heads = enumerate(sentence["head"][:20], 1)
         assert words == [forms[(head or own) - 1] for own, head in heads]

@@ -170,13 +170,13 @@ def test_bad_options():
         t2a.Label(classes=["a", "_"], missing="_")
     with pytest.raises(TypeError, match="missing must list"):
         t2a.Number(missing=[[1]])
-    with pytest.raises(ValueError, match="missing in every sample.*'lable'"):
+    with pytest.raises(ValueError, match=r"missing in every sample.*'lable'"):
         t2a.Schema(y=t2a.Label("lable", missing=None)).fit([{"label": "a"}])
 
 
 def test_an_edit_cannot_fill_in_a_missing_value_unnoticed():
     data = tagger().encode([{"words": ["w"], "y": "b"}, {"words": ["w"], "tags": ["b"]}])
-    with pytest.raises(ValueError, match="'y' has missing values.*another name"):
+    with pytest.raises(ValueError, match=r"'y' has missing values.*another name"):
         data.with_fields(y=[1, 1])
     row = data[0]
     row["tags"] = [1]
@@ -248,7 +248,7 @@ def test_spellings_of_one_class_warn_or_merge(spellings, kept):
 
 def test_a_label_decodes_no_bools():
     with pytest.raises(TypeError, match="MultiLabel"):
-        t2a.Schema(y=t2a.Label(classes="a b".split())).decode("y", np.array([[True, False]]))
+        t2a.Schema(y=t2a.Label(classes=["a", "b"])).decode("y", np.array([[True, False]]))
 
 
 @pytest.mark.parametrize("labelled", [0, 1, 30])
@@ -265,11 +265,14 @@ def test_a_file_with_few_labels_gives_predictions_in_its_order(tmp_path, labelle
 @pytest.mark.parametrize("on_disk", [False, True])
 def test_serving_encodes_samples_without_labels(tmp_path, on_disk):
     schema = t2a.Schema(
-        text=t2a.Text(vocab=["w"]), ids=t2a.Text("a", prompt="text", vocab=["w"], eos="</s>"),
+        text=t2a.Text(vocab=["w"]),
+        ids=t2a.Text("a", prompt="text", vocab=["w"], eos="</s>"),
         y=t2a.Label(classes=["a"]),
     )
     path, samples = tmp_path if on_disk else None, [{"text": "w w"}] * 20
-    assert list(schema.encode(samples, path, serving=True)) == [{"text": [0, 0], "ids": [0, 0]}] * 20
+    assert (
+        list(schema.encode(samples, path, serving=True)) == [{"text": [0, 0], "ids": [0, 0]}] * 20
+    )
     with pytest.raises(KeyError, match="no field 'a'"):
         schema.encode(samples, path)
     with pytest.raises(ValueError, match=r"'y' is in only one of.*missing=\[None\]"):

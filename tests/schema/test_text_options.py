@@ -62,14 +62,14 @@ def test_normalize_is_saved_and_a_callable_passed_back(tmp_path):
 def test_a_bad_normalize_is_refused():
     with pytest.raises(ValueError, match="'nfc', 'nfkc', 'digits', 'accents'"):
         t2a.Text(normalize=True)
-    with pytest.raises(TypeError, match="must give a string.*sample 0"):
+    with pytest.raises(TypeError, match=r"must give a string.*sample 0"):
         tokens(t2a.Text(normalize=str.split), "a")
 
 
 def test_presplit_says_whether_a_list_is_words_or_texts(bert):
     texts, cls, sep = ["a cat", "dog", "a dog"], "[CLS]", "[SEP]"
     glued = [cls, "a", "cat", "dog", "a", "dog", sep]
-    with pytest.warns(UserWarning, match="'a cat' in sample 0.*presplit=False"):
+    with pytest.warns(UserWarning, match=r"'a cat' in sample 0.*presplit=False"):
         assert tokens(t2a.Text(tokenizer=bert), texts) == glued
     assert tokens(t2a.Text(tokenizer=bert, presplit=True), texts) == glued
     assert tokens(t2a.Text(tokenizer=bert), ["a cat", "dog", "a", "dog"]) == glued
@@ -179,7 +179,7 @@ def test_packing_warns_if_it_parts_an_answer_from_its_prompt():
     samples = [{"q": "a", "a": "b"}, {"q": "a a a a", "a": "b b"}]
     schema = t2a.Schema(ids=t2a.Text("a", prompt="q"), loss=t2a.AnswerMask("ids")).fit(samples)
     data = schema.encode(samples)
-    with pytest.warns(UserWarning, match="splits 1 samples.*first sample 1.*'loss'"):
+    with pytest.warns(UserWarning, match=r"splits 1 samples.*first sample 1.*'loss'"):
         rows = t2a.pack(data, 4)
     assert (rows.stats().split, t2a.mix([rows, rows], [1, 1]).stats().split) == (1, None)
     assert "1 split by packing" in str(rows.stats())

@@ -83,7 +83,7 @@ def test_wnut_gives_one_tag_for_each_word(corpora, bert):
     loader = t2a.DataLoader(data, 64, shuffle=True, bucket_by="ids", max_shapes=2)
     found = loader.collect(lambda batch: batch["tags"], like="tags", unpack=True)
     assert schema.decode("tags", found) == [post["tags"] for post in posts]
-    with pytest.raises(ValueError, match="word by word.*aligned"):
+    with pytest.raises(ValueError, match=r"word by word.*aligned"):
         loader.collect(lambda batch: batch["ids"], like="ids", unpack=True)
 
 

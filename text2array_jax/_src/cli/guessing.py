@@ -15,7 +15,8 @@ from text2array_jax._src.cli.corpus import Corpus
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import flatten, joined
 from text2array_jax._src.core.ragged import row_of
-from text2array_jax._src.fields.label import Label, class_name
+from text2array_jax._src.fields.classes import class_name
+from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
 from text2array_jax._src.fields.sources import fetch

@@ -16,6 +16,7 @@ from text2array_jax._src.core.ragged import Ragged, offsets_of, row_of, where_va
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.table import ColumnInfo, FieldData
 from text2array_jax._src.fields.base import Codec, Context, Field, UncutField
+from text2array_jax._src.fields.decoding import Decoding
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import VocabOptions
 from text2array_jax._src.tokens.pair_template import PairTemplate
@@ -179,15 +180,15 @@ class PairCodec(Codec[Pair]):
             'overflow="longest_first" or "skip"'
         )
 
-    def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
+    def decode(self, ids: Any, how: Decoding) -> Any:
         encoder = self.encoder
         tokens = encoder.tokens or ()
         specials = ColumnInfo().with_ids(encoder.special_ids, encoder.control_ids).specials
-        hidden = set(specials if skip_specials else ())
+        hidden = set(specials if how.skip_specials else ())
         separators = hidden.intersection(self.template.specials)
 
         def sequence(ids: list[int]) -> Any:
-            if not join:
+            if not how.join:
                 return [tokens[id_] for id_ in ids if id_ not in hidden]
             runs = itertools.groupby(ids, separators.__contains__)
             texts = (encoder.decode([id_ for id_ in run if id_ not in hidden]) for _, run in runs)

@@ -11,6 +11,7 @@ from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.base import Codec, Context, Field, UncutField
+from text2array_jax._src.fields.decoding import Decoding
 from text2array_jax._src.fields.pair import PairCodec
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import VocabOptions
@@ -70,5 +71,5 @@ class _TypeIdsCodec(Codec[TypeIds]):
         types: FieldData[Ragged] = others[self.field.of].memo["type ids"]
         return types
 
-    def decode(self, ids: Any, skip_specials: bool, join: bool) -> Any:
+    def decode(self, ids: Any, how: Decoding) -> Any:
         return self.walk_ids(ids, int, list)
