@@ -156,7 +156,7 @@ def test_left_padding_and_packing_change_no_value(kind, schema, bert):
         assert meaning(left, name) == meaning(plain, name)
         assert sorted(meaning(packed, name)) == sorted(meaning(plain, name))
         if left[name].ndim > 1:
-            assert left.mask(name, 1)[:, -1].all()
+            assert left.segment_ids(name)[:, -1].all()
 
 
 def test_masks_are_the_same_under_jit(schema):
