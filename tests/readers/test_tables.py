@@ -1,6 +1,7 @@
 import csv
 import io
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -96,6 +97,21 @@ def test_a_huge_cell_is_read_without_changing_the_limit_of_the_csv_module(write)
     assert csv.field_size_limit() == limit
 
 
+def test_threads_and_errors_leave_the_limit_of_the_csv_module(write):
+    limit = csv.field_size_limit()
+    records = t2a.read(write("a.csv", "text,label\n" + f'"{"x" * 200_000}\n",1\n' * 10))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(map(len, pool.map(list, [records] * 4))) == [10] * 4
+    assert "never closed" in refusal(write("a.csv", 'text,label\n"a'))
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize("end", ["\n", "\r"])
+def test_quotes_in_the_last_row_are_judged_with_the_rows_above(write, end):
+    path = write("a.tsv", end.join(["text\tlabel", "a\t1", '"b"\t0', ""]).encode("utf-16"))
+    assert [row["text"] for row in samples(path)] == ["a", '"b"']
+
+
 def test_spaces_after_a_quote_and_bare_crs_change_no_cell(write):
     path = write("a.csv", 'id,text,label\n"a" ,"b,"" ,\n"" ,c" ,d\re\n1,"\r",""  \n')
     rows = [list(row.values()) for row in samples(path)]
@@ -113,6 +129,8 @@ def test_cells_stay_strings(write):
         ("text,label\na,1\nb,c,2\n", {}, ["line 3", "3 cells", "delimiter="]),
         ('text,label\n"a\nb",1\nc\n', {}, ["line 4", "1 cells"]),
         ('text,label\n"a" b,1\n', {}, ["line 2", "quoting=False"]),
+        ('text,label\n"a" "b",1\n', {}, ["line 2", "quoting=False"]),
+        ('text,label\n"a" "b" ,1\n', {}, ["line 2", "quoting=False"]),
         ("nice,1\npoor,0\n", {}, ["line 1", "names="]),
         ("ham,hi you\nspam,win\nham,ok\n", {}, ["line 1", "names="]),
         ("Go.,Va !\nRun.,Cours !\n", {}, ["line 1", "names="]),

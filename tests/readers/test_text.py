@@ -68,6 +68,12 @@ def test_stray_zeros_are_not_taken_for_utf_16(write):
         assert texts(write("a.txt", "\n".join(lines))) == lines
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("lines", [["a"], ["a,1", "b"], ["Привет, мир"], ["今天天气很好 ok"]])
+def test_a_short_wide_file_needs_no_mark(write, lines, encoding):
+    assert texts(write("a.txt", ("\n".join(lines) + "\n").encode(encoding))) == lines
+
+
 def test_a_late_windows_byte_is_read_with_one_warning(write):
     path = write("a.txt", (b"x" * 999 + b"\n") * 600 + "café…\n“hi”\n".encode("cp1252"))
     with pytest.warns(UserWarning, match="line 601.*encoding=") as caught:
@@ -139,6 +145,7 @@ def test_a_misleading_extension_does_no_harm(write):
         ("ok".encode("utf-16"), {"encoding": "latin-1"}, "byte-order mark"),
         (b"PK\x03\x04rest", {}, "save the sheet as CSV"),
         (bytes(range(256)) * 4, {}, "does not look like text"),
+        (np.arange(100, dtype="<u2").tobytes(), {}, "does not look like text"),
     ],
 )
 def test_what_is_not_text_is_refused(write, content, options, said):

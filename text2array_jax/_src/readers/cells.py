@@ -1,16 +1,17 @@
 """Lines as cells: of a delimited file, and of a file with one token a line."""
 
+import csv
 import functools
-import importlib.util
 import itertools
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, TypeAlias, final
 
 import attrs
 
 from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
-from text2array_jax._src.readers.options import BLOCK_BYTES, Option, too_large
+from text2array_jax._src.readers.options import BLOCK_BYTES, Option
 
 #: The cells of a row, after the number of its first line.
 NumberedCells: TypeAlias = tuple[int, list[str]]
@@ -24,13 +25,8 @@ QUOTED_REST = r'[^"]*(?:""[^"]*)*"(?!")'
 _ESCAPE = "\ud800"
 _MEND = "mend the quotes, or pass {} if they are part of the text"
 _NO_QUOTING = Option("quoting", False)
-
-# The limit on a cell's size belongs to the module behind csv.reader. An instance of our own can go
-# without one and leave the process's as it is.
-_spec: Any = importlib.util.find_spec("_csv")
-_csv = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(_csv)
-_csv.field_size_limit(2**31 - 1)
+#: Held while the limit on the size of a cell, which all threads share, is lifted.
+_LIMIT_LOCK = threading.Lock()
 
 
 @final
@@ -64,28 +60,48 @@ class CsvDialect:
                 yield number, [cell.lstrip(" ") for cell in cells] if self.padded else cells
 
     def _quoted_row(self, text: TextFile, first: int, line: str, lines: _Lines) -> list[str]:
-        row, again = itertools.tee(_row_lines(text, first, line, lines))
-        for attempt in (row, map(self._tidied, itertools.count(), again)):
+        with _LIMIT_LOCK:
+            limit = csv.field_size_limit(2**31 - 1)
             try:
-                cells: list[str] = next(_csv.reader(attempt, self._settings))
-            except _csv.Error:
-                continue
-            return cells
-        problem = f"a quoted cell is not followed by {self.delimiter!r}"
-        raise text.error(first, problem, _MEND, _NO_QUOTING)
+                return next(csv.reader(self._row_lines(text, first, line, lines), self._settings))
+            except csv.Error:
+                problem = f"a quoted cell is not followed by {self.delimiter!r}"
+                raise text.error(first, problem, _MEND, _NO_QUOTING) from None
+            finally:
+                csv.field_size_limit(limit)
 
-    def _tidied(self, index: int, line: str) -> str:
-        """A row's line without what ``csv.reader`` refuses: spaces after a quote, and a bare CR."""
-        reopened = '"' if index else ""  # each line but the first starts within a quoted cell
-        if self.delimiter != " ":
-            line = re.sub(rf"({self._opening}(?:{QUOTED_REST}|(?s:.*))) *", r"\1", reopened + line)
-            line = line.removeprefix(reopened)
-        return line.replace("\r", _ESCAPE + "\r")
+    def _row_lines(self, text: TextFile, first: int, line: str, lines: _Lines) -> Iterator[str]:
+        """A row's lines for ``csv.reader``, which asks for another only within a quoted cell."""
+        yield self._for_reader(line)
+        size, held = utf8_size(line), []
+        for _, line in lines:
+            size += utf8_size(line) + 1
+            if size > text.limit:
+                raise text.too_large(first, f", or {_MEND}", _NO_QUOTING)
+            held.append(line)
+            if _closes_cell(line):
+                yield self._for_reader('"' + "\n".join(held))[1:]  # the quote shows that it is open
+                held = []
+        raise text.error(first, "a quote is opened and never closed", _MEND, _NO_QUOTING)
+
+    def _for_reader(self, line: str) -> str:
+        """A line without what ``csv.reader`` refuses: spaces after a quoted cell, and a bare CR."""
+        if self._spaced_quote.search(line):
+            cell = f"{self._opening}(?:{QUOTED_REST}|(?s:.*))"  # closed, or open to the end
+            # Spaces before another quote stay, or the two would pass for an escaped one.
+            line = re.sub(f'({cell})(?: ++(?!"))?', r"\1", line)
+        return line.replace("\r", _ESCAPE + "\r") + "\n"
+
+    @functools.cached_property
+    def _spaced_quote(self) -> re.Pattern[str]:
+        """A quote with spaces up to what could be the end of a cell, unless spaces part cells."""
+        end = "(?!)" if self.delimiter == " " else f"(?![^{re.escape(self.delimiter)}])"
+        return re.compile(f'" ++{end}')
 
     @functools.cached_property
     def _settings(self) -> Any:
-        given = {"delimiter": self.delimiter, "skipinitialspace": self.padded}
-        return _csv.reader([], escapechar=_ESCAPE, strict=True, **given).dialect
+        given: dict[str, Any] = {"delimiter": self.delimiter, "skipinitialspace": self.padded}
+        return csv.reader([], escapechar=_ESCAPE, strict=True, **given).dialect
 
     @property
     def _opening(self) -> str:
@@ -111,21 +127,6 @@ class CsvDialect:
                 file.seek(0, 2)  # the end, or a line too long to hold: the rest is one part
                 return
             inside = bool(opened.search(closed.sub(b"_", b'"' * inside + block)))
-
-
-def _row_lines(text: TextFile, first: int, line: str, lines: _Lines) -> Iterator[str]:
-    """The lines of a row for ``csv.reader``, which asks for another only within a quoted cell."""
-    yield line + "\n"
-    size, held = utf8_size(line), []
-    for _, line in lines:
-        size += utf8_size(line) + 1
-        if size > text.limit:
-            raise too_large(text.place(first), text.limit, f", or {_MEND}", _NO_QUOTING)
-        held.append(line)
-        if _closes_cell(line):
-            yield "\n".join(held) + "\n"
-            held = []
-    raise text.error(first, "a quote is opened and never closed", _MEND, _NO_QUOTING)
 
 
 def _closes_cell(text: str) -> bool:

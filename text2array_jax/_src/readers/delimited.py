@@ -67,17 +67,16 @@ class RowParser:
 
 def _open(default_delimiter: str, path: str, options: ReadOptions) -> Reader:
     text, _ = TextFile.open(path, options)
-    probe, dialect = sniff.guess_dialect(attrs.evolve(text, quiet=True), default_delimiter, options)
-    skip, parser = _read_header(probe, dialect, options)
+    probe, dialect = sniff.guess_dialect(attrs.evolve(text, quiet=True), default_delimiter)
+    skip, parser = _read_header(probe, dialect)
     # Guessing whether tab-separated cells are quoted can take a pass over the whole file.
     options = attrs.evolve(options, delimiter=dialect.delimiter, quoting=dialect.quoting)
     return TextReader(path, options, attrs.evolve(text, skip=skip), parser.parse, dialect.advance())
 
 
-def _read_header(
-    probe: TextFile, dialect: CsvDialect, options: ReadOptions
-) -> tuple[int, RowParser]:
+def _read_header(probe: TextFile, dialect: CsvDialect) -> tuple[int, RowParser]:
     """The number of lines above a table's first row of data, and the parser of its rows."""
+    options = probe.options
     rows = list(itertools.islice(dialect.rows(probe, probe.blocks()), _SAMPLE_ROWS))
     content = [row for row in rows if filled(row[1])]
     if not content:
@@ -88,10 +87,10 @@ def _read_header(
     header: tuple[str, ...]
     place: object
     if options.names:
-        at = sniff.find_data(probe, content, options) - 1
+        at = sniff.find_data(probe, content) - 1
         names, place, header = options.names, Option("names"), ()
     else:
-        at = sniff.find_header(probe, content, options)
+        at = sniff.find_header(probe, content)
         number, cells = content[at]
         names = tuple(cell.strip() for cell in filled(cells))
         place, header = probe.place(number), tuple(cells)

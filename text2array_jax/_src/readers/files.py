@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import io
 import itertools
 import os
 import re
@@ -13,6 +14,7 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.checks import warn
+from text2array_jax._src.readers import encodings
 from text2array_jax._src.readers.options import (
     BLOCK_BYTES,
     Option,
@@ -26,26 +28,8 @@ from text2array_jax._src.readers.options import (
 #: Moves a file from the start of a record to the start of one at least so many bytes further on.
 Advance: TypeAlias = Callable[[IO[bytes], int], None]
 
-_UNICODE = ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-_NAMES = {
-    "cp1252": "Windows-1252",
-    "cp1251": "Windows-1251",
-    "gb18030": "GB18030",
-    "cp932": "Shift JIS",
-}
-_ENCODINGS = ("utf-8", *_UNICODE, *_NAMES)
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)
-_TOKEN_IDS = "an array, not text: open token ids with Dataset.from_tokens"
-_NOT_TEXT = {
-    rb"PK\x03\x04": "a zip archive or a workbook: unpack it, or save the sheet as CSV",
-    rb"\xd0\xcf\x11\xe0": "an Excel or Word file: save it as CSV or plain text",
-    rb"\x93NUMPY": _TOKEN_IDS,
-    rb"%PDF-\d": "a PDF: extract its text first",
-    rb"(?s).{257}ustar(\x00|  \x00)": "a tar archive: unpack it first",
-    rb"version https://git-lfs": "a Git LFS pointer: fetch the data with git lfs pull",
-}
-_CONTROLS = re.compile(rb"[\x01-\x07\x0e-\x19]")
 _BREAK = re.compile(r"(\n(?:[^\S\n]*\n)+)")
+_MEND_ENCODING = "set {encoding} to the file's own, or mend it if it is damaged or mixes encodings"
 _GUESSED = "{}: not UTF-8, so read as {}; pass {} to confirm that, or the file's own encoding"
 
 
@@ -78,9 +62,9 @@ class TextFile:
     """A text file, or a byte range of one, with LF line ends. Its lines are numbered from 1."""
 
     path: str
+    options: ReadOptions
     encoding: str | None  # None: UTF-8, or the detected encoding for each block that is not
     cr_ends: bool  # whether a lone CR ends a line
-    limit: int  # the largest record, in bytes
     skip: int = 0  # lines at the start of the range to leave out
     start: int = 0
     stop: int | None = None
@@ -91,22 +75,27 @@ class TextFile:
         """The file, and its first lines, decoded leniently to detect the format from."""
         with open_bytes(path) as file:
             data = file.read(BLOCK_BYTES)
-        encoding = _encoding_of_head(path, data, options.encoding)
+        encoding = encodings.encoding_of_head(path, data, options.encoding)
         head = _with_lf(data.decode(encoding or "utf-8", "replace")).removeprefix("\ufeff")
         cr_ends = head.count("\r") > head.count("\n")
         if cr_ends:
             head = head.replace("\r", "\n")
         if len(data) == BLOCK_BYTES:
             head = head[: head.rfind("\n") + 1] or head
-        skip, limit = options.skip_rows or 0, options.max_record_bytes
-        return cls(path, encoding, cr_ends, limit, skip), _drop_lines(head, skip)
+        skip = options.skip_rows or 0
+        return cls(path, options, encoding, cr_ends, skip), _drop_lines(head, skip)
+
+    @property
+    def limit(self) -> int:
+        """The largest record, in bytes."""
+        return self.options.max_record_bytes
 
     @property
     def splittable(self) -> bool:
         """Whether a line can be found from a byte offset."""
         if self.start or self.stop is not None or self.cr_ends:
             return False
-        return _keeps_ascii(self.encoding) and not is_compressed(self.path)
+        return encodings.keeps_ascii(self.encoding) and not is_compressed(self.path)
 
     def cuts(self, size: int, advance: Advance) -> list[int]:
         """Offsets of records about ``size`` bytes apart, past the lines that are skipped."""
@@ -133,16 +122,20 @@ class TextFile:
     def error(self, line: int, problem: str, advice: str, *values: object) -> ValueError:
         return error_at(self.place(line), problem, advice, *values)
 
+    def too_large(self, line: int, advice: str = "", *values: object) -> ValueError:
+        return too_large(self.place(line), self.limit, advice, *values)
+
     def blocks(self, end: bytes = b"\n") -> Iterator[tuple[int, str]]:
         """Runs of text that close with ``end``, bar the last, each with its first line's number."""
-        codec = self.encoding if self.encoding and _keeps_ascii(self.encoding) else "utf-8"
+        codec = self.encoding if encodings.keeps_ascii(self.encoding) else "utf-8"
         detected = None
         for line, data in self._byte_blocks(end):
             try:
-                block = data.decode(codec)
+                block = data.decode(codec or "utf-8")
             except UnicodeDecodeError:
-                detected = detected or self.encoding or self._detect_encoding(end)
-                block = self._decode(line, data, detected)
+                detected = detected or codec or self._detect_encoding(end)
+                with self._decoding(line, detected):
+                    block = data.decode(detected)
             if line <= self.skip:
                 block, line = _drop_lines(block, self.skip + 1 - line), self.skip + 1
             if block:
@@ -169,7 +162,7 @@ class TextFile:
                     held.append(content)
                     size += utf8_size(content) + 1
                     if size > self.limit:
-                        raise too_large(self.place(first), self.limit, ", or check {format}")
+                        raise self.too_large(first, ", or check {format}")
                 if gap:
                     if held:
                         yield first, "\n".join(held)
@@ -179,46 +172,41 @@ class TextFile:
     def _detect_encoding(self, end: bytes) -> str:
         """That of the first block that is not UTF-8. It is the whole file's, so all parts agree."""
         whole = self.between(0, None)
-        line, data = next(block for block in whole._byte_blocks(end) if not _is_utf8(block[1]))
-        encoding = _detect(b"\n" + data)  # or text that starts "BM" would pass for an image
-        if encoding is None or encoding.startswith("utf"):
-            return "utf-8"
-        if _could_be_western(data):
-            encoding = "cp1252"
-        if not self.quiet:
-            line += next(i for i, each in enumerate(data.split(b"\n")) if not _is_utf8(each))
-            warn(
-                message(_GUESSED, whole.place(line), _NAMES[encoding], Option("encoding", encoding))
-            )
+        for line, data in whole._byte_blocks(end):
+            try:
+                data.decode()
+            except UnicodeDecodeError as error:
+                place = whole.place(line + data.count(b"\n", 0, error.start))
+                break
+        encoding = encodings.encoding_of_block(data)
+        if encoding != "utf-8" and not self.quiet:
+            name = encodings.OLDER_ENCODINGS[encoding]
+            warn(message(_GUESSED, place, name, Option("encoding", encoding)))
         return encoding
 
-    def _decode(self, line: int, data: bytes, encoding: str) -> str:
+    @contextlib.contextmanager
+    def _decoding(self, line: int, encoding: str) -> Iterator[None]:
+        """Name the line of any bad bytes in a block that starts on ``line``."""
         try:
-            return data.decode(encoding)
+            yield
         except UnicodeDecodeError as error:
-            raise self._undecodable(line, error, encoding) from None
-
-    def _undecodable(self, first: int, error: UnicodeDecodeError, encoding: str) -> ValueError:
-        line = first + error.object[: error.start].decode(encoding, "replace").count("\n")
-        problem = f"the bytes {error.object[error.start : error.end]!r} are not {encoding}"
-        advice = "set {encoding} to the file's own, or mend it if it is damaged or mixes encodings"
-        return self.error(line, problem, advice)
+            line += error.object[: error.start].decode(encoding, "replace").count("\n")
+            problem = f"the bytes {error.object[error.start : error.end]!r} are not {encoding}"
+            raise self.error(line, problem, _MEND_ENCODING) from None
 
     def _byte_blocks(self, end: bytes) -> Iterator[tuple[int, bytes]]:
         stream = self._read()
-        if not _keeps_ascii(self.encoding):
-            stream = self._as_utf8(stream)
+        if self.cr_ends or not encodings.keeps_ascii(self.encoding):
+            stream = self._recoded(stream)
         if not self.start:
             stream = itertools.chain([next(stream, b"").removeprefix(codecs.BOM_UTF8)], stream)
-        if self.cr_ends:
-            stream = _cr_as_lf(stream)
         held: list[bytes] = []
         line, size = 1, 0
         for data in stream:
             # No read is over the limit, so only the record that began before it can be.
             tail = data.find(end)
             if size + (len(data) if tail < 0 else tail) > self.limit:
-                raise too_large(self.place(line), self.limit)
+                raise self.too_large(line)
             cut = data.rfind(end) + 1
             if cut:
                 block = b"".join([*held, data[:cut]])
@@ -238,17 +226,19 @@ class TextFile:
             while data := file.read(min(step, stop - file.tell())):
                 yield data
 
-    def _as_utf8(self, stream: Iterator[bytes]) -> Iterator[bytes]:
-        encoding = str(self.encoding)
-        decoder = codecs.getincrementaldecoder(encoding)()
+    def _recoded(self, stream: Iterator[bytes]) -> Iterator[bytes]:
+        """Bytes that can be cut at LF: UTF-8 unless ASCII is kept, with no CR as a line end."""
+        # Latin-1 passes any bytes through unchanged.
+        unchanged = encodings.keeps_ascii(self.encoding)
+        encoding, target = ("latin-1", "latin-1") if unchanged else (str(self.encoding), "utf-8")
+        characters = codecs.getincrementaldecoder(encoding)()
+        decoder = io.IncrementalNewlineDecoder(characters, translate=self.cr_ends)
         line = 1
-        for data in itertools.chain(stream, [b""]):
-            try:
-                text = decoder.decode(data, final=not data)
-            except UnicodeDecodeError as error:
-                raise self._undecodable(line, error, encoding) from None
+        for data, following in itertools.pairwise(itertools.chain(stream, [b""])):
+            with self._decoding(line, encoding):
+                text = decoder.decode(data, final=not following)
             line += text.count("\n")
-            yield text.encode()
+            yield text.encode(target)
 
 
 def utf8_size(text: str) -> int:
@@ -265,14 +255,6 @@ def _drop_lines(text: str, count: int) -> str:
     return "".join(text.split("\n", count)[count:])
 
 
-def _cr_as_lf(stream: Iterator[bytes]) -> Iterator[bytes]:
-    after_cr = False
-    for data in filter(None, stream):
-        rest = data.removeprefix(b"\n") if after_cr else data
-        after_cr = data.endswith(b"\r")
-        yield rest.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-
-
 def to_line(file: IO[bytes], size: int) -> None:
     """Advance past a line end."""
     file.seek(size - 1, os.SEEK_CUR)
@@ -282,7 +264,7 @@ def to_line(file: IO[bytes], size: int) -> None:
 def to_paragraph(file: IO[bytes], size: int) -> None:
     """Advance past a blank line."""
     to_line(file, size)
-    while _pass_line(file) is False:
+    while _pass_line(file):
         pass
 
 
@@ -301,70 +283,11 @@ def line_offsets(path: str, counts: Iterable[int]) -> Iterator[int]:
             yield int(ends[count - before - 1])
 
 
-def _pass_line(file: IO[bytes]) -> bool | None:
-    """Pass a line of any length. Whether it was blank, or None at the end of the file."""
-    blank = None
+def _pass_line(file: IO[bytes]) -> bool:
+    """Pass a line of any length, and say whether it held more than white space."""
+    filled = False
     while data := file.readline(BLOCK_BYTES):
-        blank = blank is not False and data.isspace()
+        filled = filled or not data.isspace()
         if data.endswith(b"\n"):
             break
-    return blank
-
-
-def _detect(data: bytes) -> str | None:
-    import chardet
-
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
-    return found and codecs.lookup(found).name
-
-
-def _could_be_western(data: bytes) -> bool:
-    """Whether ``data`` is valid Windows-1252, and has no word of another script.
-
-    Release 0.1 read such text so, while chardet may take a lone ``£`` or ``à`` for Cyrillic.
-    """
-    words = re.findall(rb"[\x80-\xff]{6,}", data)
-    valid = "\ufffd" not in data.decode("cp1252", "replace")
-    return valid and all(len(set(word)) <= 4 for word in words)
-
-
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _encoding_of_head(path: str, head: bytes, given: str | None) -> str | None:
-    """The encoding that is given, or that must be known before lines can be cut, if any."""
-    if kinds := [kind for magic, kind in _NOT_TEXT.items() if re.match(magic, head)]:
-        raise ValueError(f"{path} is {kinds[0]}")
-    marked, start = head.startswith(_MARKS), head[:4096]
-    found = _detect(start) if marked or b"\0" in start else None
-    found, given = (name and name.removesuffix("-sig") for name in (found, given))
-    if marked and given and not given.startswith(str(found)):
-        problem = f"{path} starts with the byte-order mark of {found}, so is not {given}"
-        raise ValueError(message("{}: leave {encoding} out", problem))
-    if marked:
-        return found
-    if given in ("utf-16", "utf-32"):
-        return f"{given}-be" if head.startswith(b"\0") else f"{given}-le"
-    if given:
-        return given
-    if path.lower().endswith(".bin") and (b"\0" in head or _CONTROLS.search(start)):
-        raise ValueError(f"{path} is {_TOKEN_IDS}")
-    # Stray zeros in UTF-8 text can pass for UTF-16, but they fall on even and odd bytes alike.
-    fewer, more = sorted([start[::2].count(0), start[1::2].count(0)])
-    alternating = more > max(1, 4 * fewer, len(start) / 16)
-    if found in _UNICODE and (alternating or found.startswith("utf-32")):
-        return found
-    controls = len(_CONTROLS.findall(start))
-    if controls > max(8, len(start) / 32) or (alternating and more > len(start) / 3):
-        raise ValueError(message("{} does not look like text: if it is, set {encoding}", path))
-    return None
-
-
-def _keeps_ascii(encoding: str | None) -> bool:
-    """Whether every byte under 128 is that ASCII character, so that bytes can be cut at one."""
-    return encoding in (None, "utf-8", "ascii") or str(encoding).startswith(("iso8859", "cp125"))
+    return filled

@@ -1,17 +1,16 @@
 """JSON Lines, and JSON documents streamed one record at a time."""
 
 import collections
-import functools
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, final
 
 import attrs
 
-from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
-from text2array_jax._src.readers.options import TEXT_OPTIONS, ReadOptions, brief, too_large
-from text2array_jax._src.readers.records import Format, Numbered, Record, TextReader
+from text2array_jax._src.readers.files import TextFile, to_line, utf8_size
+from text2array_jax._src.readers.options import TEXT_OPTIONS, brief
+from text2array_jax._src.readers.records import Format, Numbered, Record, text_opener
 from text2array_jax._src.readers.sniff import is_json, is_jsonl
 
 _CONTENT = re.compile(r"[^ \t\r\n]")
@@ -66,7 +65,13 @@ def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
     return text.error(line, f"not valid JSON ({problem})", advice)
 
 
-def _parse_lines(keys: Sequence[str], text: TextFile) -> Numbered:
+def _keys(text: TextFile) -> list[str]:
+    """The keys that lead from a value of the file to its samples."""
+    return text.options.records.split(".") if text.options.records else []
+
+
+def _parse_lines(text: TextFile) -> Numbered:
+    keys = _keys(text)
     for number, line in text.lines():
         if not line or line.isspace():
             continue
@@ -80,9 +85,9 @@ def _parse_lines(keys: Sequence[str], text: TextFile) -> Numbered:
             yield number, _sample(text, number, value)
 
 
-def _parse_document(keys: Sequence[str], text: TextFile) -> Numbered:
+def _parse_document(text: TextFile) -> Numbered:
     """An array of records, a single record, or several of either in a row."""
-    scanner = _Scanner(text)
+    keys, scanner = _keys(text), _Scanner(text)
     if keys and scanner.peek() == "{":
         yield from _unwrap(keys, text, scanner)
     while scanner.peek():
@@ -187,8 +192,7 @@ class _Scanner:
     def _check_size(self, end: int) -> None:
         limit = self._text.limit
         if end - self._at > limit // 4 and utf8_size(self._window[self._at : end]) > limit:
-            advice = ", or set {records} if it holds many"
-            raise too_large(self._text.place(self.line), limit, advice)
+            raise self._text.too_large(self.line, ", or set {records} if it holds many")
 
     def _move(self, to: int) -> None:
         self.line += self._window.count("\n", self._at, to)
@@ -208,18 +212,6 @@ class _Scanner:
         return len(held) > 1
 
 
-def _open(
-    parse: Callable[..., Numbered], advance: Advance | None, path: str, options: ReadOptions
-) -> TextReader:
-    text, _ = TextFile.open(path, options)
-    parse = functools.partial(parse, options.records.split(".") if options.records else ())
-    return TextReader(path, options, text, parse, advance, options.columns)
-
-
 _LINES, _DOCUMENT, _OPTIONS = ("jsonl", "ndjson"), ("json",), (*TEXT_OPTIONS, "records")
-JSONL = Format(
-    "jsonl", functools.partial(_open, _parse_lines, to_line), _LINES, _OPTIONS, is_jsonl, _DOCUMENT
-)
-JSON = Format(
-    "json", functools.partial(_open, _parse_document, None), _DOCUMENT, _OPTIONS, is_json, _LINES
-)
+JSONL = Format("jsonl", text_opener(_parse_lines, to_line), _LINES, _OPTIONS, is_jsonl, _DOCUMENT)
+JSON = Format("json", text_opener(_parse_document), _DOCUMENT, _OPTIONS, is_json, _LINES)

@@ -1,7 +1,7 @@
 """Plain text, by line, by paragraph or whole."""
 
 from text2array_jax._src.readers.files import TextFile, to_line, to_paragraph, utf8_size
-from text2array_jax._src.readers.options import Option, too_large
+from text2array_jax._src.readers.options import Option
 from text2array_jax._src.readers.records import Format, Numbered, text_opener
 
 
@@ -20,8 +20,7 @@ def _parse_whole(text: TextFile) -> Numbered:
         blocks.append(block)
         size += utf8_size(block)
         if size > text.limit:
-            instead = Option("format", "paragraphs")
-            raise too_large(text.place(first), text.limit, ", or use {}", instead)
+            raise text.too_large(first, ", or use {}", Option("format", "paragraphs"))
     yield first, {"text": "".join(blocks)}
 
 

@@ -8,8 +8,7 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from types import UnionType
-from typing import TypeAlias, final
+from typing import NamedTuple, TypeAlias, final
 
 import attrs
 
@@ -138,8 +137,10 @@ def is_json(head: Head) -> bool:
         return False
     first = head.lines[0].strip() if head.lines else ""
     # Under its own extension, a document may be several arrays of records in a row.
-    if len(head.lines) > 1 and _parses_as(first, dict if head.extension == "json" else dict | list):
-        return False
+    record = dict if head.extension == "json" else dict | list
+    with contextlib.suppress(ValueError, RecursionError):
+        if len(head.lines) > 1 and isinstance(json.loads(first), record):
+            return False
     return head.extension == "json" or first == "{" or first.startswith("[")
 
 
@@ -168,7 +169,7 @@ def is_csv(head: Head) -> bool:
         body = list(itertools.dropwhile(lambda row: len(row) < 2, rows))
         if len(body) < 2 or any(len(row) != len(body[0]) for row in body):
             continue
-        named = all(_is_name(cell, ReadOptions()) for cell in body[0] if cell)
+        named = _all_names(body[0], ReadOptions())
         tight = all(cell == cell.strip() for row in body for cell in row) and all(body[0][1:])
         thousands = mark == "," and re.search(r"\d,\d{3}\b", lines[0])
         if named or (tight and len(body) == len(rows) > 2 and not thousands):
@@ -183,13 +184,6 @@ def _starts_as_json(head: Head) -> bool:
         return False
     first = head.lines[0]
     return head.content.lstrip()[0] == "[" or first.strip() == "{" or "\t" not in first
-
-
-def _parses_as(line: str, kind: type | UnionType) -> bool:
-    try:
-        return isinstance(json.loads(line), kind)
-    except (ValueError, RecursionError):
-        return False
 
 
 def _is_tabbed(lines: list[str]) -> bool:
@@ -248,17 +242,14 @@ def _first_lines(text: TextFile) -> _Lines:
     return lines
 
 
-def guess_dialect(
-    text: TextFile, default: str, options: ReadOptions
-) -> tuple[TextFile, CsvDialect]:
+def guess_dialect(text: TextFile, default: str) -> tuple[TextFile, CsvDialect]:
     """A table past any ``sep=;`` line, and its dialect. ``default`` is the likeliest delimiter."""
+    delimiter, quoting = text.options.delimiter, text.options.quoting
     number, line = next(text.lines(), (0, ""))
     if hint := re.fullmatch(r'"?sep=([^"])"?[,;\t ]*', line, re.IGNORECASE):
-        text = attrs.evolve(text, skip=number)
-        options = attrs.evolve(options, delimiter=options.delimiter or hint[1])
+        text, delimiter = attrs.evolve(text, skip=number), delimiter or hint[1]
     lines = _first_lines(text)
-    delimiter = options.delimiter or _guess_delimiter(text, lines, default, options)
-    quoting = options.quoting
+    delimiter = delimiter or _guess_delimiter(text, lines, default)
     if quoting is None:
         quoting = delimiter != "\t" or _quotes_are_markup(text)
     return text, _dialect(lines, delimiter, quoting)
@@ -273,14 +264,14 @@ def _dialect(lines: _Lines, delimiter: str, quoting: bool) -> CsvDialect:
     return CsvDialect(delimiter, quoting, padded)
 
 
-def _guess_delimiter(text: TextFile, lines: _Lines, default: str, options: ReadOptions) -> str:
-    if not lines or len(options.names or "..") == 1:
+def _guess_delimiter(text: TextFile, lines: _Lines, default: str) -> str:
+    if not lines or len(text.options.names or ()) == 1:
         return default
-    scores = {mark: _evenness(text, lines, mark, options) for mark in _DELIMITERS}
+    scores = {mark: _evenness(text, lines, mark) for mark in _DELIMITERS}
     best = max(scores.values())
     winners = [mark for mark in _DELIMITERS if scores[mark] == best]
     first = lines[0][1].strip('" ')
-    if best < 0.5 or _is_name(first, options):
+    if best < 0.5 or _is_name(first, text.options):
         return next((mark for mark in default + _DELIMITERS if mark in first), default)
     if len(winners) > 1 and winners[0] != "\t":
         # A comma before a space, or between digits, is more likely part of a cell.
@@ -292,20 +283,22 @@ def _guess_delimiter(text: TextFile, lines: _Lines, default: str, options: ReadO
     return winners[0]
 
 
-def _evenness(text: TextFile, lines: _Lines, mark: str, options: ReadOptions) -> float:
+def _evenness(text: TextFile, lines: _Lines, mark: str) -> float:
     """The share of rows that ``mark`` splits into the same number of cells, two or more."""
-    shares = [0.0]
+    options, best = text.options, 0.0
+    least = len(options.names) if options.names else 2
     by_default = (True, False) if mark == "\t" else (True,)
     for quoting in by_default if options.quoting is None else (options.quoting,):
-        widths = [1]  # stands for the row that could not be split, if there is one
-        with contextlib.suppress(ValueError):
-            for _, cells in _dialect(lines, mark, quoting).rows(text, lines):
-                widths.append(len(cells))
-            del widths[0]
-        counts = collections.Counter(widths)
-        allowed = [width for width in counts if width >= len(options.names or "..")]
-        shares += [counts[width] / len(widths) for width in allowed]
-    return max(shares)
+        widths: collections.Counter[int] = collections.Counter()
+        try:
+            widths.update(
+                len(cells) for _, cells in _dialect(lines, mark, quoting).rows(text, lines)
+            )
+        except ValueError:
+            widths[1] += 1  # for the row that could not be split
+        shares = [count / widths.total() for width, count in widths.items() if width >= least]
+        best = max([best, *shares])
+    return best
 
 
 def _quotes_are_markup(text: TextFile) -> bool:
@@ -338,8 +331,13 @@ def _is_name(cell: str, options: ReadOptions) -> bool:
     return bool(_USUAL_NAMES.fullmatch(name) or (name and name in map(str.casefold, given)))
 
 
-def find_header(text: TextFile, rows: list[NumberedCells], options: ReadOptions) -> int:
+def _all_names(cells: list[str], options: ReadOptions) -> bool:
+    return all(_is_name(cell, options) for cell in cells if cell)
+
+
+def find_header(text: TextFile, rows: list[NumberedCells]) -> int:
     """The position of the header among the first rows of a table."""
+    options = text.options
     may_skip = options.skip_rows is None
     wanted = {name.casefold() for name in options.columns or ()}
     for at, (_, cells) in enumerate(rows[: _MAX_TITLE_ROWS if may_skip else 1]):
@@ -347,11 +345,11 @@ def find_header(text: TextFile, rows: list[NumberedCells], options: ReadOptions)
             return at
     at = _count_titles(rows, options) if may_skip else 0
     number, cells = rows[at]
-    below = [row for _, row in rows[at + 1 :]]
-    if any(_is_name(cell, options) and _is_new(cells, i, below) for i, cell in enumerate(cells)):
+    columns = _columns_from(rows[at:])
+    if any(_is_name(column.top, options) and not column.recurs for column in columns):
         return at
-    next_is_named = below and all(_is_name(cell, options) for cell in below[0] if cell)
-    one_column = at and not _set_apart(rows, at) and not _names_numbers(cells, below)
+    next_is_named = at + 1 < len(rows) and _all_names(rows[at + 1][1], options)
+    one_column = at and not _set_apart(rows, at) and not _names_numbers(columns)
     if may_skip and (next_is_named or one_column):
         other = rows[at + 1 if next_is_named else 0][1]
         raise text.error(
@@ -360,7 +358,7 @@ def find_header(text: TextFile, rows: list[NumberedCells], options: ReadOptions)
             "set {skip_rows} to the number of lines above it, or {delimiter} if the rows are "
             "split wrongly",
         )
-    if _looks_like_data(cells, below):
+    if _looks_like_data(columns):
         raise text.error(
             number,
             f"{brief(cells)} looks like data, not a header",
@@ -372,8 +370,9 @@ def find_header(text: TextFile, rows: list[NumberedCells], options: ReadOptions)
     return at
 
 
-def find_data(text: TextFile, rows: list[NumberedCells], options: ReadOptions) -> int:
+def find_data(text: TextFile, rows: list[NumberedCells]) -> int:
     """The position of the first row of data in a table whose columns the caller named."""
+    options = text.options
     names = [name.casefold() for name in options.names or ()]
     titles = _count_titles(rows, options) if options.skip_rows is None else 0
     if [cell.strip().casefold() for cell in filled(rows[titles][1])] == names:
@@ -385,10 +384,10 @@ def find_data(text: TextFile, rows: list[NumberedCells], options: ReadOptions) -
     while at < titles and len(rows[at][1]) == 1 and rows[at][1][0].startswith("# "):
         at += 1
     number, cells = rows[at]
-    below = [row for _, row in rows[at + 1 :]]
     set_apart = at < titles and _set_apart(rows, titles)
-    named = all(_is_name(cell, options) for cell in cells if cell) and len(filled(cells)) > 1
-    if set_apart or named or (_names_numbers(cells, below) and not any(map(_is_prose, cells))):
+    named = _all_names(cells, options) and len(filled(cells)) > 1
+    over_numbers = _names_numbers(_columns_from(rows[at:])) and not any(map(_is_prose, cells))
+    if set_apart or named or over_numbers:
         template = (
             "{}: {} looks like a title or a header, but {names} is for a file with none: "
             "pass {} to leave it out, or {} if it is data"
@@ -401,7 +400,7 @@ def find_data(text: TextFile, rows: list[NumberedCells], options: ReadOptions) -
 def is_total(cells: list[str]) -> bool:
     """Whether a row holds the word "Total" and otherwise only numbers."""
     word, *sums = [cell.strip() for cell in cells if cell.strip()] or [""]
-    return word.rstrip(":") in _TOTALS and bool(sums) and all(map(_NUMBER.fullmatch, sums))
+    return word.rstrip(":") in _TOTALS and bool(sums) and all(map(_is_number, sums))
 
 
 def _count_titles(rows: list[NumberedCells], options: ReadOptions) -> int:
@@ -425,29 +424,46 @@ def _set_apart(rows: list[NumberedCells], at: int) -> bool:
     return rows[at][0] > last_line(above) + 1 or above[1][0].startswith("# ")
 
 
-def _looks_like_data(cells: list[str], below: list[list[str]]) -> bool:
+class _Column(NamedTuple):
+    """A cell that may be a name, and the cells below it that are not blank."""
+
+    top: str
+    below: list[str]
+    recurs: bool  # whether ``top`` comes again, as a label would, and not in a copy of its row
+    numeric: bool  # whether most cells below are numbers
+
+
+def _columns_from(rows: list[NumberedCells]) -> list[_Column]:
+    """The column of each cell of the first row that is not blank."""
+    first, *others = [cells for _, cells in rows]
+    columns = []
+    for i, cell in enumerate(first):
+        if top := cell.strip():
+            reaching = [row for row in others if i < len(row) and row[i].strip()]
+            below = [row[i].strip() for row in reaching]
+            recurs = any(row[i].strip() == top and row != first for row in reaching)
+            numeric = sum(map(_is_number, below)) * 2 > len(below)
+            columns.append(_Column(top, below, recurs, numeric))
+    return columns
+
+
+def _looks_like_data(columns: list[_Column]) -> bool:
     """Whether a row holds a number over numbers, a sentence, or a cell that recurs below."""
-    columns = [(cell.strip(), _cells_at(below, i)) for i, cell in enumerate(cells) if cell.strip()]
-    if any(_NUMBER.fullmatch(cell) and (not under or _numeric(under)) for cell, under in columns):
+    if any(_is_number(column.top) and (column.numeric or not column.below) for column in columns):
         return True
-    if _names_numbers(cells, below):
-        return False
-    recurs = any(not _is_new(cells, i, below) for i, cell in enumerate(cells) if cell.strip())
-    return recurs or any(_is_sentence(cell, under) for cell, under in columns)
+    return not _names_numbers(columns) and any(c.recurs or _is_sentence(c) for c in columns)
 
 
-def _is_sentence(cell: str, column: list[str]) -> bool:
-    """Whether a cell reads as text. A question over answers, as in a survey, is a name."""
-    if cell.endswith("?"):
-        return any(other.endswith("?") for other in column)
-    return _is_prose(cell)
+def _names_numbers(columns: list[_Column]) -> bool:
+    """Whether a row holds no number, and a word of it stands over a column of numbers."""
+    return not any(_is_number(c.top) for c in columns) and any(c.numeric for c in columns)
 
 
-def _names_numbers(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether the row holds no number, and a word of it stands over a column of numbers."""
-    return not any(_NUMBER.fullmatch(cell.strip()) for cell in cells) and any(
-        cell.strip() and _numeric(_cells_at(below, i)) for i, cell in enumerate(cells)
-    )
+def _is_sentence(column: _Column) -> bool:
+    """Whether the top cell reads as text. A question over answers, as in a survey, is a name."""
+    if column.top.endswith("?"):
+        return any(cell.endswith("?") for cell in column.below)
+    return _is_prose(column.top)
 
 
 def _is_prose(cell: str) -> bool:
@@ -455,14 +471,5 @@ def _is_prose(cell: str) -> bool:
     return words > 5 or cell.rstrip().endswith((".", "!", "。", "！")) or len(cell) > 60
 
 
-def _is_new(cells: list[str], i: int, below: list[list[str]]) -> bool:
-    """Whether a cell does not recur in its column, as a label would."""
-    return cells[i].strip() not in _cells_at([row for row in below if row != cells], i)
-
-
-def _cells_at(rows: list[list[str]], i: int) -> list[str]:
-    return [row[i].strip() for row in rows if i < len(row) and row[i].strip()]
-
-
-def _numeric(column: Sequence[str]) -> bool:
-    return sum(bool(_NUMBER.fullmatch(cell)) for cell in column) * 2 > len(column)
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
