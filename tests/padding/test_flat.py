@@ -170,11 +170,11 @@ def test_each_subword_knows_its_word(side, packed):
     batch = t2a.collate(t2a.pack(data, 6) if packed else data)
     numbers, alone = (
         batch.segment_ids("ids", inner=True),
-        t2a.Schema(x=t2a.Text(tokenizer=subwords(BERT))),
+        t2a.Schema(x=t2a.Text(tokenizer=t2a.Subwords(BERT, add_special_tokens=False))),
     )
     assert (numbers > 0).sum() == batch.mask("ids").sum() - 2 * len(samples)
     for row, at in np.argwhere(batch.mask("w")):
-        wanted = alone([{"x": schema.decode("w", batch["w"][row, at])}])["x"][0, 1:-1]
+        wanted = alone([{"x": schema.decode("w", batch["w"][row, at])}])["x"][0]
         assert batch["ids"][row][numbers[row] == at + 1].tolist() == wanted.tolist()
     found = jax.jit(lambda own: own.segment_ids("ids", inner=True))(batch)
     assert found.tolist() == numbers.tolist()
