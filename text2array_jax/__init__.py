@@ -1,5 +1,6 @@
 """Turn mapping samples into padded arrays on a JAX device."""
 
+from text2array_jax._src.core.midi_events import MIDI_EVENTS
 from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.pickling import _new, _publish, _restore
 from text2array_jax._src.core.samples import FieldName, FieldValue, Sample
@@ -41,11 +42,11 @@ from text2array_jax._src.loading.loader import DataLoader
 from text2array_jax._src.loading.report import Report
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.batch import Batch, collate
-from text2array_jax._src.readers.midi import MIDI_EVENTS, write_midi
 from text2array_jax._src.readers.read import read, read_parallel
 from text2array_jax._src.readers.synthetic import synthetic
 from text2array_jax._src.schema.schema import Schema
 from text2array_jax._src.tokens.hashed import Hashed
+from text2array_jax._src.tokens.midi import write_midi
 from text2array_jax._src.tokens.splitters import Words
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.subwords import Subwords

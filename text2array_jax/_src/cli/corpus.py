@@ -10,6 +10,7 @@ import attrs
 from text2array_jax._src.cli.flags import Files
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.core.rows import Rows, RowSource
 from text2array_jax._src.readers.read import FORMATS
 from text2array_jax._src.readers.records import Record, Records
 from text2array_jax._src.readers.sniff import guess_format
@@ -18,27 +19,26 @@ _DEEPEST = 8
 
 
 @final
-class Corpus:
+class Corpus(RowSource):
     """Samples that a Schema takes as it takes files, so its errors name file and line."""
 
     def __init__(self, records: Records, limit: int) -> None:
         """At most ``limit`` samples, or with 0 all of them. Refuses files that have none."""
         stream = records.located()
-        self._located = list(itertools.islice(stream, limit or None))
-        if not self._located:
+        located = list(itertools.islice(stream, limit or None))
+        if not located:
             raise ValueError(f"{records.paths[0]} holds no samples: check the file")
         self.paths, self.formats = records.paths, records.formats
-        self.samples = [sample for sample, _ in self._located]
-        self.chunk = Chunk(self.samples, places=[place for _, place in self._located])
+        self.samples = [sample for sample, _ in located]
+        self.chunk = Chunk(self.samples, places=[place for _, place in located].__getitem__)
         #: Whether the files hold no more than these.
         self.complete = next(stream, None) is None
 
     def __iter__(self) -> Iterator[Record]:
         return iter(self.samples)
 
-    def located(self) -> Iterator[tuple[Record, object]]:
-        """Each sample with its place."""
-        return iter(self._located)
+    def _rows(self) -> Iterator[Rows]:
+        yield Rows(enumerate(self.samples), None, self.chunk.place)
 
     def without_folder(self, text: str) -> str:
         """``text`` without the folder that all the files share."""

@@ -10,11 +10,11 @@ import numpy as np
 from text2array_jax._src.cli.corpus import load
 from text2array_jax._src.cli.flags import InspectOptions, changed
 from text2array_jax._src.cli.guessing import Guessed, guess
+from text2array_jax._src.core.midi_events import MIDI_EVENTS
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.kernels.positions import sinusoidal
 from text2array_jax._src.loading.loader import DataLoader
 from text2array_jax._src.padding.arrays import Arrays
-from text2array_jax._src.readers.midi import MIDI_EVENTS
 from text2array_jax._src.schema.schema import Schema
 
 _BATCH_SIZE, _LEAST_BATCHES, _BUCKETED_FIELDS = 32, 4, 3

@@ -2,9 +2,10 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, final
 
+from text2array_jax._src.core.rows import RowSource, each_row, gather_rows
 from text2array_jax._src.core.samples import (
     ForeignTable,
     as_samples,
@@ -30,7 +31,7 @@ class Chunk:
         self,
         data: list[Any] | dict[str, Any],
         first: int = 0,
-        places: Sequence[object] | None = None,
+        places: Callable[[int], object] | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
         self.first, self.places = first, places
@@ -46,7 +47,7 @@ class Chunk:
 
         Finding the line may take a pass over the file, so leave that to an error.
         """
-        return self.places[position] if self.places else f"sample {self.first + position}"
+        return self.places(position) if self.places else f"sample {self.first + position}"
 
     def where(self, position: int) -> str:
         """The :meth:`place` of a sample, in words."""
@@ -124,8 +125,8 @@ def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
     """Any source of samples, in chunks of bounded size."""
     check_samples(samples)
     source, classes = as_samples(samples), class_names(samples)
-    located = hasattr(source, "located")
-    stream = source.located() if located else iterate(source)
+    from_files = isinstance(source, RowSource)
+    stream = each_row(source) if from_files else iterate(source)
     first, size = 0, _FIRST_SIZE
     while True:
         if isinstance(source, ForeignTable):
@@ -134,8 +135,9 @@ def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
             chunk = Chunk(source.columns(first, first + size), first)
         elif not (block := list(itertools.islice(stream, size))):
             return
-        elif located:
-            chunk = Chunk([sample for sample, _ in block], first, [place for _, place in block])
+        elif from_files:
+            data, places = gather_rows(block)
+            chunk = Chunk(data, first, places)
         else:
             chunk = Chunk(block, first, names=names)
         chunk.class_names = classes

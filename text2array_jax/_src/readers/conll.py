@@ -1,17 +1,19 @@
 """One word a line, with blank lines between sentences: CoNLL-U (Plus) and plain column files."""
 
+import functools
 import re
 from collections.abc import Sequence
-from typing import final
+from typing import Any, final
 
 import attrs
 
 from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers import sniff
 from text2array_jax._src.readers.cells import NOT_TOKENS, split_tokens
 from text2array_jax._src.readers.files import TextFile, to_paragraph
 from text2array_jax._src.readers.options import TEXT_OPTIONS, Option, ReadOptions, brief, message
-from text2array_jax._src.readers.records import Format, Numbered, Record, TextReader
+from text2array_jax._src.readers.records import Format, TextReader
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _TAB_COMMENT = re.compile(r"# [^\t]*$")
@@ -29,6 +31,11 @@ def _columns(rows: str, width: int, delimiter: str) -> list[list[str]] | None:
     if len(cells) != count * (width + 1) + width or cells[width :: width + 1].count("\n") != count:
         return None
     return [cells[i :: width + 1] for i in range(width)]
+
+
+@functools.lru_cache(1024)  # several times as fast as int
+def _number(cell: str) -> int:
+    return -1 if cell == "_" else int(cell)
 
 
 def _trimmed(rows: str) -> str:
@@ -51,29 +58,28 @@ class _ConlluParser:
                 problem = "global.columns differs from the columns of the sentences above"
                 raise text.error(number, problem, "split the file here")
             if rows := not_words.sub("", "\n" + paragraph)[1:]:
-                sample = self._sentence(rows) or self._sentence(_trimmed(rows))
-                if sample is None:
+                columns = self._sentence(rows) or self._sentence(_trimmed(rows))
+                if columns is None:
                     lines = enumerate(paragraph.split("\n"), number)
                     words = [(n, line) for n, line in lines if not not_words.match("\n" + line)]
                     raise self._error(text, words)
-                yield number, sample
+                yield number, *columns
 
-    def _sentence(self, rows: str) -> Record | None:
-        """The sample of some lines of words, or None if they are not sound CoNLL-U."""
+    def _sentence(self, rows: str) -> list[list[Any]] | None:
+        """The columns of some lines of words, or None if they are not sound CoNLL-U."""
         untidy = " \n" in rows or rows[-1] == " "
-        columns = None if untidy else _columns(rows, len(self.fields), "\t")
+        columns: list[list[Any]] | None = None if untidy else _columns(rows, len(self.fields), "\t")
         if columns is None:
             return None
-        sample: Record = dict(zip(self.fields, columns, strict=True))
-        try:
-            if "head" in sample:
-                sample["head"] = [-1 if head == "_" else int(head) for head in sample["head"]]
-            if "id" in sample:
-                sample["id"] = list(map(int, sample["id"]))
-        except ValueError:
-            return None
-        due = list(range(1, len(columns[0]) + 1))
-        return sample if sample.get("id", due) == due else None
+        for name in {"id", "head"}.intersection(self.fields):
+            at = self.fields.index(name)
+            try:
+                columns[at] = list(map(_number, columns[at]))
+            except ValueError:
+                return None
+            if name == "id" and columns[at] != list(range(1, len(columns[at]) + 1)):
+                return None
+        return columns
 
     def _error(self, text: TextFile, words: list[tuple[int, str]]) -> ValueError:
         for due, (number, line) in enumerate(words, 1):
@@ -101,7 +107,7 @@ def _open_conllu(path: str, options: ReadOptions) -> TextReader:
     if len(set(fields)) < len(fields):
         raise text.error(text.skip + 1, "global.columns names a column twice", "rename one")
     parse = _ConlluParser(fields).parse
-    return TextReader(path, options, text, parse, to_paragraph, options.columns)
+    return TextReader(path, options, text, parse, fields, to_paragraph, options.columns)
 
 
 @final
@@ -123,7 +129,7 @@ class TokenParser:
             if not any(map(f"\n{paragraph}\n".__contains__, irregular)):
                 columns = _columns(paragraph, self.width, self.delimiter)
             if columns := columns or self._line_by_line(text, number, paragraph):
-                yield number, {name: list(columns[i]) for name, i in self.fields}
+                yield number, *(list(columns[at]) for _, at in self.fields)
 
     def _line_by_line(self, text: TextFile, first: int, paragraph: str) -> list[tuple[str, ...]]:
         rows: list[list[str]] = []
@@ -152,8 +158,10 @@ def _open_conll(path: str, options: ReadOptions) -> TextReader:
         fields = tuple((name, i) for i, name in enumerate(options.names))
     elif numbered and width > 3:
         warn(message(_SEVERAL_TAGS, path, width - 2, width, Option("names", ...)))
-    parser = TokenParser(delimiter, width, fields, numbered)
-    return TextReader(path, options, text, parser.parse, to_paragraph, options.columns)
+    parse = TokenParser(delimiter, width, fields, numbered).parse
+    return TextReader(
+        path, options, text, parse, tuple(dict(fields)), to_paragraph, options.columns
+    )
 
 
 CONLL = Format(

@@ -7,11 +7,12 @@ from typing import final
 import attrs
 
 from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers import sniff
 from text2array_jax._src.readers.cells import CsvDialect, filled, last_line
 from text2array_jax._src.readers.files import TextFile
 from text2array_jax._src.readers.options import TEXT_OPTIONS, Option, ReadOptions, brief, message
-from text2array_jax._src.readers.records import Format, Numbered, Reader, TextReader, find_columns
+from text2array_jax._src.readers.records import Format, Reader, TextReader, find_columns
 
 _SAMPLE_ROWS = 100
 _OPTIONS = (*TEXT_OPTIONS, "names", "delimiter", "quoting")
@@ -33,7 +34,7 @@ class RowParser:
     header: tuple[str, ...] = ()  # recurs where files were joined end to end
 
     def parse(self, text: TextFile) -> Numbered:
-        repeats = []
+        repeats, kept = [], [at for _, at in self.fields]
         if self.width > 1 and self.header:
             first, *rest = self.header
             repeats = [[cell, *rest] for cell in (first, f"\ufeff{first}", f'\ufeff"{first}"')]
@@ -42,7 +43,7 @@ class RowParser:
             if len(cells) != self.width or self.unnamed:
                 self._check(text, number, cells)
             if cells not in repeats:
-                yield number, {name: cells[i] for name, i in self.fields}
+                yield number, *map(cells.__getitem__, kept)
         if text.stop is None and sniff.is_total(cells):
             warn(message(_TOTALS, text.place(number), brief(cells)))
 
@@ -71,7 +72,8 @@ def _open(default_delimiter: str, path: str, options: ReadOptions) -> Reader:
     skip, parser = _read_header(probe, dialect)
     # Guessing whether tab-separated cells are quoted can take a pass over the whole file.
     options = attrs.evolve(options, delimiter=dialect.delimiter, quoting=dialect.quoting)
-    return TextReader(path, options, attrs.evolve(text, skip=skip), parser.parse, dialect.advance())
+    text, fields = attrs.evolve(text, skip=skip), tuple(dict(parser.fields))
+    return TextReader(path, options, text, parser.parse, fields, dialect.advance())
 
 
 def _read_header(probe: TextFile, dialect: CsvDialect) -> tuple[int, RowParser]:

@@ -8,9 +8,10 @@ from typing import Any, final
 
 import attrs
 
+from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers.files import TextFile, to_line, utf8_size
 from text2array_jax._src.readers.options import TEXT_OPTIONS, brief
-from text2array_jax._src.readers.records import Format, Numbered, Record, text_opener
+from text2array_jax._src.readers.records import Format, Record, text_opener
 from text2array_jax._src.readers.sniff import is_json, is_jsonl
 
 _CONTENT = re.compile(r"[^ \t\r\n]")

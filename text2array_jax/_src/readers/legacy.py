@@ -6,18 +6,20 @@ classes. Nothing else in the package knows these names.
 
 import sys
 import types
+from collections.abc import Iterator
 from typing import Any, final
 
 import attrs
 
 from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.rows import Rows
 from text2array_jax._src.readers.cells import CsvDialect
 from text2array_jax._src.readers.conll import TokenParser
 from text2array_jax._src.readers.delimited import RowParser
 from text2array_jax._src.readers.files import TextFile
 from text2array_jax._src.readers.options import Place, ReadOptions
 from text2array_jax._src.readers.read import FileRecords, ParallelRecords
-from text2array_jax._src.readers.records import Located, Records, TextReader
+from text2array_jax._src.readers.records import Records, TextReader
 
 
 @final
@@ -53,8 +55,8 @@ class _OldRecords(Records):
     def formats(self) -> tuple[str, ...]:
         return _convert(self._state).formats
 
-    def located(self) -> Located:
-        return _convert(self._state).located()
+    def _rows(self) -> Iterator[Rows]:
+        return _convert(self._state)._rows()
 
     def _split(self, size: int) -> list[Records]:
         return _convert(self._state).parts(size) if "files" in self._state else [self]
@@ -94,7 +96,8 @@ def _text_part(
             parse = TokenParser(**parser).parse
         else:
             parse = RowParser(**parser | {"dialect": CsvDialect(**parser["dialect"])}).parse
-        reader = TextReader(path, options, TextFile.open(path, options)[0], parse, None, columns)
+        file, fields = TextFile.open(path, options)[0], tuple(dict(parser["fields"]))
+        reader = TextReader(path, options, file, parse, fields, None, columns)
     return FileRecords((path,), options, file_field, text["start"], text["stop"], reader)
 
 

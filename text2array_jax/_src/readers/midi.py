@@ -1,37 +1,25 @@
-"""MIDI files as the 388 performance events, and back."""
+"""MIDI files as the 388 performance events."""
 
 import bisect
 import io
-import numbers
 import os
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias, final
+from typing import TypeAlias, final
 
-from text2array_jax._src.core.checks import require
-from text2array_jax._src.core.files import PathLike, atomic_write
-from text2array_jax._src.core.samples import to_python
+from text2array_jax._src.core.midi_events import (
+    MIDI_EVENTS,
+    STEPS_PER_SECOND,
+    Note,
+    event_ids,
+    key_changes,
+)
+from text2array_jax._src.core.rows import Rows
 from text2array_jax._src.readers.files import open_bytes
 from text2array_jax._src.readers.options import BLOCK_BYTES, too_large
-from text2array_jax._src.readers.records import Format, Located, Reader, select
-
-NOTE_ON, NOTE_OFF, TIME_SHIFT, VELOCITY = 0, 128, 256, 356
-"""The first id of each kind of event."""
-
-STEPS_PER_SECOND = 100
-LONGEST_SHIFT = VELOCITY - TIME_SHIFT
-VELOCITIES_PER_BIN = 4
-
-MIDI_EVENTS: tuple[str, ...] = (
-    *(f"note_on_{pitch}" for pitch in range(128)),
-    *(f"note_off_{pitch}" for pitch in range(128)),
-    *(f"time_shift_{shift}" for shift in range(LONGEST_SHIFT)),
-    *(f"velocity_{level}" for level in range(128 // VELOCITIES_PER_BIN)),
-)
-"""The tokens in id order. ``time_shift_n`` lasts ``n + 1`` steps of 10 ms."""
-_IDS = {token: event for event, token in enumerate(MIDI_EVENTS)}
+from text2array_jax._src.readers.records import Format, Reader, select
 
 _Timed: TypeAlias = list[tuple[Fraction, int, bytes]]
 """Messages in playing order: the exact time in seconds, the status byte and the data."""
@@ -44,58 +32,19 @@ _META, _SET_TEMPO = 0xFF, b"\x51"
 _ALL_NOTES_OFF = 123  # this controller and all above it release every key of their channel
 _SUSTAIN, _PEDAL_DOWN = 64, 64  # the controller, and its lowest value that counts as down
 _MAX_HOURS = 24  # a few damaged bytes can spell years of silence, at one event per second
-_DEFAULT_VELOCITY = 64
-_TICKS_PER_BEAT, _TICKS_PER_STEP = 500, 1000 // STEPS_PER_SECOND  # a written tick is a millisecond
-
-
-class Note(NamedTuple):
-    """A note, timed in steps. With no ``end``, it was never released."""
-
-    start: int
-    end: int | None
-    pitch: int
-    velocity: int
-
-
-class KeyChange(NamedTuple):
-    """A key goes down with ``velocity``, or comes up if that is 0."""
-
-    step: int
-    pitch: int
-    velocity: int
-
-
-def key_changes(notes: Iterable[Note], last_step: int) -> list[KeyChange]:
-    """Play ``notes``, which are in order of start, on one keyboard.
-
-    Every note is struck, and each key goes down and up in turn. A note lasts at least one step,
-    and until ``last_step`` if it has no end, but stops when its key is struck again. The new note
-    then lasts at least as long as the old one was known to.
-    """
-    changes: list[KeyChange] = []
-    latest: dict[int, tuple[int, int]] = {}  # pitch -> where its release is, and its known end
-    for start, end, pitch, velocity in notes:
-        held_until = 0
-        if pitch in latest:
-            index, held_until = latest[pitch]
-            changes[index] = KeyChange(min(changes[index].step, start), pitch, 0)
-        stop = max(last_step if end is None else end, held_until, start + 1)
-        changes += [KeyChange(start, pitch, velocity), KeyChange(stop, pitch, 0)]
-        latest[pitch] = len(changes) - 1, held_until if end is None else stop
-    return sorted(changes, key=lambda change: change.step)
 
 
 @final
 class _MidiReader(Reader):
-    def located(self, start: int, stop: int | None) -> Located:
+    def rows(self, start: int, stop: int | None) -> Rows:
         data, limit = bytearray(), self.options.max_record_bytes
         with open_bytes(self.path) as file:
             while block := file.read(BLOCK_BYTES):
                 data += block
                 if len(data) > limit:
                     raise too_large(self.path, limit)
-        sample = {"events": read_events(bytes(data), self.path)}
-        yield select(sample, self.options.columns or ("events",), self.path), self.path
+        rows = iter([(1, read_events(bytes(data), self.path))])
+        return select(Rows(rows, ("events",), lambda _: self.path), self.options.columns)
 
 
 MIDI = Format(
@@ -113,7 +62,7 @@ def read_events(data: bytes, name: str) -> list[str]:
             f"{name} plays for more than {_MAX_HOURS} hours, so its timing is probably damaged: "
             "export it again, or split it"
         )
-    return [MIDI_EVENTS[event] for event in _event_ids(changes)]
+    return [MIDI_EVENTS[event] for event in event_ids(changes)]
 
 
 def _parse(data: bytes, name: str) -> tuple[int, list[tuple[int, int, bytes]]]:
@@ -252,88 +201,3 @@ def _notes(messages: _Timed) -> list[Note]:
                 while key[0] == channel and held[key]:
                     release(key, seconds)
     return notes
-
-
-def _event_ids(changes: Iterable[KeyChange]) -> Iterator[int]:
-    now, current_bin = 0, None
-    for step, pitch, velocity in changes:
-        while now < step:
-            shift = min(step - now, LONGEST_SHIFT)
-            yield TIME_SHIFT + shift - 1
-            now += shift
-        if velocity and velocity // VELOCITIES_PER_BIN != current_bin:
-            current_bin = velocity // VELOCITIES_PER_BIN
-            yield VELOCITY + current_bin
-        yield (NOTE_ON if velocity else NOTE_OFF) + pitch
-
-
-def write_midi(events: Iterable[Any], path: PathLike) -> None:
-    """Write one sequence of performance events as a piano MIDI file.
-
-    Every ``note_on`` becomes a note, whatever a model made of the rest. The note ends at its
-    ``note_off``, at the next ``note_on`` of its pitch, or with the sequence, and lasts at least
-    10 ms unless it is struck again at once. A ``note_off`` with no note is ignored. Bin ``b`` is
-    velocity ``max(4 * b, 1)``, and the velocity is 64 until an event sets it.
-
-    Args:
-        events: Tokens of :data:`MIDI_EVENTS` or their ids, as a list or an array of shape ``[T]``.
-        path: The file to write, atomically.
-
-    Raises:
-        ValueError: A token or id is not one of the 388. Nothing is written.
-
-    Examples:
-        >>> t2a.write_midi(["velocity_20", "note_on_60", "time_shift_99", "note_off_60"], "c.mid")
-        >>> t2a.write_midi(np.array([376, 60, 355, 188]), "c.mid")  # the same second of middle C
-    """
-    if isinstance(events, str | bytes | os.PathLike):
-        raise TypeError(
-            f"events must be a list or array of tokens or ids (got one {type(events).__name__}): "
-            "call write_midi(events, path)"
-        )
-    mido = require("mido", "midi")
-    notes, last_step = _spelled_notes(_event_id(*entry) for entry in enumerate(to_python(events)))
-    track = mido.MidiTrack([mido.MetaMessage("set_tempo", tempo=_DEFAULT_TEMPO)])
-    now = 0
-    for step, pitch, velocity in key_changes(notes, last_step):
-        kind, wait = "note_on" if velocity else "note_off", (step - now) * _TICKS_PER_STEP
-        track.append(mido.Message(kind, note=pitch, velocity=velocity, time=wait))
-        now = step
-    track.append(mido.MetaMessage("end_of_track", time=max(last_step - now, 0) * _TICKS_PER_STEP))
-    with atomic_write(path) as file:
-        mido.MidiFile(type=0, ticks_per_beat=_TICKS_PER_BEAT, tracks=[track]).save(file=file)
-
-
-def _event_id(index: int, event: Any) -> int:
-    event = to_python(event)
-    if isinstance(event, bool) or not isinstance(event, str | numbers.Integral):
-        raise TypeError(
-            f"event {index} must be a token or an integer id (got {type(event).__name__}): pass "
-            "one sequence at a time, not a batch"
-        )
-    found = _IDS.get(event, -1) if isinstance(event, str) else int(event)
-    if not 0 <= found < len(MIDI_EVENTS):
-        raise ValueError(
-            f"event {index} must be in MIDI_EVENTS, or an id from 0 to {len(MIDI_EVENTS) - 1} "
-            f"(got {event!r}): remove padding and special tokens, and decode the ids of any other "
-            "vocabulary first"
-        )
-    return found
-
-
-def _spelled_notes(events: Iterable[int]) -> tuple[list[Note], int]:
-    """The notes in order of start, and the step at which the events end."""
-    notes: list[Note] = []
-    sounding: dict[int, int] = {}  # pitch -> index in notes
-    now, velocity = 0, _DEFAULT_VELOCITY
-    for event in events:
-        if event >= VELOCITY:
-            velocity = max((event - VELOCITY) * VELOCITIES_PER_BIN, 1)  # 0 would be a release
-        elif event >= TIME_SHIFT:
-            now += event - TIME_SHIFT + 1
-        elif event < NOTE_OFF:
-            sounding[event - NOTE_ON] = len(notes)
-            notes.append(Note(now, None, event - NOTE_ON, velocity))
-        elif (index := sounding.pop(event - NOTE_OFF, None)) is not None:
-            notes[index] = notes[index]._replace(end=now)
-    return notes, now

@@ -5,10 +5,11 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, final
 
+from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.core.samples import arrow_values
 from text2array_jax._src.readers.files import is_compressed, open_bytes
 from text2array_jax._src.readers.options import BLOCK_BYTES, Place, too_large
-from text2array_jax._src.readers.records import Format, Located, Reader, find_columns
+from text2array_jax._src.readers.records import Format, Reader, find_columns
 
 _BATCH_BYTES = 2**22
 _BATCH_ROWS = 1024
@@ -18,20 +19,22 @@ _BATCH_ROWS = 1024
 class _ParquetReader(Reader):
     """Its ranges count row groups."""
 
-    def located(self, start: int, stop: int | None) -> Located:
+    def rows(self, start: int, stop: int | None) -> Rows:
         with self._open() as file:
-            present = file.schema_arrow.names
-            positions = find_columns(self.options.columns or present, present, self.path)
-            in_file = {name: present[i] for name, i in positions.items()}
-            self._refuse_packed(file.schema_arrow.metadata or {}, in_file.values())
+            schema = file.schema_arrow
+        positions = find_columns(self.options.columns or schema.names, schema.names, self.path)
+        names = [schema.names[at] for at in positions.values()]
+        self._refuse_packed(schema.metadata or {}, names)
+        return Rows(self._numbered(start, stop, names), tuple(positions), self._place)
+
+    def _numbered(self, start: int, stop: int | None, names: list[str]) -> Numbered:
+        with self._open() as file:
             row = sum(file.metadata.row_group(i).num_rows for i in range(start))
-            names = sorted(set(in_file.values()))
             for row_group in range(file.num_row_groups)[start:stop]:
-                for batch in self._batches(file, row_group, names, row):
-                    columns = [arrow_values(batch.column(name)) for name in in_file.values()]
-                    for values in zip(*columns, strict=True):
-                        row += 1
-                        yield dict(zip(in_file, values, strict=True)), self._place(row)
+                for batch in self._batches(file, row_group, sorted(set(names)), row):
+                    columns = [arrow_values(batch.column(name)) for name in names]
+                    yield from zip(range(row + 1, row + 1 + len(batch)), *columns, strict=True)
+                    row += len(batch)
 
     def _refuse_packed(self, metadata: dict[bytes, bytes], columns: Iterable[str]) -> None:
         """Refuse a table from ``to_arrow`` whose segments would come as one more field."""

@@ -1,17 +1,9 @@
-"""Plain text, by line, by paragraph or whole."""
+"""Plain text, by line (blank or not), by paragraph or whole."""
 
+from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers.files import TextFile, to_line, to_paragraph, utf8_size
 from text2array_jax._src.readers.options import Option
-from text2array_jax._src.readers.records import Format, Numbered, text_opener
-
-
-def _parse_lines(text: TextFile) -> Numbered:
-    """Line N is sample N, blank or not."""
-    return ((number, {"text": line}) for number, line in text.lines())
-
-
-def _parse_paragraphs(text: TextFile) -> Numbered:
-    return ((number, {"text": paragraph}) for number, paragraph in text.paragraphs())
+from text2array_jax._src.readers.records import Format, text_opener
 
 
 def _parse_whole(text: TextFile) -> Numbered:
@@ -21,9 +13,11 @@ def _parse_whole(text: TextFile) -> Numbered:
         size += utf8_size(block)
         if size > text.limit:
             raise text.too_large(first, ", or use {}", Option("format", "paragraphs"))
-    yield first, {"text": "".join(blocks)}
+    yield first, "".join(blocks)
 
 
-LINES = Format("lines", text_opener(_parse_lines, to_line), noun="line")
-PARAGRAPHS = Format("paragraphs", text_opener(_parse_paragraphs, to_paragraph), noun="paragraph")
-TEXT = Format("text", text_opener(_parse_whole), noun="document")
+LINES = Format("lines", text_opener(TextFile.lines, to_line, "text"), noun="line")
+PARAGRAPHS = Format(
+    "paragraphs", text_opener(TextFile.paragraphs, to_paragraph, "text"), noun="paragraph"
+)
+TEXT = Format("text", text_opener(_parse_whole, None, "text"), noun="document")

@@ -3,13 +3,14 @@
 import glob
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import final
 
 import attrs
 
 from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.readers import conll, delimited, fasttext, jsons, midi, parquet, plain
 from text2array_jax._src.readers.files import TextFile, line_offsets, to_line
 from text2array_jax._src.readers.options import (
@@ -20,7 +21,7 @@ from text2array_jax._src.readers.options import (
     message,
     must,
 )
-from text2array_jax._src.readers.records import Located, Reader, Records
+from text2array_jax._src.readers.records import Reader, Records
 from text2array_jax._src.readers.sniff import guess_format
 
 # Of two formats that both recognise a file, the later wins, so the most lenient come first.
@@ -184,17 +185,15 @@ class FileRecords(Records):
     def formats(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(map(self._format, self.paths)))
 
-    def located(self) -> Located:
-        return itertools.chain.from_iterable(map(self._located_in, self.paths))
-
-    def _located_in(self, path: str) -> Located:
-        pairs = self._open(path).located(self.start, self.stop)
-        folder, name = os.path.split(path)
-        if self.file_field is not None:
-            pairs = _with_field(pairs, "file_field", self.file_field, name)
-        if (field := self.options.folder_field) is not None:
-            pairs = _with_field(pairs, "folder_field", field, os.path.basename(folder))
-        return pairs
+    def _rows(self) -> Iterator[Rows]:
+        for path in self.paths:
+            rows = self._open(path).rows(self.start, self.stop)
+            folder, name = os.path.split(path)
+            if self.file_field is not None:
+                rows = _with_field(rows, "file_field", self.file_field, name)
+            if (field := self.options.folder_field) is not None:
+                rows = _with_field(rows, "folder_field", field, os.path.basename(folder))
+            yield rows
 
     def _split(self, size: int) -> list[Records]:
         parts: list[Records] = []
@@ -218,13 +217,15 @@ class FileRecords(Records):
         return format.open(path, options)
 
 
-def _with_field(pairs: Located, option: str, field: str, name: str) -> Located:
-    for sample, place in pairs:
-        if field in sample:
-            raise ValueError(
-                message("{} has a field {}: change {}", place, repr(field), Option(option))
-            )
-        yield sample | {field: name}, place
+def _with_field(rows: Rows, option: str, field: str, name: str) -> Rows:
+    def numbered() -> Numbered:
+        for row in rows.numbered:
+            if field in (row[1] if rows.fields is None else rows.fields):
+                template = "{} has a field {}: change {}"
+                raise ValueError(message(template, rows.place(row[0]), repr(field), Option(option)))
+            yield (row[0], row[1] | {field: name}) if rows.fields is None else (*row, name)
+
+    return Rows(numbered(), None if rows.fields is None else (*rows.fields, field), rows.place)
 
 
 @final
@@ -242,13 +243,15 @@ class ParallelRecords(Records):
     def formats(self) -> tuple[str, ...]:
         return ("lines",)
 
-    def located(self) -> Located:
+    def _rows(self) -> Iterator[Rows]:
         texts = self._texts()
-        place = texts[0].place
+        yield Rows(self._side_by_side(texts), self.fields, texts[0].place)
+
+    def _side_by_side(self, texts: tuple[TextFile, ...]) -> Numbered:
         streams = [(line for _, line in text.lines()) for text in texts]
         for number, lines in enumerate(itertools.zip_longest(*streams), 1):
             if None not in lines:
-                yield dict(zip(self.fields, lines, strict=True)), place(number)
+                yield number, *lines
                 continue
             for text, line in zip(texts, lines, strict=True):
                 if line and not line.isspace():

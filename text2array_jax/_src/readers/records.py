@@ -1,6 +1,7 @@
 """What ``read`` returns, and what a file format provides for it."""
 
 import abc
+import itertools
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,20 +11,17 @@ import attrs
 
 from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.files import digest
+from text2array_jax._src.core.rows import Numbered, Rows, RowSource, each_row
 from text2array_jax._src.readers.files import Advance, TextFile
-from text2array_jax._src.readers.options import TEXT_OPTIONS, Place, ReadOptions, brief, error_at
+from text2array_jax._src.readers.options import TEXT_OPTIONS, ReadOptions, brief, error_at
 
 if TYPE_CHECKING:
     from text2array_jax._src.readers.sniff import Head
 
 Record: TypeAlias = dict[str, Any]
-#: Samples, each with a place whose ``str`` names its file and its line or row.
-Located: TypeAlias = Iterator[tuple[Record, object]]
-#: Samples, each after the number of its first line.
-Numbered: TypeAlias = Iterator[tuple[int, Record]]
 
 
-class Records(abc.ABC):
+class Records(RowSource):
     """The samples in some files: lazy, re-iterable and picklable.
 
     Each pass reads the files again, so there is no length.
@@ -46,9 +44,9 @@ class Records(abc.ABC):
     def formats(self) -> tuple[str, ...]:
         """The distinct formats of the files."""
 
-    @abc.abstractmethod
-    def located(self) -> Located:
+    def located(self) -> Iterator[tuple[Record, object]]:
         """Each sample, with a place whose ``str`` names its file and its line or row."""
+        return ((rows.sample(row), rows.place(row[0])) for rows, row in each_row(self))
 
     @abc.abstractmethod
     def _split(self, size: int) -> list["Records"]: ...
@@ -57,7 +55,7 @@ class Records(abc.ABC):
     _arguments: Callable[[], dict[str, Any]]
 
     def __iter__(self) -> Iterator[Record]:
-        return map(operator.itemgetter(0), self.located())
+        return itertools.starmap(Rows.sample, each_row(self))
 
     def parts(self, size: int) -> list["Records"]:
         """Consecutive parts of about ``size`` bytes, which together hold exactly these samples.
@@ -88,7 +86,7 @@ class Reader(abc.ABC):
     options: ReadOptions
 
     @abc.abstractmethod
-    def located(self, start: int, stop: int | None) -> Located:
+    def rows(self, start: int, stop: int | None) -> Rows:
         """The samples of a range."""
 
     def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
@@ -99,18 +97,17 @@ class Reader(abc.ABC):
 @final
 @attrs.frozen
 class TextReader(Reader):
-    """A text file that ``parse`` turns into samples. Without ``advance`` it is never divided."""
+    """A text file that ``parse`` turns into rows. Without ``advance`` it is never divided."""
 
     text: TextFile
     parse: Callable[[TextFile], Numbered]
+    fields: tuple[str, ...] | None  # as in Rows
     advance: Advance | None = None
     columns: tuple[str, ...] | None = None  # to select from what ``parse`` gives
 
-    def located(self, start: int, stop: int | None) -> Located:
-        path, columns = self.path, self.columns
-        for line, sample in self.parse(self.text.between(start, stop)):
-            place = Place(path, line, start)
-            yield select(sample, columns, place) if columns else sample, place
+    def rows(self, start: int, stop: int | None) -> Rows:
+        text = self.text.between(start, stop)
+        return select(Rows(self.parse(text), self.fields, text.place), self.columns)
 
     def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
         return self.text.between(start, stop).cuts(size, self.advance) if self.advance else []
@@ -143,24 +140,30 @@ class Format:
 
 
 def text_opener(
-    parse: Callable[[TextFile], Numbered], advance: Advance | None = None
+    parse: Callable[[TextFile], Numbered], advance: Advance | None = None, *fields: str
 ) -> Callable[[str, ReadOptions], Reader]:
-    """The ``open`` of a text format that has nothing to guess."""
+    """The ``open`` of a text format with nothing to guess. Without ``fields``, rows hold dicts."""
 
     def open_text(path: str, options: ReadOptions) -> Reader:
         text, _ = TextFile.open(path, options)
-        return TextReader(path, options, text, parse, advance, options.columns)
+        return TextReader(path, options, text, parse, fields or None, advance, options.columns)
 
     return open_text
 
 
-def select(sample: Record, columns: tuple[str, ...], place: object) -> Record:
-    """The named fields of a sample, under the names as they were asked for."""
-    try:
-        return {name: sample[name] for name in columns}
-    except KeyError:
-        values = list(sample.values())
-        return {name: values[i] for name, i in find_columns(columns, list(sample), place).items()}
+def select(rows: Rows, columns: tuple[str, ...] | None) -> Rows:
+    """Just the fields ``columns``, if any are given, under the names as they were asked for."""
+
+    def numbered(columns: tuple[str, ...]) -> Numbered:
+        known: Sequence[str] | None = None
+        for row in rows.numbered:
+            names = tuple(row[1]) if rows.fields is None else rows.fields
+            if names != known:
+                known, found = names, find_columns(columns, names, rows.place(row[0]))
+                pick = operator.itemgetter(0, *(1 + at for at in found.values()))
+            yield pick((row[0], *row[1].values()) if rows.fields is None else row)
+
+    return Rows(numbered(columns), columns, rows.place) if columns else rows
 
 
 def find_columns(wanted: Iterable[str], present: Sequence[str], place: object) -> dict[str, int]:
