@@ -38,3 +38,13 @@ def flat():
 def paragraphs():
     """Documents to pack: the paragraphs of Anna Karenina."""
     return _texts("anna_karenina/anna.txt", "paragraphs", 7000, 4)
+
+
+def raw_files(folder):
+    """A table of long texts and a file of short lines. Synthetic ones are written to `folder`."""
+    if REAL:
+        return {"IMDB": DATA / "imdb/imdb_small.csv", "Anna": DATA / "anna_karenina/anna.txt"}
+    table, lines = folder / "table.csv", folder / "lines.txt"
+    table.write_text("text,n\n" + "".join(" ".join(s["words"]) + ",1\n" for s in flat()))
+    lines.write_text("".join(" ".join(s["words"]) + "\n" for s in t2a.synthetic("zipf", 30_000)))
+    return {"a table": table, "lines": lines}

@@ -116,6 +116,7 @@ ROUTES = {
     "stored": stored,
     "by workers": by_workers,
     "to disk": lambda schema, folder, _: schema.encode(SAMPLES, folder),
+    "in one pass": lambda schema, *_: schema.fit_encode(iter(SAMPLES))[1],
     "pickled": lambda schema, *_: pickle.loads(pickle.dumps(schema)).encode(SAMPLES),
     "edited": lambda schema, *_: schema.replace().without().encode(SAMPLES),
     "arrow": lambda schema, *_: t2a.Dataset.from_arrow(schema.encode(SAMPLES).to_arrow()),

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, final
 
-from text2array_jax._src.core.rows import RowSource, each_row, gather_rows
+from text2array_jax._src.core.rows import Columns, RowSource
 from text2array_jax._src.core.samples import (
     ForeignTable,
     as_samples,
@@ -17,7 +17,7 @@ from text2array_jax._src.core.samples import (
 )
 
 #: The samples in the first chunk, the most in any, and the :meth:`Chunk.weight` to aim for.
-_FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 2048, 1 << 18
+_FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 1 << 15, 1 << 21
 
 
 @final
@@ -35,6 +35,10 @@ class Chunk:
         names: Sequence[str] | None = None,
     ) -> None:
         self.first, self.places = first, places
+        #: What fields worked out when counting, for use if this same chunk is then encoded.
+        self.kept: dict[object, Any] = {}
+        #: What fields remember from chunk to chunk. The chunks of one pass share this dict.
+        self.shared: dict[object, Any] = {}
         if isinstance(data, list) and not all(issubclass(t, dict) for t in set(map(type, data))):
             data = [named(sample, names, self.where(i)) for i, sample in enumerate(data)]
         self.data = data
@@ -99,10 +103,15 @@ class Chunk:
         return step * sum(map(_weight, probe))
 
 
-def _weight(value: Any) -> int:
+def _weight(value: Any, levels: int = 6) -> int:
+    """A list is judged by its middle entry. ``levels`` ends the descent if one contains itself."""
     if isinstance(value, str):
         return len(value) + 8
-    return 8 * (len(value) if isinstance(value, list | tuple) else getattr(value, "nbytes", 8) // 8)
+    if isinstance(value, list | tuple) and value and levels:
+        return len(value) * _weight(value[len(value) // 2], levels - 1)
+    if isinstance(value, dict) and levels:
+        return sum(_weight(inner, levels - 1) for inner in value.values())
+    return int(getattr(value, "nbytes", 8))
 
 
 def check_samples(samples: Any) -> None:
@@ -125,21 +134,18 @@ def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
     """Any source of samples, in chunks of bounded size."""
     check_samples(samples)
     source, classes = as_samples(samples), class_names(samples)
-    from_files = isinstance(source, RowSource)
-    stream = each_row(source) if from_files else iterate(source)
+    columns = Columns(source) if isinstance(source, RowSource) else None
+    stream = iter(()) if columns or isinstance(source, ForeignTable) else iterate(source)
     first, size = 0, _FIRST_SIZE
     while True:
-        if isinstance(source, ForeignTable):
-            if first >= len(source):
-                return
+        if isinstance(source, ForeignTable) and first < len(source):
             chunk = Chunk(source.columns(first, first + size), first)
-        elif not (block := list(itertools.islice(stream, size))):
-            return
-        elif from_files:
-            data, places = gather_rows(block)
-            chunk = Chunk(data, first, places)
-        else:
+        elif columns and (taken := columns.take(size)):
+            chunk = Chunk(taken[0], first, taken[1])
+        elif block := list(itertools.islice(stream, size)):
             chunk = Chunk(block, first, names=names)
+        else:
+            return
         chunk.class_names = classes
         first += len(chunk)
         size = max(1, min(_MAX_SIZE, 16 * size, _WEIGHT * len(chunk) // (chunk.weight() + 1)))

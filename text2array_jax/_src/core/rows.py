@@ -2,9 +2,8 @@
 
 import abc
 import itertools
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeAlias, final
 
 #: For each sample, the number of its first line and then its values.
 Numbered: TypeAlias = Iterator[tuple[Any, ...]]
@@ -19,9 +18,12 @@ class Rows(NamedTuple):
     #: Turns a row's number into something whose ``str`` names the file and the line.
     place: Callable[[int], object]
 
-    def sample(self, row: tuple[Any, ...]) -> dict[str, Any]:
-        """One row as a dict."""
-        return row[1] if self.fields is None else dict(zip(self.fields, row[1:], strict=True))
+    def samples(self) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Each row's number, and its values as a dict."""
+        if self.fields is None:
+            return self.numbered
+        fields = tuple(enumerate(self.fields, 1))
+        return ((row[0], {name: row[at] for at, name in fields}) for row in self.numbered)
 
 
 class RowSource(abc.ABC):
@@ -32,27 +34,34 @@ class RowSource(abc.ABC):
         """The rows of each file in turn."""
 
 
-def each_row(source: RowSource) -> Iterator[tuple[Rows, tuple[Any, ...]]]:
-    """All rows of ``source``, each after the :class:`Rows` that it is one of."""
-    pairs = (zip(itertools.repeat(rows), rows.numbered) for rows in source._rows())
-    return itertools.chain.from_iterable(pairs)
+@final
+class Columns:
+    """Takes the rows of a source some at a time, and from several files if those are short."""
 
+    def __init__(self, source: RowSource) -> None:
+        self._files = source._rows()
+        self._rows = next(self._files, None)
 
-def gather_rows(
-    pairs: Sequence[tuple[Rows, tuple[Any, ...]]],
-) -> tuple[list[Any] | dict[str, Any], Callable[[int], object]]:
-    """Some items of :func:`each_row` as columns, and what gives the place of each.
+    def take(self, count: int) -> tuple[list[Any] | dict[str, Any], Callable[[int], object]] | None:
+        """At most ``count`` rows with the same fields, and what gives the place of each.
 
-    Rows that differ in their fields come as a list of dicts.
-    """
-    files, rows = _column(pairs, 0), _column(pairs, 1)
-    numbers, fields = _column(rows, 0), files[0].fields
-    if not fields or len(set(_column(files, 1))) > 1:
-        data: Any = list(itertools.starmap(Rows.sample, pairs))
-    else:
-        data = {name: _column(rows, at) for at, name in enumerate(fields, 1)}
-    return data, lambda at: files[at].place(numbers[at])
-
-
-def _column(rows: Sequence[tuple[Any, ...]], at: int) -> list[Any]:
-    return list(map(operator.itemgetter(at), rows))
+        They come as columns, or as a list if they are dicts. At the end, the result is None.
+        """
+        cells: list[Any] = []
+        places: list[Callable[[int], object]] = []
+        fields = None
+        while (rows := self._rows) and len(places) < count:
+            if places and rows.fields != fields:
+                break
+            fields, width = rows.fields, 2 if rows.fields is None else 1 + len(rows.fields)
+            cells += itertools.chain.from_iterable(
+                itertools.islice(rows.numbered, count - len(places))
+            )
+            places += [rows.place] * (len(cells) // width - len(places))
+            if len(places) < count:
+                self._rows = next(self._files, None)
+        if not places:
+            return None
+        numbers, *columns = (cells[at::width] for at in range(width))
+        data = columns[0] if fields is None else dict(zip(fields, columns, strict=True))
+        return data or [{} for _ in numbers], lambda at: places[at](numbers[at])

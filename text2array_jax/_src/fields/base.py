@@ -25,7 +25,7 @@ from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.decoding import Decoding
 from text2array_jax._src.fields.sources import fetch
 from text2array_jax._src.tokens.base import Encoder
-from text2array_jax._src.tokens.counting import Counts, VocabOptions
+from text2array_jax._src.tokens.counting import Counts
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
 
@@ -149,7 +149,7 @@ class Codec(abc.ABC, Generic[F]):
     def encoder(self) -> Encoder | None:
         """What numbers the tokens, as it is now; None if the field holds no ids."""
         store = self.schema.vocab.get(self.name)
-        return None if store is None else VocabularyEncoder(self.name, store, VocabOptions())
+        return None if store is None else VocabularyEncoder(self.name, store)
 
     # The rest are tools for subclasses.
 

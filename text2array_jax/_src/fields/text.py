@@ -31,9 +31,11 @@ from text2array_jax._src.fields.prompt_template import PromptTemplate
 from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
-from text2array_jax._src.tokens.normalizers import check_normalize, normalized
+from text2array_jax._src.tokens.normalizers import Normalizer, check_normalize
+from text2array_jax._src.tokens.runs import KnownRuns
 from text2array_jax._src.tokens.splitters import Tokenizers, join_tokens
 from text2array_jax._src.tokens.store import StringStore
+from text2array_jax._src.tokens.strings import Strings
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
 
 
@@ -199,7 +201,7 @@ def _vocab_options(text: Text) -> VocabOptions:
 class _Tokens(NamedTuple):
     """What the splitters made of a source, whose strings were nested ``nesting`` deep."""
 
-    strings: list[str]
+    strings: Strings
     offsets: tuple[Array, ...]
     nesting: int
 
@@ -209,6 +211,7 @@ class _TextCodec(Codec[Text]):
     def __init__(self, field: Text, name: str, schema: Context) -> None:
         super().__init__(field, name, schema)
         self.tokenizers, self.options = Tokenizers.of(field.tokenizer), _vocab_options(field)
+        self.normalizer = Normalizer.of(field.normalize, field.lower)
         if field.presplit is False:
             self.tokenizers = self.tokenizers.for_whole_texts()
         self.makes_windows = field.overflow == "window"
@@ -252,8 +255,8 @@ class _TextCodec(Codec[Text]):
 
     def count(self, chunk: Chunk, counts: Counts) -> None:
         for source in (*self.prompt, self.sources[-1]):
-            tokens, offsets, _ = self._tokenize(chunk, source)
-            counts.add(tokens, len(offsets), str(source))
+            tokens = chunk.kept[self.name, source] = self._tokenize(chunk, source)
+            counts.add(tokens.strings.counts(), len(tokens.offsets), str(source))
 
     def fit(self, counts: Mapping[str, Counts]) -> None:
         if self.counts_samples:
@@ -286,10 +289,19 @@ class _TextCodec(Codec[Text]):
         """What gives the ids: the tokenizer, or the vocabulary as it is now."""
         if self._own_encoder:
             return self._own_encoder
-        texts = self.sharers.values()  # a separator is often an ordinary token too
-        ordinary = {own.sep for own in texts} - {token for own in texts for token in own.specials}
         store = self.schema.vocab[self.name]
-        return VocabularyEncoder(self.name, store, self.options, self.field.sep, ordinary)
+        return VocabularyEncoder(self.name, store, self._roles, self.field.sep, self._separators)
+
+    @functools.cached_property
+    def _separators(self) -> set[str | None]:
+        """Those of the vocabulary's fields that are ordinary tokens too, as they mostly are."""
+        texts = self.sharers.values()
+        return {own.sep for own in texts} - {token for own in texts for token in own.specials}
+
+    @functools.cached_property
+    def _roles(self) -> dict[str, str]:
+        """The field's special tokens, less those that the vocabulary's owner decides."""
+        return {r: t for r, t in self.options.roles().items() if r not in ("pad", "unk")}
 
     @functools.cached_property
     def _own_encoder(self) -> Encoder | None:
@@ -304,6 +316,8 @@ class _TextCodec(Codec[Text]):
         return before, after if self.field.eos is None else [encoder.special_ids["eos"]]
 
     def _tokenize(self, chunk: Chunk, source: str | PromptTemplate) -> _Tokens:
+        if counted := chunk.kept.pop((self.name, source), None):
+            return counted  # type: ignore[no-any-return]
         if isinstance(source, str):
             leaves, offsets = self.leaves(chunk, source)
         else:
@@ -314,17 +328,21 @@ class _TextCodec(Codec[Text]):
                 f"field '{self.name}' has presplit=True, but {where(0)} has one string, not a list "
                 "of words: split it, or leave presplit out"
             )
-        texts = normalized(texts, self.field.normalize, self.name, where_value(offsets, where))
-        texts = list(map(str.lower, texts)) if self.field.lower else texts
-        return _Tokens(*self.tokenizers.split(texts, offsets, self.name, where), len(offsets))
+        known = chunk.shared.setdefault(self.name, KnownRuns())
+        tokens = self.tokenizers.split(texts, offsets, self.normalizer, known, self.name, where)
+        return _Tokens(*tokens, len(offsets))
 
     def _ids(self, tokens: _Tokens, chunk: Chunk, encoder: Encoder) -> UncutField:
         texts, offsets, nesting = tokens
         was_split = len(offsets) > nesting
         are_words = was_split or (nesting > 0 and self.field.presplit is not False)
         subwords = self.tokenizers.splits_words and are_words
-        firsts = offsets[-1][:-1][np.diff(offsets[-1]) > 0].tolist() if subwords else None
-        ids = encoder.encode(texts, where_value(offsets, chunk.where), firsts)
+        where = where_value(offsets, chunk.where)
+        if subwords:  # a word's ids depend on whether it begins a sentence
+            firsts = offsets[-1][:-1][np.diff(offsets[-1]) > 0].tolist()
+            ids = encoder.encode(texts.tolist(), where, firsts)
+        else:
+            ids = encoder.encode(texts.distinct, texts.where_first(where), None).take(texts.codes)
         word_axes = max(nesting + self.tokenizers.word_splitters, min(len(offsets), 1))
         values = Ragged(ids.values, (*offsets, *ids.offsets))
         uncut = UncutField(values, subwords, word_axes, memo={"split": subwords or nesting > 0})
@@ -353,7 +371,7 @@ class _TextCodec(Codec[Text]):
             )
         specials = len(before) + len(after) * ("no answer" not in uncut.memo)
         uncut.caps, uncut.overflow = (*outer, inner and inner - specials), field.overflow
-        uncut.stride = field.stride
+        uncut.stride, uncut.memo["encoder"] = field.stride, encoder
         if self.tokenizers.splits_words:
             uncut.remarks |= _doubled_specials(uncut.flat(), before, after, chunk)
         return uncut
@@ -367,9 +385,10 @@ class _TextCodec(Codec[Text]):
             nonlocal spaces
             texts, offsets, nesting = self._tokenize(chunk, source)
             if self.recall("moves_spaces", False):
-                texts, sep = after_spaces(spaces, texts, offsets), self.field.sep or ""
+                moved, sep = after_spaces(spaces, texts.tolist(), offsets), self.field.sep or ""
                 if not is_answer:
-                    texts, spaces = take_end_spaces(texts, bool(offsets), sep, len(chunk))
+                    moved, spaces = take_end_spaces(moved, bool(offsets), sep, len(chunk))
+                texts = Strings.of(moved)
             column = self._ids(_Tokens(texts, offsets, nesting), chunk, encoder).flat()
             if column.depth != 1:
                 raise ValueError(
@@ -391,7 +410,7 @@ class _TextCodec(Codec[Text]):
         return UncutField(ids, memo=memo | {"answers": answer.lengths()})
 
     def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
-        encoder, values, words = self.encoder, cut.values, cut.info
+        encoder, values, words = uncut.memo["encoder"], cut.values, cut.info
         before, after = self._wrapping(encoder)
         after = () if "no answer" in uncut.memo else after  # the model is to go on from here
         info = words.with_ids(encoder.special_ids, encoder.control_ids)
@@ -460,11 +479,12 @@ class _TextCodec(Codec[Text]):
 
 def _spaced_words(words: _Tokens, chunk: Chunk) -> Remarks:
     """Remarks on how many ``words`` there are, and how many of them look like whole texts."""
-    remarks: Remarks = {"words": (len(words.strings), [])}
-    if " " in "".join(words.strings):
-        spaced = [at for at, word in enumerate(words.strings) if " " in word.strip()]
-        cases = [(chunk.place(row_of(words.offsets, at)), words.strings[at]) for at in spaced[:1]]
-        remarks |= {"spaced": (len(spaced), cases)} if spaced else {}
+    distinct, codes = words.strings
+    remarks: Remarks = {"words": (len(codes), [])}
+    spaced = np.flatnonzero(np.array([" " in word.strip() for word in distinct], bool)[codes])
+    if len(spaced):
+        case = chunk.place(row_of(words.offsets, spaced[0])), distinct[codes[spaced[0]]]
+        remarks["spaced"] = len(spaced), [case]
     return remarks
 
 

@@ -14,7 +14,6 @@ from text2array_jax._src.fields.base import Codec, Context, Field, UncutField
 from text2array_jax._src.fields.decoding import Decoding
 from text2array_jax._src.fields.pair import PairCodec
 from text2array_jax._src.tokens.base import Encoder
-from text2array_jax._src.tokens.counting import VocabOptions
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
 
@@ -62,7 +61,7 @@ class _TypeIdsCodec(Codec[TypeIds]):
     @functools.cached_property
     def encoder(self) -> Encoder:
         types = StringStore(map(str, range(max(self.pair.template.types) + 1)))
-        return VocabularyEncoder(self.name, types, VocabOptions())
+        return VocabularyEncoder(self.name, types)
 
     def encode(self, chunk: Chunk, serving: bool) -> None:
         return None

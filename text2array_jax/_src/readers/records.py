@@ -11,7 +11,7 @@ import attrs
 
 from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.files import digest
-from text2array_jax._src.core.rows import Numbered, Rows, RowSource, each_row
+from text2array_jax._src.core.rows import Numbered, Rows, RowSource
 from text2array_jax._src.readers.files import Advance, TextFile
 from text2array_jax._src.readers.options import TEXT_OPTIONS, ReadOptions, brief, error_at
 
@@ -46,7 +46,7 @@ class Records(RowSource):
 
     def located(self) -> Iterator[tuple[Record, object]]:
         """Each sample, with a place whose ``str`` names its file and its line or row."""
-        return ((rows.sample(row), rows.place(row[0])) for rows, row in each_row(self))
+        return ((sample, own.place(line)) for own in self._rows() for line, sample in own.samples())
 
     @abc.abstractmethod
     def _split(self, size: int) -> list["Records"]: ...
@@ -55,7 +55,9 @@ class Records(RowSource):
     _arguments: Callable[[], dict[str, Any]]
 
     def __iter__(self) -> Iterator[Record]:
-        return itertools.starmap(Rows.sample, each_row(self))
+        return map(
+            operator.itemgetter(1), itertools.chain.from_iterable(map(Rows.samples, self._rows()))
+        )
 
     def parts(self, size: int) -> list["Records"]:
         """Consecutive parts of about ``size`` bytes, which together hold exactly these samples.

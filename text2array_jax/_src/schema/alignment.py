@@ -46,8 +46,8 @@ def aligned_axes(
             names.append(name)
             offsets = uncut[name].values.offsets
             found, wanted = offsets[axis], uncut[names[0]].values.offsets[axis]
-            if found is not wanted and (differs := np.diff(found) != np.diff(wanted)).any():
-                at = int(differs.argmax())
+            if found is not wanted and (differs := found != wanted).any():
+                at = int(differs.argmax()) - 1
                 raise ValueError(
                     f"field '{name}' of {where_value(offsets[:axis], chunk.where)(at)} has "
                     f"{np.diff(found)[at]} entries on axis {axis + 1}, but '{names[0]}' has "

@@ -138,7 +138,7 @@ def _truncated(
     aligned: Mapping[tuple[int, str], list[str]],
 ) -> dict[str, FieldData[Ragged]]:
     """Each field within its caps, with the count of what it lost. Aligned ones lose alike."""
-    sizes = {name: field.values.sizes() for name, field in uncut.items()}
+    whole = {name: field.values for name, field in uncut.items()}
     cut_with_others = set()
     for (axis, _), names in aligned.items():
         if (not axis or len(names) > 1) and cut_words({name: uncut[name] for name in names}, axis):
@@ -152,7 +152,7 @@ def _truncated(
         info = ColumnInfo(side=state.sides[name], length_group=next(iter(keys), None), aligned=keys)
         fields[name] = FieldData(values, info)
         if name in cut_with_others or (field.overflow in TRUNCATING and set(field.caps) - {None}):
-            lost = Ragged((sizes[name] - values.sizes()).astype(np.int32))
+            lost = Ragged((whole[name].sizes() - values.sizes()).astype(np.int32))
             fields[name] = fields[name].replace(cut=lost)
     return fields
 

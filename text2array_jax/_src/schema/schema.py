@@ -110,6 +110,23 @@ class Schema:
             return work.encode(self._state, samples, names, executor, serving)
         return writing.write(self._state, samples, names, executor, path, serving=serving)
 
+    def fit_encode(
+        self, samples: Iterable[Any], *, names: Sequence[str] | None = None
+    ) -> tuple["Schema", Dataset]:
+        """What :meth:`fit` and then :meth:`encode` give, from one pass over ``samples``.
+
+        So a generator works, and each text is read and tokenized once. The samples are held in
+        memory until all are counted: for a corpus too large for that, use the two steps.
+
+        Example:
+            >>> lines = ({"text": line} for line in ["to be", "or not to be"])
+            >>> schema, data = t2a.Schema(text=t2a.Text()).fit_encode(lines)
+            >>> data[1]
+            {'text': [4, 5, 2, 3]}
+        """
+        state, data = work.fit_encode(self._state, samples, names)
+        return self._of(state), data
+
     def __call__(
         self, samples: Iterable[Any], *, names: Sequence[str] | None = None, **options: Any
     ) -> Arrays:

@@ -38,11 +38,16 @@ def fit(state: SchemaState, samples: Any, names: Names, executor: Executor | Non
     liked = any(codec.likes_counts for codec in state.codecs.values())
     if not needed and (not liked or isinstance(samples, Iterator)):  # keep a generator for encode
         return state
-    results = run("Fitting", functools.partial(_count, state), samples, names, executor)
+    job = functools.partial(_count, state)
+    return _fitted(state, run("Fitting", job, samples, names, executor))
+
+
+def _fitted(state: SchemaState, results: Iterator[dict[str, Counts]]) -> SchemaState:
+    """``state`` fitted to the counts of each part."""
     if (counts := next(results, None)) is None:
-        if not needed:
-            return state
-        raise ValueError("there are no samples to fit on: check the file or the list")
+        if any(codec.counts_samples for codec in state.codecs.values()):
+            raise ValueError("there are no samples to fit on: check the file or the list")
+        return state
     for later in results:
         for name in counts:
             counts[name].merge(later[name])
@@ -67,8 +72,29 @@ def encode(
 ) -> Dataset:
     """``samples`` as a Dataset in memory."""
     job = functools.partial(_encode, state if executor is None else state.without_counts(), serving)
-    results = list(run("Encoding", job, samples, names, executor))
-    encoded = Encoded.join(results or [encode_chunk(state, Chunk([]))[0]], state.windowed)
+    return _dataset(state, list(run("Encoding", job, samples, names, executor)))
+
+
+def fit_encode(state: SchemaState, samples: Any, names: Names) -> tuple[SchemaState, Dataset]:
+    """:func:`fit` and :func:`encode` in one pass, whose chunks are held until all are counted."""
+    unfitted = SchemaState(state.fields)
+    held: collections.deque[Chunk] = collections.deque()
+
+    def hold(chunk: Chunk) -> Chunk:
+        held.append(chunk)
+        return chunk
+
+    def count(stream: Iterator[Chunk], part: Part) -> dict[str, Counts]:
+        return _count(unfitted, map(hold, stream), part)
+
+    state = _fitted(unfitted, run("Fitting", count, samples, names, None))
+    return state, _dataset(
+        state, [encode_chunk(state, held.popleft())[0] for _ in range(len(held))]
+    )
+
+
+def _dataset(state: SchemaState, parts: list[Encoded]) -> Dataset:
+    encoded = Encoded.join(parts or [encode_chunk(state, Chunk([]))[0]], state.windowed)
     encoded.review(state)
     encoded.table.count_skipped(encoded.skipped)
     return Dataset(encoded.finished(state))
@@ -115,7 +141,8 @@ def run(
     work: Iterable[Any] = parts(samples, names) if divide else [chunks(samples, names)]
     any_samples = False
     with progress(title, samples) as bar:
-        here = (_work_on(job, part, bar.update)[0] for part in work)
+        shared: dict[object, Any] = {}
+        here = (_work_on(job, part, shared, bar.update)[0] for part in work)
         for results in here if executor is None else _remotely(job, work, executor, bar.update):
             any_samples = any_samples or bool(results)
             yield from results
@@ -126,13 +153,16 @@ def run(
         )
 
 
-def _work_on(job: Job[T], part: Part, tick: Any = None, _call: str = "") -> tuple[list[T], int]:
+def _work_on(
+    job: Job[T], part: Part, shared: dict[object, Any], tick: Any = None, _call: str = ""
+) -> tuple[list[T], int]:
     """The result of ``job``, in a list that is empty if ``part`` is; and the samples it read."""
     sizes = []
 
     def stream() -> Iterator[Chunk]:
         for own in map(chunks, part) if isinstance(part, tuple) else [part]:
             for chunk in own:
+                chunk.shared = shared
                 yield chunk
                 sizes.append(len(chunk))
                 if tick:
@@ -160,7 +190,7 @@ def _remotely(job: Job[T], work: Iterable[Part], executor: Any, tick: Any) -> It
         for part in work:
             # One opaque callable, so that no executor searches the arguments; and never the same,
             # as Dask would answer it from memory though its files may have changed.
-            call = functools.partial(_work_on, job, part, None, uuid.uuid4().hex)
+            call = functools.partial(_work_on, job, part, {}, None, uuid.uuid4().hex)
             pending.append(executor.submit(call))
             if len(pending) >= (16 if isinstance(part, list) else 256):
                 yield next_results()

@@ -1,5 +1,7 @@
 """From tokens to counts, and from counts to a store."""
 
+import itertools
+import operator
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any, final
@@ -24,9 +26,9 @@ class Counts:
     #: All tokens in the order of their ids, if the samples came with such a list.
     declared: tuple[str, ...] = ()
 
-    def add(self, tokens: Iterable[str], depth: int, source: str = "") -> None:
-        """Count ``tokens``, which may be a Counter."""
-        self.by_source.setdefault(source, Counter()).update(tokens)
+    def add(self, counts: Mapping[str, int], depth: int, source: str = "") -> None:
+        """Add how often some tokens occur, given in the order of their first occurrence."""
+        _add(self.by_source.setdefault(source, Counter()), counts)
         self.depth = max(depth, self.depth)
 
     def merge(self, later: "Counts") -> None:
@@ -41,8 +43,14 @@ def total(fields: Iterable[Counts]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for field in fields:
         for tokens in field.by_source.values():
-            counts.update(tokens)
+            _add(counts, tokens)
     return counts
+
+
+def _add(counts: Counter[str], more: Mapping[str, int]) -> None:
+    """``counts.update(more)``, without its loop in Python."""
+    sums = map(operator.add, map(counts.get, more, itertools.repeat(0)), more.values())
+    dict.update(counts, zip(more, sums, strict=True))
 
 
 def token_tuple(tokens: Iterable[str]) -> tuple[str, ...]:

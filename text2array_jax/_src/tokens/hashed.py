@@ -51,8 +51,7 @@ class _HashEncoder(Encoder):
         self.separator = [] if sep is None else [reserved.index(sep)]
 
     def encode(self, tokens: list[str], where: Where, firsts: Sequence[int] | None) -> Ragged:
-        ids = {token: self._id(token) for token in set(tokens)}
-        return Ragged(int_array(list(map(ids.__getitem__, tokens)), "i"))
+        return Ragged(int_array(list(map(self._id, tokens)), "i"))
 
     def _id(self, token: str) -> int:
         digest = hashlib.blake2b(token.encode("utf-8", "surrogatepass"), digest_size=8).digest()

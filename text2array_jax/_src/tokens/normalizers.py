@@ -4,7 +4,9 @@ import functools
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
+
+import attrs
 
 from text2array_jax._src.core.checks import check_choice
 from text2array_jax._src.core.samples import Where
@@ -39,14 +41,39 @@ def steps_of(option: Any) -> tuple[Any, ...]:
     return () if option is None else option if isinstance(option, tuple) else (option,)
 
 
-def normalized(texts: list[str], option: Any, name: str, where: Where) -> list[str]:
-    """The ``texts`` of the field ``name`` after each step of ``option``."""
-    for step in steps_of(option):
-        if isinstance(step, str):
-            texts = list(map(_NAMED[step], texts))
-        else:
-            texts = [_call(step, text, name, where, at) for at, text in enumerate(texts)]
-    return texts
+@final
+@attrs.frozen
+class Normalizer:
+    """The options ``normalize`` and ``lower``, in two stages.
+
+    A user's callable must see each whole text. The named steps after the last callable give the
+    same when they see each distinct word alone, which is far less work.
+    """
+
+    for_texts: tuple[Any, ...]
+    for_words: tuple[Callable[[str], str], ...]
+
+    @classmethod
+    def of(cls, option: Any, lower: bool) -> "Normalizer":
+        """The steps of ``option``, and then perhaps lower-casing."""
+        steps = steps_of(option)
+        cut = max((number for number, step in enumerate(steps, 1) if callable(step)), default=0)
+        return cls(steps[:cut], (*map(_NAMED.__getitem__, steps[cut:]), *[str.lower] * lower))
+
+    def first_stage(self, texts: list[str], name: str, where: Where) -> list[str]:
+        """The ``texts`` of the field ``name``, after the steps up to the last callable."""
+        for step in self.for_texts:
+            if isinstance(step, str):
+                texts = list(map(_NAMED[step], texts))
+            else:
+                texts = [_call(step, text, name, where, at) for at, text in enumerate(texts)]
+        return texts
+
+    def second_stage(self, strings: list[str]) -> list[str]:
+        """Texts, or the words of texts, after the other steps."""
+        for step in self.for_words:
+            strings = list(map(step, strings))
+        return strings
 
 
 def _call(step: Callable[[str], Any], text: str, name: str, where: Where, at: int) -> str:

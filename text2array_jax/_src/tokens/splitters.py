@@ -4,23 +4,24 @@ import functools
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, final
 
 import attrs
 
 from text2array_jax._src.core.checks import check_choice
-from text2array_jax._src.core.nested import all_strings, joined, offsets_for
+from text2array_jax._src.core.nested import all_strings
 from text2array_jax._src.core.pickling import Savable, stored
 from text2array_jax._src.core.ragged import where_value
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.base import IdTokenizer
 from text2array_jax._src.tokens.counting import token_tuple
-from text2array_jax._src.tokens.normalizers import steps_of
+from text2array_jax._src.tokens.normalizers import Normalizer, steps_of
+from text2array_jax._src.tokens.runs import KnownRuns
+from text2array_jax._src.tokens.strings import Split, Strings, split_characters
 
 #: ``"whitespace"``, ``"chars"``, ``"bytes"`` or a callable.
 Splitter: TypeAlias = str | Callable[[str], Any]
-
 #: The token of a byte is the character with its number.
 _BYTE_TOKENS = tuple(map(chr, range(256)))
 _JOINER = "\u200d"
@@ -78,6 +79,9 @@ class Words(Savable):
         return _pattern(punctuation, self.separators, marks, self.keep).findall
 
 
+_DEFAULT = (Words(),)
+
+
 def _modifies_emoji(character: str) -> bool:
     return "\U0001f3fb" <= character <= "\U0001f3ff" or "\U000e0020" <= character <= "\U000e007f"
 
@@ -127,15 +131,15 @@ class Tokenizers:
         """All tokens that there can be, if those are known beforehand."""
         return _BYTE_TOKENS if "bytes" in self.splitters else None
 
-    @property
+    @functools.cached_property
     def splits_words(self) -> bool:
         """Whether one word may get several ids."""
         return self.own_ids is not None and self.own_ids._splits_words
 
-    @property
+    @functools.cached_property
     def word_splitters(self) -> int:
         """How many splitters are sure to give words, and not parts of words."""
-        return sum(isinstance(step, Words) or step == "whitespace" for step in self.splitters)
+        return sum(map(_gives_words, self.splitters))
 
     @property
     def kept_tokens(self) -> list[str]:
@@ -145,39 +149,59 @@ class Tokenizers:
     def for_whole_texts(self) -> "Tokenizers":
         """These tokenizers, for lists whose strings are no words yet."""
         splits = self.splitters or self.splits_words
-        return self if splits else Tokenizers((Words(),), self.own_ids)
+        return self if splits else Tokenizers(_DEFAULT, self.own_ids)
 
     def split(
-        self, texts: list[str], offsets: tuple[Array, ...], name: str, where: Where
-    ) -> tuple[list[str], tuple[Array, ...]]:
+        self,
+        texts: list[str],
+        offsets: tuple[Array, ...],
+        normalizer: Normalizer,
+        known: KnownRuns,
+        name: str,
+        where: Where,
+    ) -> tuple[Strings, tuple[Array, ...]]:
         """The tokens of ``texts``, and their offsets. A bare string gives words by default."""
-        default = () if offsets or self.splits_words else (Words(),)
-        for splitter in self.splitters or default:
-            texts, level = _split(splitter, texts, name, where_value(offsets, where))
+        texts = normalizer.first_stage(texts, name, where_value(offsets, where))
+        splitters = list(self.splitters or (() if offsets or self.splits_words else _DEFAULT))
+        if splitters and _gives_words(splitters[0]):
+            first, *splitters = splitters
+            tokens, level = known.split(
+                texts, lambda runs: _word_lists(first, normalizer.second_stage(runs))
+            )
             offsets = (*offsets, level)
-        return texts, offsets
+        else:
+            tokens = Strings.of(texts)
+            if normalizer.for_words:
+                tokens = tokens.replaced(normalizer.second_stage(tokens.distinct))
+        for splitter in splitters:
+            tokens, level = _split(splitter, tokens, name, where_value(offsets, where))
+            offsets = (*offsets, level)
+        return tokens, offsets
 
 
-def _split(
-    splitter: Splitter, texts: list[str], name: str, where: Where
-) -> tuple[list[str], Array]:
-    """The tokens of all ``texts`` in one list, and their offsets. ``where`` names a text."""
+def _gives_words(splitter: Splitter) -> bool:
+    return isinstance(splitter, Words) or splitter == "whitespace"
+
+
+def _word_lists(splitter: Splitter, texts: list[str]) -> Iterator[list[str]]:
+    return map(splitter._splitter_for(texts) if isinstance(splitter, Words) else str.split, texts)
+
+
+def _split(splitter: Splitter, strings: Strings, name: str, where: Where) -> Split:
+    """The parts of each of ``strings``. ``where`` names one of them."""
+    texts = strings.distinct
     if splitter == "bytes":
         texts = [text.encode("utf-8", "surrogatepass").decode("latin-1") for text in texts]
     if splitter in ("chars", "bytes"):
-        return list("".join(texts)), offsets_for(texts)
-    if isinstance(splitter, Words):
-        lists = list(map(splitter._splitter_for(texts), texts))
-    elif isinstance(splitter, str):
-        lists = list(map(str.split, texts))
-    else:
-        lists = [_call_splitter(splitter, text, name, where, at) for at, text in enumerate(texts)]
-    return joined(lists), offsets_for(lists)
+        return strings.expanded(split_characters(texts))
+    if _gives_words(splitter):
+        return strings.expanded(Split.of(_word_lists(splitter, texts)))
+    # A user's callable sees the repeats too, as it may be random.
+    numbered = enumerate(strings.tolist())
+    return Split.of(_call_splitter(splitter, text, name, where, at) for at, text in numbered)
 
 
-def _call_splitter(
-    splitter: Callable[[str], Any], text: str, name: str, where: Where, at: int
-) -> list[str]:
+def _call_splitter(splitter: Any, text: str, name: str, where: Where, at: int) -> list[str]:
     """The tokens that a user's ``splitter`` gives for ``text``, which is at ``where(at)``."""
     try:
         result = splitter(text)

@@ -1,14 +1,13 @@
 """Ids from a vocabulary: a token's position in a StringStore."""
 
 import itertools
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import final
 
 from text2array_jax._src.core.nested import int_array
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Where
 from text2array_jax._src.tokens.base import Encoder
-from text2array_jax._src.tokens.counting import VocabOptions
 from text2array_jax._src.tokens.store import StringStore
 
 
@@ -33,19 +32,19 @@ def lookup(store: StringStore, tokens: Sequence[str], name: str, where: Where) -
 
 @final
 class VocabularyEncoder(Encoder):
-    """The ids of a store. It reserves the ``ordinary`` tokens, but they are not special."""
+    """The ids of a store. Its ``ordinary`` tokens are not special, and ``more_roles`` are."""
 
     def __init__(
         self,
         name: str,
         store: StringStore,
-        options: VocabOptions,
+        more_roles: Mapping[str, str] = {},
         sep: str | None = None,
         ordinary: Collection[object] = (),
     ) -> None:
         self.name, self.store, self.tokens, self.size = name, store, store, len(store)
         roles = {role: token for role, token in store.specials.items() if role not in ordinary}
-        roles |= {r: token for r, token in options.roles().items() if r not in ("pad", "unk")}
+        roles |= more_roles
         separator = [] if sep is None else [sep]
         if missing := [token for token in (*roles.values(), *separator) if token not in store]:
             raise ValueError(f"the vocabulary of field '{name}' lacks {missing[0]!r}: add it")

@@ -1,0 +1,170 @@
+"""Work that is done once for each distinct string gives what a loop over every text gives."""
+
+import collections
+import itertools
+import random
+import re
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import text2array_jax as t2a
+from text2array_jax._src.core import chunks
+from text2array_jax._src.tokens import runs
+
+ODD = [
+    *" \t\n\r\v\f\x1c\x1f\x85\xa0\u2003\u2028\u3000\u200b\0",  # white space, and almost
+    *"\ud800\udc00\udfff",  # halves of surrogate pairs
+    *"ΣσςİẞÉ´¨ﬁ①٣7e\u0301\u200d",  # what lower-casing and normalizing change, or join
+    *"aAb.,'<>-",
+    *["<u>", "👍🏽", "🇫🇷", "to be "],
+]
+TEXTS = st.lists(st.sampled_from(ODD) | st.characters(), max_size=10).map("".join)
+
+
+def swap(text):
+    return text[::-1]
+
+
+def halves(text):
+    return [text[: len(text) // 2], text[len(text) // 2 :]]
+
+
+NORMALIZE = {
+    "nfc": lambda text: unicodedata.normalize("NFC", text),
+    "nfkc": lambda text: unicodedata.normalize("NFKC", text),
+    "digits": lambda text: re.sub(r"\d", "0", text),
+    "accents": lambda text: unicodedata.normalize(
+        "NFC",
+        re.sub(
+            "[\u0300-\u036f\u1ab0-\u1aff\u1dc0-\u1dff\ufe20-\ufe2f]",
+            "",
+            unicodedata.normalize("NFD", text),
+        ),
+    ),
+    swap: swap,
+}
+SPLIT = {"words": t2a.Words(), "whitespace": str.split, "chars": list}
+SPLITTERS = [*SPLIT, halves, t2a.Words(".", separators="-"), t2a.Words(keep=["<u>"])]
+
+
+def deep_map(function, value):
+    if isinstance(value, str):
+        return function(value)
+    return [deep_map(function, inner) for inner in value]
+
+
+def flat(value):
+    return [value] if isinstance(value, str) else [leaf for own in value for leaf in flat(own)]
+
+
+def by_loop(value, normalize, lower, tokenizer):
+    steps = [*map(NORMALIZE.get, normalize), *[str.lower] * lower]
+    for step in [*steps, *(SPLIT.get(own, own) for own in tokenizer)]:
+        value = deep_map(step, value)
+    return value
+
+
+@pytest.fixture(scope="module", params=["one chunk", "many chunks", "forgetful", "short texts"])
+def sizes(request):
+    """Limits so low that a few short texts go the ways that a large corpus does."""
+    with pytest.MonkeyPatch.context() as patch:
+        if request.param != "short texts":
+            patch.setattr(runs, "_FEW_CHARACTERS", 1)
+        if request.param in ("many chunks", "forgetful"):
+            patch.setattr(chunks, "_FIRST_SIZE", 1)
+            patch.setattr(chunks, "_MAX_SIZE", 2)
+        if request.param == "forgetful":
+            patch.setattr(runs, "_MOST_BYTES", 60)
+        yield
+
+
+@given(
+    st.lists(TEXTS, min_size=1, max_size=8)
+    | st.lists(st.lists(TEXTS, min_size=1, max_size=3), min_size=1, max_size=5),
+    st.lists(st.sampled_from(list(NORMALIZE)), max_size=2).map(tuple),
+    st.booleans(),
+    st.lists(st.sampled_from(SPLITTERS), min_size=1, max_size=2).map(tuple),
+)
+def test_ids_counts_and_ties_are_those_of_a_loop(sizes, values, normalize, lower, tokenizer):
+    values = [*values, *values[::2]]
+    tokens = [by_loop(value, normalize, lower, tokenizer) for value in values]
+    counts = collections.Counter(flat(tokens))
+    order = ["<pad>", "<unk>", *(token for token, _ in counts.most_common())]
+    wanted = deep_map(order.index, tokens)
+
+    samples = [{"x": value} for value in values]
+    schema = t2a.Schema(x=t2a.Text(tokenizer=tokenizer, normalize=normalize, lower=lower))
+    fitted = schema.fit(samples)
+    for own, data in (fitted, fitted.encode(samples)), schema.fit_encode(iter(samples)):
+        assert list(own.vocab["x"]) == order
+        assert list(own.vocab["x"].counts.items()) == list(counts.items())
+        assert [row["x"] for row in data] == wanted
+
+
+@given(st.lists(TEXTS, min_size=1, max_size=6), st.lists(TEXTS, max_size=6))
+def test_the_first_unknown_token_is_named_with_its_sample(sizes, known, others):
+    schema = t2a.Schema(x=t2a.Text(unk=None)).fit([{"x": text} for text in known])
+    texts = [*known, *others, "and an unheard-of ending"]
+    at, token = next(
+        (at, token)
+        for at, text in enumerate(texts)
+        for token in t2a.Words()(text)
+        if token not in schema.vocab["x"]
+    )
+    with pytest.raises(
+        ValueError, match=re.escape(f"'{token}' in the vocabulary") + f".*e {at}\\)"
+    ):
+        schema.encode([{"x": text} for text in texts])
+
+
+def test_fields_and_sources_do_not_mix_up_their_words():
+    samples = [{"q": f"Is {n} ODD? " * 40, "a": f"No, {n}! " * 40} for n in range(50)]
+    fields = {
+        "small": t2a.Text("q", lower=True),
+        "plain": t2a.Text("q", tokenizer="whitespace"),
+        "both": t2a.Text("a", prompt="q"),
+    }
+    schema, data = t2a.Schema(fields).fit_encode(samples)
+    for sample, row in zip(samples, data, strict=True):
+        assert schema.decode("small", row["small"]) == t2a.Words()(sample["q"].lower())
+        assert schema.decode("plain", row["plain"]) == sample["q"].split()
+        assert schema.decode("both", row["both"]) == t2a.Words()(sample["q"] + sample["a"])
+
+
+def test_a_random_tokenizer_is_called_once_for_every_text():
+    calls, dice = itertools.count(), random.Random(0)
+
+    def sample_words(text):
+        next(calls)
+        return dice.sample(text.split(), 2)
+
+    samples = [{"x": "a b c d e f"}] * 100
+    schema, data = t2a.Schema(x=t2a.Text(tokenizer=sample_words)).fit_encode(samples)
+    assert next(calls) == 100
+    assert len({tuple(row["x"]) for row in data}) > 10
+    found = collections.Counter(flat([schema.decode("x", row["x"]) for row in data]))
+    assert found == schema.vocab["x"].counts
+
+
+def test_fit_encode_of_nothing():
+    with pytest.raises(ValueError, match="no samples to fit on"):
+        t2a.Schema(x=t2a.Text()).fit_encode([])
+    assert not len(t2a.Schema(x=t2a.Text(tokenizer=t2a.Hashed(9))).fit_encode([])[1])
+
+
+def test_files_with_other_fields_follow_each_other(tmp_path):
+    (tmp_path / "1.txt").write_text("a b\nc\n")
+    (tmp_path / "2.txt").write_text("d\n")
+    (tmp_path / "3.csv").write_text("id,text\n1,e\n2,f\n")
+    (tmp_path / "4.jsonl").write_text('\n{"text": "g"}\n')
+    samples = t2a.read(tmp_path / "*", file_field="file")
+    schema, data = t2a.Schema(text=t2a.Text(unk=None), file=t2a.Label()).fit_encode(samples)
+    assert list(data) == list(schema.encode(list(samples)))
+    assert data.column("file").tolist() == [0, 0, 1, 2, 2, 3]
+    for word, place in ("d", "2.txt, line 1"), ("f", "3.csv, line 3"), ("g", "4.jsonl, line 2"):
+        known = t2a.Text(vocab=[own for own in "abcdefg" if own != word], unk=None)
+        with pytest.raises(ValueError, match=place):
+            t2a.Schema(text=known).encode(samples)
