@@ -12,7 +12,7 @@ import numpy as np
 import optax
 from flax import nnx
 from numpy.typing import NDArray
-from tagger import Convolution
+from tagger import Convolution, compile_times
 from training import adamw, command_line, train
 
 import text2array_jax as t2a
@@ -26,6 +26,7 @@ class Result(NamedTuple):
     losses: list[float]
     unlabelled: float | None
     labelled: float | None
+    compilations: int
 
 
 def invented_tree(sample: t2a.Sample) -> t2a.Sample:
@@ -68,38 +69,23 @@ def pipeline(
     rows = t2a.pack(schema.replace(words={"max_len": max_words}).encode(known), 64)
     loader = t2a.DataLoader(rows, 8, shuffle=True, seed=seed, pad_last=True)
     # A tree needs its whole sentence in one row.
-    inputs = schema.without("heads", "relations", "tags").encode(unseen)
+    inputs = schema.without("relations", "tags").encode(unseen, serving=True)
     test_rows = t2a.pack(inputs, max(map(len, inputs.column("words"))))
     return schema, loader, t2a.DataLoader(test_rows, 8, pad_last=True)
 
 
-class LSTM(nnx.Module):
-    """An LSTM in one direction, which starts afresh in each sentence of a row."""
-
-    def __init__(self, inputs: int, size: int, rngs: nnx.Rngs, *, reverse: bool) -> None:
-        self.size, self.reverse = size, reverse
-        self.input = nnx.Linear(inputs, 4 * size, rngs=rngs)
-        self.recurrent = nnx.Linear(size, 4 * size, use_bias=False, rngs=rngs)
-
-    def __call__(self, x: jax.Array, segment_ids: jax.Array) -> Any:
-        def step(carry: tuple[jax.Array, jax.Array], gates: jax.Array) -> tuple[Any, jax.Array]:
-            memory, state = carry
-            keep, write, read, new = jnp.split(gates + self.recurrent(state), 4)
-            memory = nnx.sigmoid(keep) * memory + nnx.sigmoid(write) * jnp.tanh(new)
-            state = nnx.sigmoid(read) * jnp.tanh(memory)
-            return (memory, state), state
-
-        start = jnp.zeros(self.size), jnp.zeros(self.size)
-        return t2a.segment_scan(step, start, self.input(x), segment_ids, reverse=self.reverse)
-
-
 class BiLSTM(nnx.Module):
+    """An LSTM in each direction, which starts afresh in each sentence of a row."""
+
     def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs) -> None:
-        self.forward = LSTM(inputs, outputs // 2, rngs, reverse=False)
-        self.backward = LSTM(inputs, outputs // 2, rngs, reverse=True)
+        self.forward = nnx.OptimizedLSTMCell(inputs, outputs // 2, rngs=rngs)
+        self.backward = nnx.OptimizedLSTMCell(inputs, outputs // 2, rngs=rngs)
 
     def __call__(self, x: jax.Array, segment_ids: jax.Array) -> jax.Array:
-        return jnp.concatenate([self.forward(x, segment_ids), self.backward(x, segment_ids)], -1)
+        zeros = jnp.zeros(self.forward.hidden_features)
+        forward = t2a.segment_scan(self.forward, (zeros, zeros), x, segment_ids)
+        backward = t2a.segment_scan(self.backward, (zeros, zeros), x, segment_ids, reverse=True)
+        return jnp.concatenate([forward, backward], axis=-1)
 
 
 class Parser(nnx.Module):
@@ -205,7 +191,7 @@ def predict(model: Parser, batch: t2a.Arrays) -> tuple[NDArray[Any], jax.Array]:
 
 def parse(model: Parser, schema: t2a.Schema, test: t2a.DataLoader) -> Iterator[t2a.Sample]:
     """The columns ``head`` and ``deprel`` of each sentence, in file order."""
-    results = test.collect(functools.partial(predict, model), like="words", unpack=True)
+    results = test.collect(functools.partial(predict, model), like="heads", unpack=True)
     for positions, relation_ids in results:
         heads = schema.decode("heads", positions)
         relations = zip(heads, schema.decode("relations", relation_ids), strict=True)
@@ -226,7 +212,7 @@ def arcs_of(sentences: Iterable[t2a.Sample]) -> Iterator[tuple[int, str]]:
 
 def main(argv: Sequence[str] | None = None) -> Result:
     data = "a CoNLL-U file to train on, and one to parse"
-    parser = command_line(__doc__, data, steps=1500)
+    parser = command_line(__doc__, data, steps=1000)
     parser.add_argument("--output", type=Path, help="a CoNLL-U file for the predicted trees")
     parser.add_argument("--max-words", type=int, help="cut the training sentences to this length")
     args = parser.parse_args(argv)
@@ -235,7 +221,9 @@ def main(argv: Sequence[str] | None = None) -> Result:
     known, unseen = treebanks(args.paths)
     schema, loader, test = pipeline(known, unseen, args.max_words, args.seed)
     model = Parser(schema, nnx.Rngs(args.seed))
-    losses = train(loss_fn, model, adamw(model, 8e-3, args.steps), loader, args.steps)
+    with compile_times("train_step") as times:
+        losses = train(loss_fn, model, adamw(model, 8e-3, args.steps), loader, args.steps)
+    print(f"compilations of train_step: {len(times)}")
 
     parsed = [{**s, **tree} for s, tree in zip(unseen, parse(model, schema, test), strict=True)]
     if args.output:
@@ -244,11 +232,11 @@ def main(argv: Sequence[str] | None = None) -> Result:
     pairs = [p for p in zip(arcs_of(unseen), arcs_of(parsed), strict=True) if p[0][0] != -1]
     if not pairs:
         print(f"parsed {len(parsed):,} sentences, which have no heads to compare with")
-        return Result(losses, None, None)
+        return Result(losses, None, None, len(times))
     unlabelled = sum(gold[0] == arc[0] for gold, arc in pairs) / len(pairs)
     labelled = sum(gold == arc for gold, arc in pairs) / len(pairs)
     print(f"{len(pairs):,} held-out words: UAS {unlabelled:.1%}, LAS {labelled:.1%}")
-    return Result(losses, unlabelled, labelled)
+    return Result(losses, unlabelled, labelled, len(times))
 
 
 if __name__ == "__main__":
