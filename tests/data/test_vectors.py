@@ -100,6 +100,8 @@ def test_another_encoding(write):
         ("3 2\na 1 2\nb 1 2\n", "line 3: .* after 2 vectors, but its header says 3"),
         ("1 2\na 1 2\nb 1 2\n", "line 3: .* after 2 vectors, but its header says 1"),
         ("2 3\na 1 2\né 1 2\n", "line 2: .* 3 numbers, as line 1"),
+        ("a nan 2\nb 1 2\n", "line 2: .* line 1 calls for after the token 'a nan'"),
+        ("\t1\t2\n\t3\t4\n", "line 2: neither this line nor line 1 starts with a token"),
         ("\n", "holds no vectors"),
     ],
 )
@@ -113,6 +115,15 @@ def test_a_repeated_token_keeps_its_first_vector_with_a_warning(write, wanted):
     with pytest.warns(UserWarning, match="line 4: 'a' .* first is kept.*2") as caught:
         vectors = t2a.read_vectors(write("4 1\na 1\nb 2\na 3\nb 4\n"), wanted)
     assert (len(caught), vectors.tokens, vectors.table.tolist()) == (1, ["a", "b"], [[1], [2]])
+
+
+def test_one_token_may_be_empty(write):
+    assert t2a.read_vectors(write("a 1 2\n 3 4\n")).tokens == ["a", ""]
+
+
+def test_a_folder_is_named(tmp_path):
+    with pytest.raises(IsADirectoryError, match=f"{tmp_path.name} is a folder"):
+        t2a.read_vectors(tmp_path)
 
 
 @pytest.mark.parametrize("width", [2, 300])

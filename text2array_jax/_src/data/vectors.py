@@ -54,13 +54,7 @@ def read_vectors(
 ) -> Vectors:
     """Read a text file of GloVe, word2vec or fastText vectors.
 
-    Each line holds a token and its numbers, parted by single spaces, or by tabs if the first has
-    one. A first line of two integers is the count and the width. The file is streamed, so it takes
-    little more memory than the result.
-
-    A token may hold spaces of any kind. One like ``route 66``, with a number after a plain space,
-    is refused, since it cannot be told from a line with a number too many. Of a token that is read
-    twice, the first vector is kept, with a warning.
+    The file is streamed. The manual's section "Word vectors" gives the formats and the limits.
 
     Args:
         path: The file, plain or compressed with gzip, bz2, xz or zstd.
@@ -72,9 +66,7 @@ def read_vectors(
         Row ``i`` is the vector of token ``i``, or zeros with ``found[i]`` False.
 
     Raises:
-        ValueError: If the file is a binary model, holds another count of vectors than its first
-            line says, or has a line of another width or with anything but finite numbers. In lines
-            that ``tokens`` leaves out, only the width and the kinds of character are checked.
+        ValueError: If the file is a binary model or has a bad line, whose number it gives.
 
     Example:
         >>> from pathlib import Path
@@ -127,6 +119,8 @@ class _VectorFile:
     """One pass over a file of vectors."""
 
     def __init__(self, path: str, encoding: str | None) -> None:
+        if os.path.isdir(path):
+            raise IsADirectoryError(f"{path} is a folder: name the file of vectors in it")
         _refuse_binary(path)
         self._text, _ = TextFile.open(path, ReadOptions(encoding=encoding))
         trimmed = ((number, line.rstrip(" \t")) for number, line in self._text.lines())
@@ -136,12 +130,15 @@ class _VectorFile:
             raise ValueError(f"{path} holds no vectors: check the file")
         self._first_number, first = start[0]
         self._count: int | None = None
+        self._width_origin = f"line {self._first_number} calls for"
         if header := _HEADER.fullmatch(first):
             self._count, self.width = int(header[1]), int(header[2])
             del start[0]
         else:
-            after_token = first.replace("\t", " ").split(" ")[1:]
-            self.width = len(list(itertools.dropwhile(_is_word, after_token)))
+            cells = first.replace("\t", " ").split(" ")
+            self.width = len(list(itertools.dropwhile(_is_word, cells[1:])))
+            if len(cells) > self.width + 1:  # the token may have taken in a bad number
+                self._width_origin += f" after the token {brief(' '.join(cells[: -self.width]))}"
         if not self.width:
             problem = f"{brief(first)} is not a token and numbers with spaces between them"
             raise self._text.error(self._first_number, problem, _MEND)
@@ -153,10 +150,15 @@ class _VectorFile:
         """Each wanted token, once, with its vector."""
         seen: set[str] = set()
         repeats: list[tuple[int, str]] = []
-        count, number = 0, self._first_number
+        count, number, nameless = 0, self._first_number, 0
         for number, line in self._lines:
             count += 1
             token, numbers = self._split(number, line)
+            if not token:
+                if nameless:  # one may be the empty token
+                    problem = f"neither this line nor line {nameless} starts with a token"
+                    raise self._text.error(number, problem, "put each token before its numbers")
+                nameless = number
             if token in seen:
                 repeats.append((number, token))
             elif wanted is None or token in wanted:
@@ -202,8 +204,8 @@ class _VectorFile:
     def _wrong_width(self, number: int, line: str) -> ValueError:
         count = sum(not _is_word(cell) for cell in line.split(" ")[1:])
         problem = (
-            f"{brief(line)} is not a token and {self.width} numbers, as line {self._first_number} "
-            f"calls for (it has {count})"
+            f"{brief(line)} is not a token and {self.width} numbers, as {self._width_origin} "
+            f"(it has {count})"
         )
         return self._text.error(number, problem, "mend or delete the line that is wrong")
 
