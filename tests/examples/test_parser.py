@@ -61,13 +61,15 @@ def test_it_trains_on_cut_sentences_and_writes_trees(example, corpora, tmp_path)
     assert (heads & relations).mean() == pytest.approx(result.labelled)
 
 
-def test_it_parses_a_file_with_no_heads(example, corpora, tmp_path):
+def test_it_parses_a_file_with_no_heads(example, corpora, tmp_path, monkeypatch):
+    script = example("parser")
+    monkeypatch.setattr(script, "train", lambda *_: [])  # any weights give trees
     dev = opening(corpora / "ud_english_ewt/en_ewt-ud-dev.conllu", tmp_path)
     sentences = [["Owls", "hunt", "mice"], ["Go"]]
     lines = ([f"{n}\t{word}" + "\t_" * 8 + "\n" for n, word in enumerate(s, 1)] for s in sentences)
     raw, output = tmp_path / "raw.conllu", tmp_path / "trees.conllu"
     raw.write_text("\n".join(map("".join, lines)), encoding="utf-8")
-    result = run(example("parser"), dev, raw, "--max-words=20", "--output", output, steps=8)
+    result = run(script, dev, raw, "--output", output, steps=1)
     assert (result.unlabelled, result.labelled) == (None, None)
     assert [(s["form"], is_tree(s["head"])) for s in t2a.read(output)] == [
         (words, True) for words in sentences
