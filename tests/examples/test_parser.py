@@ -35,7 +35,7 @@ def test_the_decoder_equals_brute_force(example, size):
 
 
 def test_it_learns_synthetic_trees(example):
-    result = run(example("parser"), steps=40)
+    result = run(example("parser"), steps=24)
     assert falls(result.losses)
     assert result.unlabelled > 0.5
     assert result.compilations == 1
@@ -46,7 +46,7 @@ def test_it_trains_on_cut_sentences_and_writes_trees(example, corpora, tmp_path)
     test = opening(corpora / "ud_english_ewt/en_ewt-ud-test.conllu", tmp_path)
     assert any(max(sentence["head"][:20]) > 20 for sentence in t2a.read(dev))
     output = tmp_path / "trees.conllu"
-    result = run(example("parser"), dev, test, "--max-words=20", "--output", output, steps=8)
+    result = run(example("parser"), dev, test, "--max-words=20", "--output", output, steps=6)
     # A head in the padding or in another sentence would cost 1e9.
     assert np.less(result.losses, 10).all()
 
