@@ -183,18 +183,8 @@ class Ragged(Column):
         return Runs.of(starts + span[0], span[1])
 
     def gather(self, runs: Runs) -> "Ragged":
-        """A copy of ``runs``. A row is one contiguous run on every level below, too."""
-        offsets = [runs.bounds]
-        for level in self.offsets[1:]:
-            starts = level.take(runs.starts)
-            below = Runs.of(starts, level.take(runs.starts + runs.counts) - starts)
-            moved = np.empty(len(runs.entries) + 1, np.int64)
-            shift = (below.bounds[:-1] - starts).repeat(runs.counts)
-            np.add(runs.read(level), shift, out=moved[:-1])
-            moved[-1] = below.bounds[-1]
-            offsets.append(moved)
-            runs = below
-        return Ragged(runs.read(self.values), tuple(offsets))
+        """A copy of ``runs``."""
+        return gather_levels(self.offsets[1:], self.values, runs)
 
     def bounds(self, level: int | None = None) -> Array:
         """Where each row starts among the entries of ``level``; by default, among the values."""
@@ -225,6 +215,26 @@ class Ragged(Column):
         for offsets in reversed(self.offsets):
             items = [items[a:b] for a, b in itertools.pairwise(offsets.tolist())]
         return items
+
+
+def gather_levels(
+    levels: Sequence[Array], values: Array, runs: Runs, shifts: Sequence[Array] = ()
+) -> Ragged:
+    """A copy of ``runs`` of the first of ``levels``. Each is one run on every level below, too.
+
+    ``shifts`` hold for each level what to add to each run's offsets, to find its entries below.
+    """
+    offsets = [runs.bounds]
+    for number, level in enumerate(levels):
+        starts = level.take(runs.starts)
+        counts = level.take(runs.starts + runs.counts) - starts
+        below = Runs.of(starts + shifts[number] if shifts else starts, counts)
+        moved = np.empty(len(runs.entries) + 1, np.int64)
+        np.add(runs.read(level), (below.bounds[:-1] - starts).repeat(runs.counts), out=moved[:-1])
+        moved[-1] = below.bounds[-1]
+        offsets.append(moved)
+        runs = below
+    return Ragged(runs.read(values), tuple(offsets))
 
 
 def row_of(offsets: Sequence[Array], position: int) -> int:

@@ -63,7 +63,8 @@ def _probe(column: Column, rows: Array) -> Ragged:
     return column.take(rows, (np.zeros_like(rows), sizes))
 
 
-def _valueless(offsets: tuple[Array, ...], size: int) -> Ragged:
+def valueless(offsets: tuple[Array, ...], size: int) -> Ragged:
+    """Rows to measure: ``offsets`` over ``size`` values that take no memory."""
     return Ragged(np.broadcast_to(np.int8(0), size), offsets)
 
 
@@ -166,6 +167,14 @@ class Utf8(Column):
         values = np.frombuffer(b"".join(encoded), np.uint8)
         return cls(Ragged(values, (*strings.offsets, offsets_for(encoded))))
 
+    @staticmethod
+    def decode(data: Ragged) -> Ragged:
+        """The strings whose bytes are the last level of ``data``."""
+        raw = data.values.tobytes()
+        ends = itertools.pairwise(data.offsets[-1].tolist())
+        strings = [raw[a:b].decode("utf-8", "surrogatepass") for a, b in ends]
+        return Ragged(as_objects(strings), data.offsets[:-1])
+
     def __len__(self) -> int:
         return len(self.data)
 
@@ -173,14 +182,10 @@ class Utf8(Column):
         return self.take(np.arange(0))
 
     def take(self, rows: Array, span: Span | None = None) -> Ragged:
-        part = self.data.take(rows, span)
-        raw = part.values.tobytes()
-        ends = itertools.pairwise(part.offsets[-1].tolist())
-        strings = [raw[a:b].decode("utf-8", "surrogatepass") for a, b in ends]
-        return Ragged(as_objects(strings), part.offsets[:-1])
+        return self.decode(self.data.take(rows, span))
 
     def measure(self, function: Measure) -> Array:
-        return function(_valueless(self.data.offsets[:-1], len(self.data.offsets[-1]) - 1))
+        return function(valueless(self.data.offsets[:-1], len(self.data.offsets[-1]) - 1))
 
     def lengths(self, rows: Array | None = None) -> Array:
         return self.data.lengths(rows)
@@ -238,7 +243,7 @@ class Spans(Column):
     def measure(self, function: Measure) -> Array:
         offsets = offsets_of(self.sizes)[self.bounds]
         if self.depth == 1:
-            return function(_valueless((offsets,), offsets[-1]))
+            return function(valueless((offsets,), offsets[-1]))
         return np.concatenate([function(self.take(r)) for r in blocks(np.diff(offsets), 1 << 17)])
 
     def lengths(self, rows: Array | None = None) -> Array:

@@ -84,17 +84,17 @@ def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnI
 
 def copied(parts: Sequence[Ragged], name: str, where: Where) -> Ragged:
     """``parts`` as one compact column."""
-    like = _common_blank(parts, name, where)
+    like = common_blank(parts, name, where)
     column = Ragged.concat([part.deepened(like.depth) for part in parts])
     return Ragged(column.values.astype(like.dtype, copy=False), column.offsets).compact()
 
 
 def chained(parts: Sequence[Column], name: str, where: Where) -> Column:
     """``parts`` as one column that shares their values."""
-    return parts[0] if len(parts) == 1 else Concat(tuple(parts), _common_blank(parts, name, where))
+    return parts[0] if len(parts) == 1 else Concat(tuple(parts), common_blank(parts, name, where))
 
 
-def _common_blank(parts: Sequence[Column], name: str, where: Where) -> Ragged:
+def common_blank(parts: Sequence[Column], name: str, where: Where) -> Ragged:
     """No rows, with the depth and dtype that hold all ``parts``."""
     blanks = [part.blank() for part in parts]
     kinds = [(blank.depth, blank.dtype) for blank in blanks]

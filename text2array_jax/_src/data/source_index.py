@@ -39,6 +39,33 @@ class Numbering(Column):
         raise TypeError("scalars have no lengths")
 
 
+@stored("numbering by part", "base bounds firsts")
+@final
+@attrs.frozen(eq=False)
+class NumberingByPart(Column):
+    """The values of ``base``, plus ``firsts[p]`` in the rows ``bounds[p]`` to ``bounds[p + 1]``."""
+
+    base: Column
+    bounds: Array
+    firsts: Array
+
+    def __len__(self) -> int:
+        return int(self.bounds[-1])
+
+    def blank(self) -> Ragged:
+        return Ragged(np.empty(0, np.int64))
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        parts = self.bounds.searchsorted(rows, side="right") - 1
+        return Ragged(self.base.take(rows).values.astype(np.int64) + self.firsts[parts])
+
+    def measure(self, function: Callable[[Ragged], Array]) -> Array:
+        return Numbering(len(self)).measure(function)
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        raise TypeError("scalars have no lengths")
+
+
 def is_row_number(source_index: Column | None) -> bool:
     """Whether ``source_index`` counts the rows from 0, so that nothing needs to be stored."""
     numbering = source_index

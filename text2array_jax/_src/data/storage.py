@@ -8,15 +8,12 @@ one after.
 import contextlib
 import hashlib
 import io
-import mmap
-import os
 import pickle
 import re
 import shutil
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, final
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
@@ -33,12 +30,16 @@ from text2array_jax._src.core.files import (
     save_bytes,
     sync_folder,
 )
-from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.ragged import Column, Ragged, Span
+from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import Utf8, blocks, weights
-from text2array_jax._src.data.joining import chained
-from text2array_jax._src.data.source_index import Numbering, chain_source_indices, is_row_number
+from text2array_jax._src.data.shards import FIX, ShardColumn, chain_shards, checked_path
+from text2array_jax._src.data.source_index import (
+    Numbering,
+    NumberingByPart,
+    chain_source_indices,
+    is_row_number,
+)
 from text2array_jax._src.data.stored import check_names, from_stored, to_stored
 from text2array_jax._src.data.table import FieldTable
 
@@ -47,9 +48,6 @@ Entry: TypeAlias = dict[str, Any]
 
 FORMAT = 1
 SHARD_VALUES = 1 << 22
-#: The maps that are open now, each of which holds a file descriptor.
-_MAPS: "weakref.WeakSet[mmap.mmap]" = weakref.WeakSet()
-_FIX = "restore it from a copy, or write the Dataset again"
 #: The file in which ``prepare`` keeps a Dataset's Schema.
 SCHEMA_FILE = "schema.json"
 _MANIFEST = "dataset.json"
@@ -99,9 +97,9 @@ def finished_shard(folder: Path) -> Entry | None:
 def _check_shard(folder: Path, entry: Entry, verify: bool) -> None:
     """Refuse a shard with a file that is missing, cut off or, with ``verify``, changed."""
     for file in _files(entry):
-        _check_header(path := _checked(folder, file))
+        _check_header(path := Path(checked_path(str(folder), file)))
         if verify and _checksum(path) != file["sha256"]:
-            raise ValueError(f"shard file {path} fails its checksum: {_FIX}")
+            raise ValueError(f"shard file {path} fails its checksum: {FIX}")
 
 
 def _files(entry: Entry) -> list[dict[str, Any]]:
@@ -130,82 +128,12 @@ def _check_header(path: Path) -> None:
         header, size = file.readline(1024), path.stat().st_size
     found = re.search(rb"'descr': '\W\w(\d+)'.*'shape': \((\d+),\)", header)
     if not found or len(header) + int(found[1]) * int(found[2]) != size:
-        raise ValueError(f"shard file {path} does not hold what its header promises: {_FIX}")
+        raise ValueError(f"shard file {path} does not hold what its header promises: {FIX}")
 
 
 def _checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _checked(folder: Path, file: Mapping[str, Any]) -> Path:
-    path = folder / str(file["name"])
-    try:
-        size = path.stat().st_size
-    except FileNotFoundError:
-        raise FileNotFoundError(
-            f"shard file {path} is missing: if the Dataset was replaced, load it again; otherwise "
-            f"{_FIX}"
-        ) from None
-    if size != file["bytes"]:
-        raise ValueError(
-            f"shard file {path} is cut off or changed ({size:,} bytes, not {file['bytes']:,}): "
-            f"{_FIX}"
-        )
-    return path
-
-
-def _map(folder: Path, file: Mapping[str, Any]) -> Array:
-    with _checked(folder, file).open("rb", buffering=0) as opened:
-        memory = mmap.mmap(opened.fileno(), 0, access=mmap.ACCESS_READ)
-    _MAPS.add(memory)
-    dtype = np.dtype(file["dtype"])
-    return np.frombuffer(memory, dtype, file["count"], len(memory) - file["count"] * dtype.itemsize)
-
-
-@stored("shard", "folder rows text files keep")
-@final
-@attrs.define(eq=False)
-class ShardColumn(Column):
-    """One column of one shard, mapped into memory when it is read.
-
-    A map holds a file descriptor, so only a Dataset of few files should ``keep`` its maps, and
-    all Datasets together keep at most half of the descriptors that the process may have.
-    """
-
-    folder: str
-    rows: int
-    text: bool
-    files: list[dict[str, Any]]
-    keep: bool
-    _kept: Column | None = attrs.field(default=None, init=False)
-
-    def open(self) -> Column:
-        """The mapped column."""
-        if self._kept is not None:
-            return self._kept
-        values, *offsets = [_map(Path(self.folder), file) for file in self.files]
-        flat = Ragged(values, tuple(offsets))
-        column = Utf8(flat) if self.text else flat
-        if self.keep and (os.name != "posix" or 2 * len(_MAPS) <= os.sysconf("SC_OPEN_MAX")):
-            self._kept = column
-        return column
-
-    def __len__(self) -> int:
-        return self.rows
-
-    def blank(self) -> Ragged:
-        dtype = object if self.text else self.files[0]["dtype"]
-        return Ragged(np.empty(0, dtype)).deepened(len(self.files) - 1 - self.text)
-
-    def take(self, rows: Array, span: Span | None = None) -> Ragged:
-        return self.open().take(rows, span)
-
-    def measure(self, function: Callable[[Ragged], Array]) -> Array:
-        return self.open().measure(function)
-
-    def lengths(self, rows: Array | None = None) -> Array:
-        return self.open().lengths(rows)
 
 
 def check_folder(path: PathLike) -> Path:
@@ -375,11 +303,9 @@ def _columns(
     shards = [shard_columns(root / "shards" / entry["name"], entry, keep) for entry in entries]
     columns: dict[str, Column] = {}
     for name in shards[0]:
-        parts: list[Column] = [shard[name] for shard in shards]
-        for shard in shards if keep else ():
-            shard[name].open()  # from now on it outlives its file
+        columns[name] = chain_shards([shard[name] for shard in shards], name)
         if name in numbered_by_shard:
-            offsets = (entry["source_offset"] for entry in entries)
-            parts = list(map(Numbering, map(len, parts), offsets, parts))
-        columns[name] = chained(parts, name, "shard {}".format)
+            bounds = offsets_of(np.array([entry["rows"] for entry in entries]))
+            firsts = np.array([entry["source_offset"] for entry in entries], np.int64)
+            columns[name] = NumberingByPart(columns[name], bounds, firsts)
     return columns

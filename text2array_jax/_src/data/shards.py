@@ -1,0 +1,254 @@
+"""The columns of a stored Dataset, which read the files of its shards."""
+
+import itertools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, final
+
+import attrs
+import numpy as np
+
+from text2array_jax._src.core.nested import offsets_for
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.ragged import (
+    Column,
+    Ragged,
+    Runs,
+    Span,
+    gather_levels,
+    offsets_of,
+    ranges,
+)
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.columns import Concat, Measure, Utf8, blocks, valueless
+from text2array_jax._src.data.joining import common_blank
+from text2array_jax._src.data.mapping import descriptors_to_spare, map_file, side_by_side
+
+FIX = "restore it from a copy, or write the Dataset again"
+#: Small shards are measured together, up to about this many offsets.
+_MEASURED = 1 << 16
+
+
+def checked_path(folder: str, file: Mapping[str, Any]) -> str:
+    """The path of a shard's ``file``, if that is there and has the size that was recorded."""
+    path = os.path.join(folder, file["name"])
+    try:
+        size = os.path.getsize(path)
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"shard file {path} is missing: if the Dataset was replaced, load it again; otherwise "
+            f"{FIX}"
+        ) from None
+    if size != file["bytes"]:
+        raise ValueError(
+            f"shard file {path} is cut off or changed ({size:,} bytes, not {file['bytes']:,}): "
+            f"{FIX}"
+        )
+    return path
+
+
+def _array(folder: str, file: Mapping[str, Any]) -> Array:
+    memory, dtype = map_file(checked_path(folder, file)), np.dtype(file["dtype"])
+    return np.frombuffer(memory, dtype, file["count"], len(memory) - file["count"] * dtype.itemsize)
+
+
+@stored("shard", "folder rows text files keep")
+@final
+@attrs.define(eq=False)
+class ShardColumn(Column):
+    """One column of one shard, mapped into memory when it is read.
+
+    A map holds a file descriptor, so only a Dataset of few files should ``keep`` its maps, and
+    all Datasets together keep at most half of the descriptors that the process may have.
+    """
+
+    folder: str
+    rows: int
+    text: bool
+    #: The file of the values, then that of each level of offsets.
+    files: list[dict[str, Any]]
+    keep: bool
+    _kept: Column | None = attrs.field(default=None, init=False)
+
+    def open(self) -> Column:
+        """The mapped column."""
+        if self._kept is not None:
+            return self._kept
+        values, *offsets = [_array(self.folder, file) for file in self.files]
+        flat = Ragged(values, tuple(offsets))
+        column = Utf8(flat) if self.text else flat
+        if self.keep and descriptors_to_spare():
+            self._kept = column
+        return column
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def blank(self) -> Ragged:
+        dtype = object if self.text else self.files[0]["dtype"]
+        return Ragged(np.empty(0, dtype)).deepened(len(self.files) - 1 - self.text)
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        return self.open().take(rows, span)
+
+    def measure(self, function: Measure) -> Array:
+        return self.open().measure(function)
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        return self.open().lengths(rows)
+
+
+@stored("shards", "parts")
+@final
+@attrs.define(eq=False)
+class ShardsColumn(Column):
+    """One column of several shards whose files have the same dtypes.
+
+    When it is first read, all its files are mapped side by side, so that rows from thousands of
+    shards take as few NumPy calls as rows from one. Failing that, it reads shard by shard.
+    """
+
+    parts: tuple[ShardColumn, ...]
+    _rows: int = attrs.field(init=False)
+    _opened: Column | None = attrs.field(default=None, init=False)
+
+    def __attrs_post_init__(self) -> None:
+        self._rows = sum(map(len, self.parts))
+
+    def open(self) -> Column:
+        """The mapped column."""
+        if self._opened is None:
+            joined = _join(self.parts)
+            self._opened = self._one_by_one() if joined is None else joined
+        return self._opened
+
+    def _one_by_one(self) -> Column:
+        for part in self.parts:
+            if part.keep:
+                part.open()
+        return Concat(self.parts, self.blank())
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def blank(self) -> Ragged:
+        return self.parts[0].blank()
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        return self.open().take(rows, span)
+
+    def measure(self, function: Measure) -> Array:
+        return self.open().measure(function)
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        return self.open().lengths(rows)
+
+
+def chain_shards(parts: Sequence[ShardColumn], name: str) -> Column:
+    """The column ``name`` of all shards. One that keeps its maps outlives its files from now on."""
+    like = common_blank(parts, name, "shard {}".format)
+    filled = [part for part in parts if len(part)] or parts[:1]
+    # Shards may differ, as when one holds only empty lists. Neighbours that agree are joined.
+    runs = [tuple(run) for _, run in itertools.groupby(filled, _file_types)]
+    columns = [run[0] if len(run) == 1 else ShardsColumn(run) for run in runs]
+    for column in columns if parts[0].keep else ():
+        column.open()
+    first = columns[0].blank()
+    if len(columns) == 1 and (first.depth, first.dtype) == (like.depth, like.dtype):
+        return columns[0]
+    return Concat(tuple(columns), like)
+
+
+def _file_types(part: ShardColumn) -> tuple[bool, list[str]]:
+    return part.text, [file["dtype"] for file in part.files]
+
+
+class _Level(NamedTuple):
+    """One level of offsets, or the values, of many shards."""
+
+    #: Holds the array of every shard, with other bytes between them.
+    array: Array
+    #: Where each shard's array starts in that, and how long it is.
+    starts: Array
+    counts: Array
+
+
+def _join(parts: Sequence[ShardColumn]) -> "_Joined | None":
+    """``parts`` in one range of memory, if the system allows that."""
+    by_level = list(zip(*(part.files for part in parts), strict=True))
+    paths = [
+        checked_path(part.folder, file)
+        for files in by_level
+        for part, file in zip(parts, files, strict=True)
+    ]
+    sizes = [file["bytes"] for files in by_level for file in files]
+    if (mapped := side_by_side(paths, sizes)) is None:
+        return None
+    memory, starts = mapped
+    levels = []
+    for files, ends in zip(by_level, np.add(starts, sizes).reshape(-1, len(parts)), strict=True):
+        array = np.frombuffer(memory, files[0]["dtype"])
+        counts = np.array([file["count"] for file in files], np.int64)
+        # An array ends where its file does, and the header before it is a multiple of 64 bytes.
+        levels.append(_Level(array, ends // array.itemsize - counts, counts))
+    return _Joined(offsets_for(parts), (*levels[1:], levels[0]), parts[0].text)
+
+
+@final
+@attrs.frozen(eq=False)
+class _Joined(Column):
+    """Shards in one range of memory. Each one's offsets count from its own start below them."""
+
+    #: The first row of each shard, then the number of rows.
+    bounds: Array
+    #: The offsets, outermost first, and then the values.
+    levels: tuple[_Level, ...]
+    text: bool
+
+    def __len__(self) -> int:
+        return int(self.bounds[-1])
+
+    def blank(self) -> Ragged:
+        return self.take(np.arange(0))
+
+    def _find(self, rows: Array) -> tuple[Array, Array]:
+        """The shard of each of ``rows``, and the row's position in the first level."""
+        shards = self.bounds.searchsorted(rows, side="right") - 1
+        return shards, rows - self.bounds[shards] + self.levels[0].starts[shards]
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        shards, positions = self._find(rows)
+        first, *below = [level.array for level in self.levels]
+        starts = first.take(positions)
+        if not below:
+            return Ragged(starts)
+        skipped, counts = span or (0, first.take(positions + 1) - starts)
+        shifts = [level.starts[shards] for level in self.levels[1:]]
+        runs = Runs.of(shifts[0] + starts + skipped, counts)
+        taken = gather_levels(below[:-1], below[-1], runs, shifts[1:])
+        return Utf8.decode(taken) if self.text else taken
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        if rows is None:
+            return self.measure(Ragged.lengths)
+        first, positions = self.levels[0].array, self._find(rows)[1]
+        return first.take(positions + 1) - first.take(positions)
+
+    def measure(self, function: Measure) -> Array:
+        # The last level of offsets of a text marks bytes, which are no axis.
+        *offsets, leaves = self.levels[:-1] if self.text else self.levels
+        sizes = leaves.counts - self.text
+        results = []
+        for shards in blocks(sum((own.counts for own in offsets), np.diff(self.bounds)), _MEASURED):
+            joined = tuple(_joined_offsets(level, shards) for level in offsets)
+            results.append(function(valueless(joined, sizes[shards].sum()).compact()))
+        return np.concatenate(results)
+
+
+def _joined_offsets(level: _Level, shards: Array) -> Array:
+    """The offsets that ``shards`` would have if they were one."""
+    starts, lists = level.starts[shards], level.counts[shards] - 1
+    if len(shards) == 1:
+        return level.array[starts[0] : starts[0] + lists[0] + 1]
+    positions = ranges(starts, lists)
+    return offsets_of(level.array.take(positions + 1) - level.array.take(positions))
