@@ -11,6 +11,8 @@ import pytest
 import text2array_jax as t2a
 from text2array_jax._src.fields.base import Field
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*padding before the choices")
+
 WORDS = ["Rain", "fell", "on", "Zanzibar", "in", "1999", "café"]
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }} [SEP] {% endfor %}"
 

@@ -152,3 +152,18 @@ def test_other_bad_input():
         schema_of().encode([{"words": [["1"]], "heads": [[0]]}])
     with pytest.raises(TypeError, match="argmax"):
         schema_of().decode("heads", [[0.5]])
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_predictions_decode_when_the_data_has_no_heads(packed):
+    samples = [{"words": ["1", "2", "3"]}, {"words": ["4", "5", "6", "7"]}]
+    schema = schema_of(side="left")
+    data = schema.without("heads").encode(samples)
+    loader = t2a.DataLoader(t2a.pack(data, 8) if packed else data, 2)
+
+    def second_word(batch):
+        positions = batch.positions("words")
+        return np.arange(positions.shape[1]) - positions + 1
+
+    found = loader.collect(second_word, like="words", unpack=packed)
+    assert schema.decode("heads", found) == [[2, 0, 2], [2, 0, 2, 2]]

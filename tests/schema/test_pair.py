@@ -253,3 +253,11 @@ def test_a_template_with_the_second_text_first_is_refused(tmp_path):
     words = "the first text and then the second|out of order"  # tokenizers 1.0 refuses it itself
     with pytest.raises(ValueError, match=words):
         schema_of(tmp_path).encode(PAIRS)
+
+
+def test_left_padding_warns_if_it_would_move_choices():
+    schema = t2a.Schema(ids=t2a.Pair("q", "a", tokenizer=subwords(BERT), side="left"))
+    samples = [{"q": "a", "a": ["b", "a"]}] * 20
+    assert len(schema.encode(samples)) == 20
+    with pytest.warns(UserWarning, match="with 2 choices and with 3 choices"):
+        schema.encode([*samples, {"q": "a", "a": ["a"] * 3}])

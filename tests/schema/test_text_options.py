@@ -184,3 +184,8 @@ def test_packing_warns_if_it_parts_an_answer_from_its_prompt():
     assert (rows.stats().split, t2a.mix([rows, rows], [1, 1]).stats().split) == (1, None)
     assert "1 split by packing" in str(rows.stats())
     assert t2a.pack(data, 6).stats().split == data.stats().split == 0
+
+
+def test_a_kept_token_must_survive_normalizing():
+    with pytest.raises(ValueError, match="keep '#0' in place of '#1'"):
+        t2a.Text(tokenizer=t2a.Words(keep=["#1"]), normalize="digits")

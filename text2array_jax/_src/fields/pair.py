@@ -7,7 +7,7 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import int_field, one_of
+from text2array_jax._src.core.checks import int_field, one_of, warn
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import strings
 from text2array_jax._src.core.pad import RIGHT, per_axis
@@ -15,7 +15,7 @@ from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, offsets_of, row_of, where_value
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.table import ColumnInfo, FieldData
-from text2array_jax._src.fields.base import Codec, Context, Field, UncutField
+from text2array_jax._src.fields.base import Codec, Context, Field, Remarks, UncutField
 from text2array_jax._src.fields.decoding import Decoding
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import VocabOptions
@@ -110,7 +110,17 @@ class PairCodec(Codec[Pair]):
         uncut = UncutField(Ragged(pairs.values, (*choices, *pairs.offsets)), word_axes=0, memo=memo)
         if field.overflow == "skip":
             uncut.caps, uncut.overflow = (*[None] * len(choices), self.max_len), "skip"
+        if choices and self.side == "left":
+            uncut.remarks = {f"{n} choices": (1, []) for n in np.unique(np.diff(choices[0]))}
         return uncut
+
+    def review(self, remarks: Remarks) -> None:
+        if len(remarks) > 1:
+            warn(
+                f"field '{self.name}' has samples with {' and with '.join(list(remarks)[:2])}, and "
+                'side="left" puts padding before the choices too, so a label no longer gives the '
+                'place of its choice: use side="right", or give all samples as many'
+            )
 
     def _ids(
         self, chunk: Chunk, source: str, may_be_list: bool

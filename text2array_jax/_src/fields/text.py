@@ -156,6 +156,14 @@ class Text(Field):
         tokenizers = Tokenizers.of(self.tokenizer)
         if self.lower and (upper := [own for own in tokenizers.kept_tokens if own != own.lower()]):
             raise ValueError(f"lower=True comes first, so keep {upper[0].lower()!r} in lower case")
+        kept = tokenizers.kept_tokens
+        for token, changed in zip(
+            kept, Normalizer.of(self.normalize, False).second_stage(kept), strict=True
+        ):
+            if token != changed:
+                raise ValueError(
+                    f"normalize comes first, so keep {changed!r} in place of {token!r}"
+                )
         own_ids = tokenizers.own_ids or tokenizers.fixed_tokens
         if own_ids and self.vocab is not None:
             raise ValueError(f"tokenizer={self.tokenizer!r} brings its own ids: leave vocab out")

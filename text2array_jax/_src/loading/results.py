@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from text2array_jax._src.data.pointers import with_places
-from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.loading.feed import Feed
 from text2array_jax._src.loading.prefetch import prefetched
 from text2array_jax._src.loading.unpacking import Unpacker
@@ -24,7 +23,7 @@ def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: b
             "without shard, on this host's devices"
         )
     unpacker = Unpacker(feed, like) if unpack else None
-    pointed_at = like is not None and _is_pointed_at(feed.table, like)
+    placed = like is not None and _needs_places(feed, like, unpack)
     results: list[Any] = [None] * feed.plan.size
     move = feed.placement.mover()
     batches = feed.batches(feed.plan.epoch(None, 0, drop_last=False))
@@ -32,24 +31,25 @@ def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: b
     with contextlib.closing(prefetched(pairs, feed.options.prefetch)) as ready:
         for host, batch in ready:
             rows = dict(per_row(fn(batch), host, like))
-            if pointed_at:  # as one more leaf, places are cut and joined like the results
+            if placed:  # as one more leaf, places are cut and joined like the results
                 for index, (_, own) in per_row(places(host, str(like)), host, like):
                     rows[index][1].extend(own)
             for index, result in rows.items():
                 results[index] = result
     if unpacker:
         results = unpacker.per_sample(results)
-    if pointed_at:
+    if placed:
         results = [own and _with_their_places(own, unpack) for own in results]
     return [None if own is None else jax.tree.unflatten(*own) for own in results]
 
 
-def _is_pointed_at(table: FieldTable[Any], name: str) -> bool:
-    """Whether some field holds positions among the entries of ``name``, so that results may."""
+def _needs_places(feed: Feed, name: str, unpack: bool) -> bool:
+    """Whether a result could be a position among the entries of ``name`` that is not from 0."""
+    table = feed.table
     if name not in table or table[name].values.depth != 1:
         return False
     groups = [field.info.length_group for field in table.values() if field.info.points]
-    return table[name].info.length_group in groups
+    return unpack or feed.pads[name].side == "left" or table[name].info.length_group in groups
 
 
 def _with_their_places(result: Result, whole_sample: bool) -> Result:

@@ -52,7 +52,8 @@ class Unpacker:
             if words and words.window_margins and not info.window_margins:
                 raise ValueError(
                     f"the windows of '{like}' are joined word by word: give one result for each "
-                    "word, as batch.pool does, and name a field aligned with it as like"
+                    "word, as batch.pool does, and name a field aligned with it as like; a Label "
+                    "with missing=[None] is there even if the samples have no labels"
                 )
             is_cut = field.is_sequence and (info.length or info.window_margins)
             if field.segments if is_packed else is_cut:

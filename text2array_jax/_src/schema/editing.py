@@ -22,7 +22,7 @@ def without(state: SchemaState, names: Collection[str]) -> SchemaState:
             if (other := getattr(field, option, None)) in names:
                 raise ValueError(
                     f"field '{name}' has {option}={other!r}, so it needs that field: leave out "
-                    f"'{name}' too, or first change its {option} with replace"
+                    f"'{name}' too, or first give it another {option}= with replace"
                 )
         owner = state.codecs[name].vocab_owner
         if owner in names and heirs.setdefault(owner, name) == name:

@@ -101,7 +101,10 @@ def encode_chunk(state: SchemaState, chunk: Chunk, serving: bool = False) -> tup
             found[name] = codec.encode(chunk, serving)
         except MissingSource as error:
             if not serving or not codec.optional:
-                raise KeyError(*error.args) from None
+                missing = KeyError(*error.args)
+                if codec.optional:
+                    missing.add_note("for samples that have no targets, pass serving=True")
+                raise missing from None
     uncut = {name: field for name, field in found.items() if field}
     aligned, kept = aligned_axes(state, uncut, chunk), _kept_samples(uncut, chunk)
     skipped = len(chunk) - len(kept)
