@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 import text2array_jax as t2a
 from tests import reference
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*padding before the choices")
+
 BERT, ROBERTA, T5 = "google-bert/bert-base-cased", "FacebookAI/roberta-base", "google-t5/t5-small"
 GPT2 = "openai-community/gpt2"
 CLS, SEP, A, B = 101, 102, 170, 171

@@ -17,7 +17,12 @@ from text2array_jax._src.core.samples import (
 )
 
 #: The samples in the first chunk, the most in any, and the :meth:`Chunk.weight` to aim for.
-_FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 1 << 15, 1 << 21
+_FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 2048, 1 << 18
+#: Larger chunks hold more repeats and so are quicker. They grow to a sixteenth of a large corpus,
+#: but to no more than this many times the usual size.
+_MAX_SCALE = 16
+#: All that decides where chunks end, besides the samples.
+CHUNK_SIZES = _FIRST_SIZE, _MAX_SIZE, _WEIGHT, _MAX_SCALE
 
 
 @final
@@ -136,7 +141,8 @@ def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
     source, classes = as_samples(samples), class_names(samples)
     columns = Columns(source) if isinstance(source, RowSource) else None
     stream = iter(()) if columns or isinstance(source, ForeignTable) else iterate(source)
-    first, size = 0, _FIRST_SIZE
+    in_files = source._bytes() if isinstance(source, RowSource) else 0
+    first, seen, size = 0, 0, _FIRST_SIZE
     while True:
         if isinstance(source, ForeignTable) and first < len(source):
             chunk = Chunk(source.columns(first, first + size), first)
@@ -147,6 +153,8 @@ def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
         else:
             return
         chunk.class_names = classes
-        first += len(chunk)
-        size = max(1, min(_MAX_SIZE, 16 * size, _WEIGHT * len(chunk) // (chunk.weight() + 1)))
+        weight = chunk.weight()
+        first, seen = first + len(chunk), seen + weight
+        scale = min(max(1, max(seen, in_files) // (16 * _WEIGHT)), _MAX_SCALE)
+        size = max(1, scale * min(_MAX_SIZE, 16 * size, _WEIGHT * len(chunk) // (weight + 1)))
         yield chunk

@@ -33,6 +33,10 @@ class RowSource(abc.ABC):
     def _rows(self) -> Iterator[Rows]:
         """The rows of each file in turn."""
 
+    def _bytes(self) -> int:
+        """The size of the whole files, if that is known."""
+        return 0
+
 
 @final
 class Columns:

@@ -110,7 +110,7 @@ class LabelCodec(Codec[Any]):
                 f"field '{self.name}' of {place} has an empty label: {fix}; if it is a class, "
                 "list it in classes="
             )
-        counts.add(Counter(filter(None, names)), len(targets.offsets))
+        counts.add(filter(None, names), len(targets.offsets))
         labels = list(itertools.compress(targets.leaves, names))
         counts.seen |= {_label_type(labels)} if labels else set()
         counts.declared = declared

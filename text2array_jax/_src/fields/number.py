@@ -105,7 +105,7 @@ class _NumberCodec(Codec[Number]):
     def count(self, chunk: Chunk, counts: Counts) -> None:
         leaves, offsets, *_ = self._read(chunk)
         counts.seen |= _proven([_readings(text, None) for text in _texts(leaves)])
-        counts.add({}, len(offsets))
+        counts.add((), len(offsets))
 
     def fit(self, counts: Mapping[str, Counts]) -> None:
         if self.field.decimal is None:

@@ -264,7 +264,7 @@ class _TextCodec(Codec[Text]):
     def count(self, chunk: Chunk, counts: Counts) -> None:
         for source in (*self.prompt, self.sources[-1]):
             tokens = chunk.kept[self.name, source] = self._tokenize(chunk, source)
-            counts.add(tokens.strings.counts(), len(tokens.offsets), str(source))
+            counts.add_strings(tokens.strings, len(tokens.offsets), str(source))
 
     def fit(self, counts: Mapping[str, Counts]) -> None:
         if self.counts_samples:

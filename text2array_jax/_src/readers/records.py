@@ -59,6 +59,9 @@ class Records(RowSource):
             operator.itemgetter(1), itertools.chain.from_iterable(map(Rows.samples, self._rows()))
         )
 
+    def _bytes(self) -> int:
+        return sum(map(os.path.getsize, self.paths))
+
     def parts(self, size: int) -> list["Records"]:
         """Consecutive parts of about ``size`` bytes, which together hold exactly these samples.
 

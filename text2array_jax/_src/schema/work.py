@@ -4,7 +4,6 @@ import collections
 import contextlib
 import functools
 import itertools
-import os
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
@@ -108,13 +107,9 @@ def _encode(state: SchemaState, serving: bool, stream: Iterator[Chunk], _: Part)
 def parts(samples: Any, names: Names) -> Iterator[Part]:
     """``samples`` in parts that depend on nothing else, so that a rerun finds the same."""
     if isinstance(samples, Records):
-        size = min(max(_file_bytes(samples) // _PARTS, _LEAST_BYTES), _MOST_BYTES)
-        return map(tuple, _gathered(samples.parts(size), _file_bytes, size))
+        size = min(max(samples._bytes() // _PARTS, _LEAST_BYTES), _MOST_BYTES)
+        return map(tuple, _gathered(samples.parts(size), Records._bytes, size))
     return _gathered(chunks(samples, names), Chunk.weight, _HELD_WEIGHT)
-
-
-def _file_bytes(records: Records) -> int:
-    return sum(map(os.path.getsize, records.paths))
 
 
 def _gathered(items: Iterable[T], weigh: Callable[[T], int], enough: int) -> Iterator[list[T]]:

@@ -14,7 +14,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.core.chunks import CHUNK_SIZES, Chunk
 from text2array_jax._src.core.files import PathLike, digest
 from text2array_jax._src.core.nested import joined
 from text2array_jax._src.core.ragged import Ragged
@@ -52,7 +52,8 @@ def write(
     """``samples`` as a Dataset in the folder ``path``; ``with_schema`` saves that beside it."""
     sent = state.without_counts()
     with writing(path) as target:
-        key = _schema_key(sent) + " serving" * serving
+        # A kept shard is passed by its number of chunks, so those must be cut as they were.
+        key = digest([_schema_key(sent), serving, CHUNK_SIZES])
         job = functools.partial(_write_part, sent, serving, key, target)
         shards = joined(list(work.run("Encoding", job, samples, names, executor, divide=True)))
         shards = shards or [

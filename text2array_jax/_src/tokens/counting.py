@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, final
 
 import attrs
+import numpy as np
 
 from text2array_jax._src.core.checks import suggest
 from text2array_jax._src.tokens.store import StringStore
+from text2array_jax._src.tokens.strings import Strings
 
 
 @final
@@ -26,10 +28,18 @@ class Counts:
     #: All tokens in the order of their ids, if the samples came with such a list.
     declared: tuple[str, ...] = ()
 
-    def add(self, counts: Mapping[str, int], depth: int, source: str = "") -> None:
-        """Add how often some tokens occur, given in the order of their first occurrence."""
-        _add(self.by_source.setdefault(source, Counter()), counts)
+    def add(self, tokens: Iterable[str], depth: int, source: str = "") -> None:
+        """Count ``tokens``, which may be a Counter."""
+        self.by_source.setdefault(source, Counter()).update(tokens)
         self.depth = max(depth, self.depth)
+
+    def add_strings(self, tokens: Strings, depth: int, source: str) -> None:
+        """As :meth:`add`, with no loop in Python."""
+        self.add((), depth, source)
+        counts = self.by_source[source]
+        before = map(counts.get, tokens.distinct, itertools.repeat(0))
+        sums = map(operator.add, before, np.bincount(tokens.codes).tolist())
+        dict.update(counts, zip(tokens.distinct, sums, strict=True))
 
     def merge(self, later: "Counts") -> None:
         """Add the counts of the samples that come next."""
@@ -43,14 +53,8 @@ def total(fields: Iterable[Counts]) -> Counter[str]:
     counts: Counter[str] = Counter()
     for field in fields:
         for tokens in field.by_source.values():
-            _add(counts, tokens)
+            counts.update(tokens)
     return counts
-
-
-def _add(counts: Counter[str], more: Mapping[str, int]) -> None:
-    """``counts.update(more)``, without its loop in Python."""
-    sums = map(operator.add, map(counts.get, more, itertools.repeat(0)), more.values())
-    dict.update(counts, zip(more, sums, strict=True))
 
 
 def token_tuple(tokens: Iterable[str]) -> tuple[str, ...]:

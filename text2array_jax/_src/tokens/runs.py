@@ -1,21 +1,19 @@
 """Texts to words, with work in Python only for what was not seen before.
 
-A *run* is what stands between two ASCII spaces, tabs or line ends, such as ``"Yes,"``. No word
-reaches past its run, so Arrow finds and numbers the runs, and each distinct one is split once::
+A *run* is what stands between two spaces or line ends, such as ``"Yes,"``. No word reaches past
+its run, so Arrow numbers the runs, and only those that are new are split into words::
 
-    texts    Yes, yes. Yes,
-    runs     0    1    0           table    0: yes ,
-    words    yes , yes . yes ,              1: yes .
+    text     Yes,  yes. Yes,           table    0: yes ,
+    runs     0     1    0                       1: yes .
+    words    yes , yes . yes ,
 """
 
-import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, final
 
 import numpy as np
 
 from text2array_jax._src.core.nested import int_array, offsets_for
-from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.tokens.strings import Split, Strings, numbering
 
@@ -23,9 +21,6 @@ from text2array_jax._src.tokens.strings import Split, Strings, numbering
 _FEW_CHARACTERS = 2000
 #: Past this size, the known runs are forgotten. It is that of some 250,000 English ones.
 _MOST_BYTES = 1 << 22
-#: Lone surrogates pass through Arrow as bytes, which its ASCII kernels do not check.
-_ANY_TEXT = "surrogatepass"
-_NO_RUNS = Ragged(np.empty(0, np.int32), (np.zeros(1, np.int64),))
 
 
 @final
@@ -36,9 +31,10 @@ class KnownRuns:
         self._forget()
 
     def _forget(self) -> None:
-        self._runs: Any = ()  # an Arrow array, once there are some
         self._numbers = numbering()  # of the words
-        self._table = _NO_RUNS  # for each run, the numbers of its words
+        #: Arrow arrays: the distinct runs, and for each a list of the numbers of its words.
+        self._runs: Any = ()
+        self._table: Any = ()
 
     def split(
         self, texts: list[str], words_of: Callable[[list[str]], Iterable[list[str]]]
@@ -46,56 +42,54 @@ class KnownRuns:
         """The words of ``texts``. ``words_of`` gives those of each of some runs, or texts."""
         if sum(map(len, texts)) < _FEW_CHARACTERS:
             return Split.of(words_of(texts))
-        import pyarrow as pa
-
-        known, lists = len(self._runs), _split_at_spaces(texts)
-        # With the known runs in front, they keep their numbers and new ones follow.
-        runs = pa.concat_arrays([self._runs, lists.values]) if known else lists.values
-        numbered = runs.dictionary_encode()
+        known, (runs, bounds) = len(self._runs), _cut(texts)
+        # With the known runs in front, they keep their numbers, and new ones follow.
+        numbered = _joined(self._runs, runs).dictionary_encode()
         self._runs = numbered.dictionary
-        new = Split.of(words_of(_decoded(self._runs[known:])))
-        numbers = int_array(list(map(self._numbers.__getitem__, new.strings.distinct)), "i")
-        table = Ragged(numbers.take(new.strings.codes), (new.offsets,))
-        self._table = Ragged.concat([self._table, table]) if known else table
+        new = [run.decode("utf-8", "surrogatepass") for run in self._runs[known:].to_pylist()]
+        self._table = _joined(self._table, self._numbered(Split.of(words_of(new))))
 
-        found = self._table.take(_int32(numbered.indices)[known:])
-        words = _strings(found.values, list(self._numbers))
+        lists = self._table.take(numbered.indices[known:])
+        found, words = lists.values.dictionary_encode(), list(self._numbers)
+        distinct = [words[number] for number in found.dictionary.to_pylist()]
         if self._runs.get_total_buffer_size() > _MOST_BYTES:
             self._forget()
-        return Split(words, found.offsets[0].take(_int32(lists.offsets)))
+        codes, offsets = np.from_dlpack(found.indices), np.from_dlpack(lists.offsets)
+        return Split(Strings(distinct, codes), offsets.take(bounds))
+
+    def _numbered(self, words: Split) -> Any:
+        """``words`` as Arrow lists of their numbers."""
+        import pyarrow as pa
+
+        (distinct, codes), offsets = words
+        numbers = int_array(list(map(self._numbers.__getitem__, distinct)), "i").take(codes)
+        return pa.LargeListArray.from_arrays(
+            _arrow(pa.int64(), len(offsets), offsets), _arrow(pa.int32(), len(numbers), numbers)
+        )
 
 
-def _split_at_spaces(texts: list[str]) -> Any:
-    """An Arrow list of runs for each text. Some runs are empty."""
-    import pyarrow as pa
-    import pyarrow.compute
+def _cut(texts: list[str]) -> tuple[Any, Array]:
+    """An Arrow array of all runs as UTF-8, and where those of each text begin in it.
 
-    encoded = list(map(str.encode, texts, itertools.repeat("utf-8"), itertools.repeat(_ANY_TEXT)))
-    column = _arrow(pa.large_string(), len(texts), offsets_for(encoded), b"".join(encoded))
-    return pyarrow.compute.call_function("ascii_split_whitespace", [column])
-
-
-def _decoded(runs: Any) -> list[str]:
-    import pyarrow as pa
-
-    return [run.decode("utf-8", _ANY_TEXT) for run in runs.view(pa.large_binary()).to_pylist()]
-
-
-def _strings(numbers: Array, words: list[str]) -> Strings:
-    """The ``words`` at some int32 ``numbers``."""
+    Each run keeps the space after it, so nothing is copied, as it would be by Arrow's own split.
+    """
     import pyarrow as pa
 
-    found = _arrow(pa.int32(), len(numbers), numbers).dictionary_encode()
-    return Strings([words[at] for at in _int32(found.dictionary).tolist()], _int32(found.indices))
+    encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
+    data = np.frombuffer(b" ".join([b"", *encoded, b""]), np.uint8)
+    spaces = np.flatnonzero((data == ord(" ")) | (data == ord("\n")))
+    bounds = spaces.searchsorted(offsets_for(encoded) + np.arange(len(texts) + 1))
+    return _arrow(pa.large_binary(), len(spaces) - 1, spaces, data[1:]), bounds
 
 
-def _arrow(kind: Any, size: int, *buffers: Any) -> Any:
-    """An Arrow array over ``buffers``. ``pyarrow.array`` would import pandas, and check UTF-8."""
+def _joined(first: Any, second: Any) -> Any:
+    import pyarrow as pa
+
+    return pa.concat_arrays([first, second]) if len(first) else second
+
+
+def _arrow(kind: Any, size: int, *buffers: Array) -> Any:
+    """An Arrow array over ``buffers``. ``pyarrow.array`` would import pandas, which is slow."""
     import pyarrow as pa
 
     return pa.Array.from_buffers(kind, size, [None, *map(pa.py_buffer, buffers)])
-
-
-def _int32(array: Any) -> Array:
-    """The values of an Arrow array that is no slice of another, without a copy."""
-    return np.frombuffer(array.buffers()[1], np.int32, len(array))

@@ -32,10 +32,6 @@ class Strings(NamedTuple):
         """All strings, with their repeats."""
         return list(map(self.distinct.__getitem__, self.codes.tolist()))
 
-    def counts(self) -> dict[str, int]:
-        """How often each string occurs."""
-        return dict(zip(self.distinct, np.bincount(self.codes).tolist(), strict=True))
-
     def where_first(self, where: Where) -> Where:
         """``where``, which names any of the strings, for the first place of a distinct one."""
         return lambda code: where(int(np.argmax(self.codes == code)))

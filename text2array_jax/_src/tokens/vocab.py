@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections import Counter, UserDict, defaultdict
+from collections import UserDict, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, Self
 
@@ -184,7 +184,7 @@ def _count(samples: Any, bar: Any = None) -> dict[str, Counts]:
     def flush() -> None:
         for name, values in waiting.items():
             depth = int(name in nested or any(map(is_nested, values.values())))
-            counts[name].add(Counter(_all_tokens(values, name)), depth)
+            counts[name].add(_all_tokens(values, name), depth)
         waiting.clear()
 
     for number, sample in enumerate(iterate(samples)):
