@@ -48,3 +48,15 @@ def raw_files(folder):
     table.write_text("text,n\n" + "".join(" ".join(s["words"]) + ",1\n" for s in flat()))
     lines.write_text("".join(" ".join(s["words"]) + "\n" for s in t2a.synthetic("zipf", 30_000)))
     return {"a table": table, "lines": lines}
+
+
+def treebank():
+    """The text of a CoNLL-U file: EWT dev and test."""
+    if REAL:
+        files = sorted((DATA / "ud_english_ewt").glob("*.conllu"))
+        return "".join(file.read_text("utf-8") for file in files)
+    lines = []
+    for sample in nested(1):
+        words = enumerate(zip(sample["words"], sample["tags"], strict=True), 1)
+        lines += [f"{n}\t{word}\t_\t{tag}\t_\t_\t0\t_\t_\t_\n" for n, (word, tag) in words] + ["\n"]
+    return "".join(lines)

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, final
 
 from text2array_jax._src.core.rows import Columns, RowSource
@@ -135,11 +135,13 @@ def one_chunk(samples: Any, names: Sequence[str] | None = None) -> Chunk:
     return chunk
 
 
-def chunks(samples: Any, names: Sequence[str] | None = None) -> Iterator[Chunk]:
-    """Any source of samples, in chunks of bounded size."""
+def chunks(
+    samples: Any, names: Sequence[str] | None = None, keys: Collection[str] = ()
+) -> Iterator[Chunk]:
+    """Any source of samples, in chunks of bounded size. They may lack other keys than ``keys``."""
     check_samples(samples)
     source, classes = as_samples(samples), class_names(samples)
-    columns = Columns(source) if isinstance(source, RowSource) else None
+    columns = Columns(source, keys) if isinstance(source, RowSource) else None
     stream = iter(()) if columns or isinstance(source, ForeignTable) else iterate(source)
     in_files = source._bytes() if isinstance(source, RowSource) else 0
     first, seen, size = 0, 0, _FIRST_SIZE

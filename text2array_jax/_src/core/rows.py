@@ -2,7 +2,8 @@
 
 import abc
 import itertools
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple, TypeAlias, final
 
 #: For each sample, the number of its first line and then its values.
@@ -25,6 +26,13 @@ class Rows(NamedTuple):
         fields = tuple(enumerate(self.fields, 1))
         return ((row[0], {name: row[at] for at, name in fields}) for row in self.numbered)
 
+    def only(self, keys: Collection[str]) -> "Rows":
+        """Without the other fields, if all of ``keys`` are fields here."""
+        if not keys or self.fields is None or not set(keys) < set(self.fields):
+            return self
+        pick = operator.itemgetter(0, *(1 + self.fields.index(key) for key in keys))
+        return Rows(map(pick, self.numbered), tuple(keys), self.place)
+
 
 class RowSource(abc.ABC):
     """Samples that can be read as :class:`Rows`."""
@@ -42,8 +50,8 @@ class RowSource(abc.ABC):
 class Columns:
     """Takes the rows of a source some at a time, and from several files if those are short."""
 
-    def __init__(self, source: RowSource) -> None:
-        self._files = source._rows()
+    def __init__(self, source: RowSource, keys: Collection[str] = ()) -> None:
+        self._files = (rows.only(keys) for rows in source._rows())
         self._rows = next(self._files, None)
 
     def take(self, count: int) -> tuple[list[Any] | dict[str, Any], Callable[[int], object]] | None:

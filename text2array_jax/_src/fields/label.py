@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, final
 
 import attrs
@@ -11,7 +11,7 @@ import numpy as np
 
 from text2array_jax._src.core.checks import one_of, warn
 from text2array_jax._src.core.chunks import Chunk
-from text2array_jax._src.core.nested import int_array, refuse
+from text2array_jax._src.core.nested import all_strings, int_array, refuse
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, where_value
 from text2array_jax._src.core.samples import to_python
@@ -102,16 +102,21 @@ class LabelCodec(Codec[Any]):
 
     def count(self, chunk: Chunk, counts: Counts) -> None:
         declared = self._declared_names(chunk)
-        names, targets = self._names(chunk, declared)
-        if "" in names:
+        names, targets = chunk.kept[self.name, declared] = self._names(chunk, declared)
+        found = Counter(names)
+        if "" in found:
             place = where_value(targets.offsets, chunk.where)(names.index(""))
             fix = advice("") if self.has_label_options else "fill it in, or drop that sample"
             raise ValueError(
                 f"field '{self.name}' of {place} has an empty label: {fix}; if it is a class, "
                 "list it in classes="
             )
-        counts.add(filter(None, names), len(targets.offsets))
-        labels = list(itertools.compress(targets.leaves, names))
+        del found[None]
+        counts.add(found, len(targets.offsets))
+        # If labels are their own names, they are plain strings.
+        labels = list(
+            found if names is targets.leaves else itertools.compress(targets.leaves, names)
+        )
         counts.seen |= {_label_type(labels)} if labels else set()
         counts.declared = declared
 
@@ -168,7 +173,8 @@ class LabelCodec(Codec[Any]):
         declared = self.recall("declared_names", ())
         if self.field.classes is not None and set(self._declared_names(chunk)) <= store.map.keys():
             declared = self._declared_names(chunk)
-        names, targets = self._names(chunk, declared)
+        counted = chunk.kept.pop((self.name, tuple(declared)), None)
+        names, targets = counted or self._names(chunk, declared)
         known = dict(zip(map(self.key, store), itertools.count())) if self.key is not str else {}
         ids: dict[str | None, int] = {None: MISSING}
         for name in filter(lambda name: name is not None, dict.fromkeys(names)):
@@ -212,7 +218,7 @@ class LabelCodec(Codec[Any]):
         """The class of each label, or None if it is missing. Integers number those ``declared``."""
         targets = self.missing.read(self, chunk)
         labels = to_python(targets.leaves)
-        plain = set(map(type, labels)) <= {str} and all(t == t.strip() for t in set(labels))
+        plain = all_strings(labels) and all(type(t) is str and t == t.strip() for t in set(labels))
         if plain and not self.missing:
             return labels, targets
         names: list[str | None] = list(map(class_name, labels))
@@ -239,9 +245,9 @@ def _plainest(names: list[str]) -> str:
     return plain if plain.lstrip("+-").isdecimal() else names[0]
 
 
-def _label_type(labels: Iterable[Any]) -> str:
+def _label_type(labels: Sequence[Any]) -> str:
     """``"bool"``, ``"int"`` or ``"float"`` if all ``labels`` are of that type, else ``"str"``."""
-    one_each = {type(label): label for label in labels}
+    one_each = dict(zip(map(type, labels), labels, strict=True))
     kinds = {np.asarray(label).dtype.kind for label in one_each.values()}
     types = {"bool": {"b"}, "int": {"i", "u"}, "float": {"i", "u", "f"}}
     return next((name for name, allowed in types.items() if kinds <= allowed), "str")

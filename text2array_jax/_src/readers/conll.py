@@ -26,16 +26,20 @@ _SEVERAL_TAGS = (
 def _columns(rows: str, width: int, delimiter: str) -> list[list[str]] | None:
     """Lines turned into columns, or None if one of them has not ``width`` cells."""
     # Each line end stays as a cell of its own, which shows whether the rows line up.
-    cells = rows.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
-    count = rows.count("\n")
+    marked = rows.replace("\n", f"{delimiter}\n{delimiter}")
+    cells, count = marked.split(delimiter), (len(marked) - len(rows)) // 2
     if len(cells) != count * (width + 1) + width or cells[width :: width + 1].count("\n") != count:
         return None
     return [cells[i :: width + 1] for i in range(width)]
 
 
-@functools.lru_cache(1024)  # several times as fast as int
-def _number(cell: str) -> int:
-    return -1 if cell == "_" else int(cell)
+class _Numbers(dict[str, int]):
+    """The number in a cell. Looking up the usual ones is several times as fast as ``int``."""
+
+    __missing__ = staticmethod(int)
+
+
+_number = _Numbers({"_": -1, **{str(number): number for number in range(200)}}).__getitem__
 
 
 def _trimmed(rows: str) -> str:
@@ -48,6 +52,10 @@ class _ConlluParser:
     """Turns each sentence into a sample with a list for each of ``fields``."""
 
     fields: tuple[str, ...]
+
+    @functools.cached_property
+    def _numeric(self) -> list[tuple[str, int]]:
+        return [(name, at) for at, name in enumerate(self.fields) if name in ("id", "head")]
 
     def parse(self, text: TextFile) -> Numbered:
         # Comments, multiword tokens (1-2) and empty nodes (2.1), each with the line end before it.
@@ -71,8 +79,7 @@ class _ConlluParser:
         columns: list[list[Any]] | None = None if untidy else _columns(rows, len(self.fields), "\t")
         if columns is None:
             return None
-        for name in {"id", "head"}.intersection(self.fields):
-            at = self.fields.index(name)
+        for name, at in self._numeric:
             try:
                 columns[at] = list(map(_number, columns[at]))
             except ValueError:

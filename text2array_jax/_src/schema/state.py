@@ -37,6 +37,8 @@ class SchemaState:
         #: For each field, its name and those that ``aligned_with`` leads to, in turn.
         self.leaders = {name: self._leaders(codec) for name, codec in self.codecs.items()}
         self.sides = {name: self._side(name) for name in fields}
+        #: The keys that the fields read from each sample.
+        self.sources = tuple({key: 0 for own in self.codecs.values() for key in own.sources})
         #: A field that turns long samples into windows, if there is one.
         self.windowed = self._windowed()
         for codec in self.codecs.values() if vocab is None else ():

@@ -26,6 +26,8 @@ Part: TypeAlias = tuple[Records, ...] | list[Chunk]
 Job: TypeAlias = Callable[[Iterator[Chunk], Any], T]
 #: The field names of tuple samples.
 Names: TypeAlias = Sequence[str] | None
+#: The keys that a job reads from each sample.
+Keys: TypeAlias = tuple[str, ...]
 
 _PARTS, _LEAST_BYTES, _MOST_BYTES, _HELD_WEIGHT = 16, 1 << 18, 1 << 26, 1 << 22
 
@@ -38,7 +40,7 @@ def fit(state: SchemaState, samples: Any, names: Names, executor: Executor | Non
     if not needed and (not liked or isinstance(samples, Iterator)):  # keep a generator for encode
         return state
     job = functools.partial(_count, state)
-    return _fitted(state, run("Fitting", job, samples, names, executor))
+    return _fitted(state, run("Fitting", job, state.sources, samples, names, executor))
 
 
 def _fitted(state: SchemaState, results: Iterator[dict[str, Counts]]) -> SchemaState:
@@ -71,7 +73,7 @@ def encode(
 ) -> Dataset:
     """``samples`` as a Dataset in memory."""
     job = functools.partial(_encode, state if executor is None else state.without_counts(), serving)
-    return _dataset(state, list(run("Encoding", job, samples, names, executor)))
+    return _dataset(state, list(run("Encoding", job, state.sources, samples, names, executor)))
 
 
 def fit_encode(state: SchemaState, samples: Any, names: Names) -> tuple[SchemaState, Dataset]:
@@ -86,7 +88,7 @@ def fit_encode(state: SchemaState, samples: Any, names: Names) -> tuple[SchemaSt
     def count(stream: Iterator[Chunk], part: Part) -> dict[str, Counts]:
         return _count(unfitted, map(hold, stream), part)
 
-    state = _fitted(unfitted, run("Fitting", count, samples, names, None))
+    state = _fitted(unfitted, run("Fitting", count, state.sources, samples, names, None))
     return state, _dataset(
         state, [encode_chunk(state, held.popleft())[0] for _ in range(len(held))]
     )
@@ -126,19 +128,26 @@ def _gathered(items: Iterable[T], weigh: Callable[[T], int], enough: int) -> Ite
 
 
 def run(
-    title: str, job: Job[T], samples: Any, names: Names, executor: Any, divide: bool = False
+    title: str,
+    job: Job[T],
+    keys: Keys,
+    samples: Any,
+    names: Names,
+    executor: Any,
+    divide: bool = False,
 ) -> Iterator[T]:
     """The results of ``job`` on the parts of ``samples``, in order, under a progress bar.
 
     With no executor all samples are one part, unless ``divide`` is set.
     """
     divide = divide or executor is not None
-    work: Iterable[Any] = parts(samples, names) if divide else [chunks(samples, names)]
+    work: Iterable[Any] = parts(samples, names) if divide else [chunks(samples, names, keys)]
     any_samples = False
     with progress(title, samples) as bar:
         shared: dict[object, Any] = {}
-        here = (_work_on(job, part, shared, bar.update)[0] for part in work)
-        for results in here if executor is None else _remotely(job, work, executor, bar.update):
+        here = (_work_on(job, part, keys, shared, bar.update)[0] for part in work)
+        there = _remotely(job, work, keys, executor, bar.update)
+        for results in here if executor is None else there:
             any_samples = any_samples or bool(results)
             yield from results
     if not any_samples and isinstance(samples, Iterator) and not is_indexable(samples):
@@ -149,13 +158,18 @@ def run(
 
 
 def _work_on(
-    job: Job[T], part: Part, shared: dict[object, Any], tick: Any = None, _call: str = ""
+    job: Job[T],
+    part: Part,
+    keys: Keys,
+    shared: dict[object, Any],
+    tick: Any = None,
+    _call: str = "",
 ) -> tuple[list[T], int]:
     """The result of ``job``, in a list that is empty if ``part`` is; and the samples it read."""
     sizes = []
 
     def stream() -> Iterator[Chunk]:
-        for own in map(chunks, part) if isinstance(part, tuple) else [part]:
+        for own in (chunks(own, None, keys) for own in part) if isinstance(part, tuple) else [part]:
             for chunk in own:
                 chunk.shared = shared
                 yield chunk
@@ -168,7 +182,9 @@ def _work_on(
     return results, sum(sizes)
 
 
-def _remotely(job: Job[T], work: Iterable[Part], executor: Any, tick: Any) -> Iterator[list[T]]:
+def _remotely(
+    job: Job[T], work: Iterable[Part], keys: Keys, executor: Any, tick: Any
+) -> Iterator[list[T]]:
     if not hasattr(executor, "submit"):
         raise TypeError(
             f"executor must be a concurrent.futures.Executor (got {executor!r}): pass a "
@@ -185,7 +201,7 @@ def _remotely(job: Job[T], work: Iterable[Part], executor: Any, tick: Any) -> It
         for part in work:
             # One opaque callable, so that no executor searches the arguments; and never the same,
             # as Dask would answer it from memory though its files may have changed.
-            call = functools.partial(_work_on, job, part, {}, None, uuid.uuid4().hex)
+            call = functools.partial(_work_on, job, part, keys, {}, None, uuid.uuid4().hex)
             pending.append(executor.submit(call))
             if len(pending) >= (16 if isinstance(part, list) else 256):
                 yield next_results()

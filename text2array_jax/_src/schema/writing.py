@@ -55,7 +55,8 @@ def write(
         # A kept shard is passed by its number of chunks, so those must be cut as they were.
         key = digest([_schema_key(sent), serving, CHUNK_SIZES])
         job = functools.partial(_write_part, sent, serving, key, target)
-        shards = joined(list(work.run("Encoding", job, samples, names, executor, divide=True)))
+        results = work.run("Encoding", job, state.sources, samples, names, executor, divide=True)
+        shards = joined(list(results))
         shards = shards or [
             _write_shard(state, target.shard(), [encode_chunk(state, Chunk([]))[0]])
         ]
