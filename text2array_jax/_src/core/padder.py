@@ -15,6 +15,11 @@ import numpy as np
 from text2array_jax._src.core.ragged import offsets_of, ranges
 from text2array_jax._src.core.samples import Array
 
+#: A CPU device shares memory that starts at a multiple of this many bytes, and copies other memory.
+_ALIGNMENT = 64
+#: Fewer cells are copied too quickly to be worth aligning.
+_ALIGNED_CELLS = 1 << 14
+
 
 class Slots(NamedTuple):
     """The places of one level's entries in a buffer of batches."""
@@ -67,7 +72,7 @@ def scatter(slots: Slots, values: Array, fill: Any, dtype: Any) -> list[Array]:
     if size == len(values):
         buffer = values.astype(dtype)
     else:
-        buffer = np.zeros(size, dtype) if fill is None else np.full(size, fill, dtype)
+        buffer = _filled(size, fill, dtype)
         buffer[slots.at] = values
     if slots.counts is None:
         return [buffer.reshape(slots.shapes[0])]
@@ -75,3 +80,13 @@ def scatter(slots: Slots, values: Array, fill: Any, dtype: Any) -> list[Array]:
         return list(buffer.reshape(len(slots.shapes), *slots.shapes[0]))
     bounds = zip(slots.starts, slots.starts[1:], slots.shapes, strict=False)
     return [buffer[start:stop].reshape(shape) for start, stop, shape in bounds]
+
+
+def _filled(size: int, fill: Any, dtype: Any) -> Array:
+    """A new buffer of ``fill`` (None: 0), aligned if it is large."""
+    spare = _ALIGNMENT if size > _ALIGNED_CELLS else 0
+    buffer = np.zeros(size + spare, dtype) if fill is None else np.full(size + spare, fill, dtype)
+    if not spare:
+        return buffer
+    start = -buffer.ctypes.data % _ALIGNMENT // buffer.itemsize
+    return buffer[start : start + size]

@@ -288,7 +288,7 @@ class Feed:
 
     def _gather(self, steps: Steps, boxes: Array, rows: Array) -> Iterator[Arrays]:
         if not self.partial:
-            return self.padded(Frame(steps.samples(), steps.counts.tolist(), rows.tolist()), boxes)
+            return self._padded(Frame(steps.samples(), steps.counts.tolist(), rows.tolist()), boxes)
         own = {size: self._own_rows(size) for size in set(rows.tolist())}
         held = [own[size] for size in rows.tolist()]
         parts = [
@@ -296,7 +296,7 @@ class Feed:
             for start, count, places in zip(steps.starts, steps.counts, held, strict=True)
         ]
         frame = Frame(np.concatenate(parts), list(map(len, parts)), list(map(len, held)))
-        return self.padded(frame, boxes)
+        return self._padded(frame, boxes)
 
     def _own_rows(self, rows: int) -> Array:
         if self.options.shard is None:
@@ -304,7 +304,11 @@ class Feed:
         index, count = self.options.shard
         return np.arange(index * rows // count, (index + 1) * rows // count)
 
-    def padded(self, frame: Frame, boxes: Array) -> Iterator[Arrays]:
+    def blank(self, rows: int, box: Array) -> Arrays:
+        """A batch of filler rows alone."""
+        return next(self._padded(Frame(np.arange(0), [0], [rows]), box[None]))
+
+    def _padded(self, frame: Frame, boxes: Array) -> Iterator[Arrays]:
         """The batches of ``frame``, with one of ``boxes`` each."""
         by_axis = boxes.T.tolist()
         widths = {name: [by_axis[axis] for axis in axes] for name, axes in self.axes_of.items()}

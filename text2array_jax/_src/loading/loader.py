@@ -8,13 +8,12 @@ from typing import Any, final
 
 import attrs
 import jax
-import numpy as np
 
 from text2array_jax._src.core.checks import check_int, check_optional_int
 from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.samples import Array, Sample
 from text2array_jax._src.loading.feed import Feed, Options
-from text2array_jax._src.loading.prefetch import on_device
+from text2array_jax._src.loading.moving import compiles_transfer, on_device
 from text2array_jax._src.loading.report import Report, report
 from text2array_jax._src.loading.results import collect
 from text2array_jax._src.loading.schedule import Schedule
@@ -22,7 +21,6 @@ from text2array_jax._src.loading.state import Loop, Position, Shapes
 from text2array_jax._src.loading.steps import checked_schedule, take_steps
 from text2array_jax._src.loading.supply import supply_of
 from text2array_jax._src.padding.arrays import Arrays
-from text2array_jax._src.padding.assemble import Frame
 from text2array_jax._src.padding.batch import MAX_BYTES
 from text2array_jax._src.padding.device import Placement, device_from_state, device_to_state
 
@@ -51,7 +49,8 @@ class DataLoader:
             each other's first axis and side, unless they set their own.
         shard: ``(index, count)`` gives one host its rows of each batch.
         device: As for :meth:`Batch.to_array`. A ``NamedSharding`` may span processes.
-        prefetch: How many batches a thread moves to the device ahead of time.
+        prefetch: How many transfers to the device a thread makes ahead of time. Each moves a
+            batch, or several small ones.
         shapes: Another loader's :attr:`shapes`, to use instead of ``max_shapes``.
         max_bytes: The largest array to allow.
 
@@ -117,8 +116,7 @@ class DataLoader:
         schedule = self._supply.schedule(epoch)
         loop = self._position.start(epoch)
         steps = schedule.steps(epoch).at(slice(loop.place.step, None))
-        batches = schedule.feed.batches(steps)
-        ready = on_device(batches, schedule.feed.placement, self._options.prefetch)
+        ready = on_device(schedule.feed.batches(steps), schedule.feed)
         iterator = self._hand_out(ready, loop, schedule.length)
         weakref.finalize(iterator, self._position.abandon, loop)
         return iterator
@@ -186,19 +184,20 @@ class DataLoader:
         """A batch of ``jax.ShapeDtypeStruct`` for each shape, short ones included.
 
         ``jax.jit(step).lower(params, batch).compile()`` then compiles before training starts.
+        If the loader compiles its transfer to the device, this call does that too.
         """
-        placement = self._feed.placement
+        feed, placement = self._feed, self._feed.placement
 
         def abstract(leaf: Array) -> jax.ShapeDtypeStruct:
             dtype, sharding = placement.dtype(leaf.dtype), placement.for_rank(leaf.ndim)
             return jax.ShapeDtypeStruct(leaf.shape, dtype, sharding=sharding)  # type: ignore[no-untyped-call]
 
         planned = self._schedule.sizes(self.epoch, short=True)
-        sizes = {tuple(self._feed.shape(*own).values()): own for own in planned}
-        return [
-            jax.tree.map(abstract, *self._feed.padded(Frame(np.arange(0), [0], [rows]), box[None]))
-            for rows, box in sizes.values()
-        ]
+        sizes = {tuple(feed.shape(*own).values()): own for own in planned}
+        if compiles_transfer(feed):
+            for rows, box in planned:
+                list(on_device(iter([(feed.blank(rows, box), rows)]), feed))
+        return [jax.tree.map(abstract, feed.blank(rows, box)) for rows, box in sizes.values()]
 
     def report(self) -> Report:
         """The shapes, the share of real cells and what is cut or dropped in the current epoch."""

@@ -2,26 +2,13 @@
 
 import collections
 import functools
-import itertools
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from text2array_jax._src.padding.arrays import Arrays
-from text2array_jax._src.padding.device import Placement
-
 T = TypeVar("T")
-
-
-def on_device(
-    batches: Iterator[tuple[Arrays, int]], placement: Placement, ahead: int
-) -> Generator[Arrays, None, None]:
-    """``batches``, each given with its rows, moved up to ``ahead`` early; or left on the host."""
-    if placement.device is False:
-        return prefetched((batch for batch, _ in batches), 0)
-    return prefetched(itertools.starmap(placement.mover(), batches), ahead)
 
 
 def prefetched(items: Iterator[T], ahead: int) -> Generator[T, None, None]:

@@ -1,7 +1,8 @@
 """Running a function on every batch, for one result per sample."""
 
+import collections
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 
 from text2array_jax._src.data.pointers import with_places
 from text2array_jax._src.loading.feed import Feed
-from text2array_jax._src.loading.prefetch import prefetched
+from text2array_jax._src.loading.moving import on_device
 from text2array_jax._src.loading.unpacking import Unpacker
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.unpadding import Result, per_row, places
@@ -25,11 +26,16 @@ def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: b
     unpacker = Unpacker(feed, like) if unpack else None
     placed = like is not None and _needs_places(feed, like, unpack)
     results: list[Any] = [None] * feed.plan.size
-    move = feed.placement.mover()
-    batches = feed.batches(feed.plan.epoch(None, 0, drop_last=False))
-    pairs = ((batch.copy(), move(batch, rows)) for batch, rows in batches)
-    with contextlib.closing(prefetched(pairs, feed.options.prefetch)) as ready:
-        for host, batch in ready:
+    on_host: collections.deque[Arrays] = collections.deque()
+
+    def batches() -> Iterator[tuple[Arrays, int]]:
+        for batch, rows in feed.batches(feed.plan.epoch(None, 0, drop_last=False)):
+            on_host.append(batch.copy())
+            yield batch, rows
+
+    with contextlib.closing(on_device(batches(), feed)) as ready:
+        for batch in ready:
+            host = on_host.popleft()
             rows = dict(per_row(fn(batch), host, like))
             if placed:  # as one more leaf, places are cut and joined like the results
                 for index, (_, own) in per_row(places(host, str(like)), host, like):

@@ -3,9 +3,7 @@
 import contextlib
 from collections.abc import Generator, Iterator
 
-import attrs
-
-from text2array_jax._src.loading.prefetch import on_device
+from text2array_jax._src.loading.moving import on_device
 from text2array_jax._src.loading.schedule import Schedule
 from text2array_jax._src.loading.stacking import Stacker, check_one_shape
 from text2array_jax._src.loading.state import Place, Position
@@ -58,9 +56,8 @@ def _items_from(
         end = length if wanted is None else min(length, step + wanted - taken)
         batches = feed.batches(schedule.steps(epoch, keep=True).at(slice(step, end)))
         batches = stacker.stacks(batches, epoch) if stacker else batches
-        placement = attrs.evolve(feed.placement, stacked=stack is not None)
         after = step - taken % per_item  # the first stack may have begun in an earlier epoch
-        with contextlib.closing(on_device(batches, placement, feed.options.prefetch)) as ready:
+        with contextlib.closing(on_device(batches, feed, stacked=stack is not None)) as ready:
             for item in ready:
                 after += per_item
                 yield item, Place(epoch, after) if after < length else Place(epoch + 1, 0)

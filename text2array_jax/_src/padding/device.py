@@ -4,8 +4,8 @@ import math
 import threading
 import warnings
 import zlib
-from collections.abc import Callable
-from typing import Any, final
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, final
 
 import attrs
 import jax
@@ -14,8 +14,8 @@ from jax.sharding import AxisType, Mesh, NamedSharding, Sharding
 
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.kernels.modes import enable_x64
 from text2array_jax._src.padding.arrays import Arrays
+from text2array_jax._src.padding.transfer import can_jit, jitted_put
 
 # These had other names in older releases of JAX.
 _set_mesh = getattr(jax, "set_mesh", None) or vars(jax.sharding)["use_mesh"]
@@ -90,6 +90,24 @@ def _check_same_everywhere(batch: Arrays, mesh: Mesh) -> None:
         raise ValueError(f"the samples differ between processes, but {rule}")
 
 
+class Parcel(NamedTuple):
+    """A batch on the host that is ready to be moved."""
+
+    batch: Arrays
+    #: The fields that are not strings; and their arrays, followed by the batch's other leaves.
+    names: list[str]
+    leaves: list[Array]
+    #: The rows on all processes together.
+    rows: int
+
+    def opened(self, moved: Sequence[jax.Array]) -> Arrays:
+        """The batch, with the ``moved`` leaves in place of its own."""
+        placed = self.batch.copy()
+        dict.update(placed, zip(self.names, moved, strict=False))
+        placed._extras = tuple(moved[len(self.names) :])
+        return placed
+
+
 @final
 @attrs.frozen
 class Placement:
@@ -137,19 +155,6 @@ class Placement:
         """What ``dtype`` becomes here."""
         return dtype if self.device is False else jax.dtypes.canonicalize_dtype(dtype)
 
-    def mover(self) -> Callable[[Arrays, int | None], Arrays]:
-        """A function, safe for any thread, that applies the calling thread's JAX settings.
-
-        It takes a batch and, if that holds only this process's rows, the global row count.
-        """
-        default, x64 = jax.config.jax_default_device, jax.config.jax_enable_x64  # type: ignore[attr-defined]
-
-        def move(batch: Arrays, rows: int | None = None) -> Arrays:
-            with jax.default_device(default), enable_x64(x64):
-                return self.put(batch, rows)
-
-        return move
-
     def put(self, batch: Arrays, rows: int | None = None) -> Arrays:
         """``batch`` on the device, in one transfer. Strings stay behind, under their names.
 
@@ -159,26 +164,35 @@ class Placement:
             return batch
         if rows is None and self.spans_processes:
             _check_same_everywhere(batch, self.device.mesh)
+        return self.send([self.parcel(batch, rows)])[0]
+
+    def parcel(self, batch: Arrays, rows: int | None) -> Parcel:
+        """``batch``, narrowed and checked for :meth:`send`."""
         names = [name for name, array in batch.items() if not is_text(array)]
         leaves = [*(self._narrowed(batch, name) for name in names), *batch._extras]
-        if not self.sharded:
-            moved = jax.device_put(leaves, None if self.device is True else self.device)
+        rows = rows or batch.index.shape[self.stacked]
+        for name, array in batch.items() if self.sharded else ():
+            widths = array.shape[self.stacked + 1 :] if name in names else ()
+            self._check_divisible(name, (rows, *widths))
+        return Parcel(batch, names, leaves, rows)
+
+    def send(self, parcels: Sequence[Parcel], few_shapes: bool = False) -> list[Arrays]:
+        """The batches on the device. With ``few_shapes``, it may compile once for each shape."""
+        leaves = [parcel.leaves for parcel in parcels]
+        if self.spans_processes:
+            moved = [[self._from_own_rows(x, own.rows) for x in own.leaves] for own in parcels]
+        elif self.sharded:
+            moved = jax.device_put(leaves, [[self.for_rank(x.ndim) for x in own] for own in leaves])
+        elif few_shapes and can_jit():
+            moved = jitted_put(leaves, self.for_rank(0))
         else:
-            row_axis = int(self.stacked)
-            rows = rows or batch.index.shape[row_axis]
-            for name, array in batch.items():
-                widths = array.shape[row_axis + 1 :] if name in names else ()
-                self._check_divisible(name, (rows, *widths))
-            shardings: list[Any] = [self.for_rank(leaf.ndim) for leaf in leaves]
-            if self.spans_processes:
-                shapes = [(*x.shape[:row_axis], rows, *x.shape[row_axis + 1 :]) for x in leaves]
-                moved = list(map(jax.make_array_from_process_local_data, shardings, leaves, shapes))
-            else:
-                moved = jax.device_put(leaves, shardings)
-        placed = batch.copy()
-        dict.update(placed, zip(names, moved, strict=False))
-        placed._extras = tuple(moved[len(names) :])
-        return placed
+            moved = jax.device_put(leaves, None if self.device is True else self.device)
+        return list(map(Parcel.opened, parcels, moved))
+
+    def _from_own_rows(self, leaf: Array, rows: int) -> Any:
+        sharding, axis = self.for_rank(leaf.ndim), int(self.stacked)
+        shape = (*leaf.shape[:axis], rows, *leaf.shape[axis + 1 :])
+        return jax.make_array_from_process_local_data(sharding, leaf, shape)  # type: ignore[no-untyped-call]
 
     def _narrowed(self, batch: Arrays, name: str) -> Array:
         array = batch[name]

@@ -1,0 +1,69 @@
+"""A loader's batches on their way to the device, several in each transfer."""
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterator
+
+import jax
+
+from text2array_jax._src.kernels.modes import enable_x64
+from text2array_jax._src.loading.feed import Feed
+from text2array_jax._src.loading.prefetch import prefetched
+from text2array_jax._src.padding.arrays import Arrays
+from text2array_jax._src.padding.device import Parcel, Placement
+
+#: A transfer takes batches until it has this many, or this many bytes.
+_BATCHES, _BYTES = 32, 1 << 22
+#: An epoch needs this many batches for each of its shapes to be worth compiling their transfer.
+_REPEATS = 16
+
+
+def compiles_transfer(feed: Feed) -> bool:
+    """Whether the batches of ``feed`` go to one device, in shapes that are few and recur."""
+    plan, device = feed.plan, feed.placement.device
+    if plan.boxes is None or not (device is True or isinstance(device, jax.Device)):
+        return False
+    return plan.length(feed.options.drop_last) >= _REPEATS * len(plan.boxes)
+
+
+def on_device(
+    batches: Iterator[tuple[Arrays, int]], feed: Feed, stacked: bool = False
+) -> Generator[Arrays, None, None]:
+    """``batches`` of ``feed``, each given with its rows, where its options want them."""
+    placement, ahead = Placement(feed.placement.device, stacked), feed.options.prefetch
+    if placement.device is False:
+        return (batch for batch, _ in batches)
+    groups = _grouped(itertools.starmap(placement.parcel, batches), _BATCHES if ahead else 1)
+    few_shapes = compiles_transfer(feed) and not stacked
+    default, x64 = jax.config.jax_default_device, jax.config.jax_enable_x64  # type: ignore[attr-defined]
+
+    def transfer() -> list[Arrays] | None:
+        with jax.default_device(default), enable_x64(x64):  # the caller's, in any thread
+            group = next(groups, None)
+            return None if group is None else placement.send(group, few_shapes)
+
+    return _one_by_one(prefetched(iter(transfer, None), ahead))
+
+
+def _grouped(parcels: Iterator[Parcel], most: int) -> Iterator[list[Parcel]]:
+    """The parcels of each transfer. An error is raised after all that came before it."""
+    group, size = [], 0
+    try:
+        for parcel in parcels:
+            group.append(parcel)
+            size += sum([array.nbytes for array in parcel.batch.values()])
+            if len(group) == most or size >= _BYTES:
+                yield group
+                group, size = [], 0
+    except Exception:
+        if group:
+            yield group
+        raise
+    if group:
+        yield group
+
+
+def _one_by_one(groups: Generator[list[Arrays], None, None]) -> Generator[Arrays, None, None]:
+    with contextlib.closing(groups):
+        for group in groups:
+            yield from group
