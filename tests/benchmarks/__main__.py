@@ -2,7 +2,7 @@
 
 import argparse
 
-from tests.benchmarks import device, growth, host, layouts, workloads
+from tests.benchmarks import device, growth, host, layouts, peers, planning, workloads
 
 PARTS = (
     "nested",
@@ -13,6 +13,7 @@ PARTS = (
     "device",
     "compile",
     "layout",
+    "planning",
     "growth",
     "import",
 )
@@ -24,14 +25,12 @@ def draw(medians, path):
     figure = Figure(figsize=(7, 3.2), layout="constrained")
     axes = figure.subplots()
     names = sorted(medians, key=medians.get)
-    colours = [
-        "#1f6fb2" if name in (host.LISTS, host.OWN_MAXIMA, host.EIGHT) else "#a0a6ad"
-        for name in names
-    ]
-    bars = axes.barh(names, [1000 * medians[name] for name in names], color=colours, log=True)
+    colours = ["#a0a6ad" if name in peers.DEVICE_EPOCHS else "#1f6fb2" for name in names]
+    bars = axes.barh(names, [1000 * medians[name] for name in names], color=colours)
     axes.bar_label(bars, fmt="{:,.0f}", padding=3)
     axes.set(
-        xlabel="milliseconds for one epoch (log scale)", xlim=(1, 2000 * max(medians.values()))
+        xlabel="milliseconds for one epoch, awaited on the device",
+        xlim=(0, 1120 * max(medians.values())),
     )
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=110)
@@ -41,23 +40,21 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--chart", help="draw the nested workload at batch 32 into this file")
+    parser.add_argument("--chart", help="draw the epochs of the part device into this file")
     options = parser.parse_args()
     rounds, samples = options.rounds, workloads.nested()
     print("real corpora" if workloads.REAL else "synthetic corpora, as T2A_DATA names no folder")
 
-    def nested():
-        medians = host.epochs("nested", samples, 32, rounds, targets=True)
+    def feed():
+        medians = device.epochs(samples, rounds)
         if options.chart:
             draw(medians, options.chart)
-
-    def feed():
         data = workloads.TAGGER.fit(samples).encode(samples)
-        device.transfers(data, rounds)
+        device.tiny_steps(data, rounds)
         device.feeding(data, rounds)
 
     parts = {
-        "nested": nested,
+        "nested": lambda: host.epochs("nested", samples, 32, rounds, targets=True),
         "large": lambda: host.epochs("nested", samples, 256, rounds, targets=False),
         "flat": lambda: host.epochs("flat", workloads.flat(), 32, rounds, targets=False),
         "encoding": lambda: host.encoding(samples, rounds),
@@ -65,6 +62,7 @@ def main():
         "device": feed,
         "compile": lambda: device.first_epoch(workloads.nested(1)),
         "layout": lambda: layouts.layouts(workloads.nested(1), rounds),
+        "planning": lambda: planning.many_fields(rounds),
         "growth": lambda: growth.growth(samples, rounds),
         "import": lambda: growth.importing(rounds),
     }

@@ -1,41 +1,63 @@
-"""Feeding a device: the ways to transfer, a steady step, and a first epoch with compilation."""
+"""Feeding a device: epochs that end there, a steady step, and a first epoch with compilation."""
 
+import functools
 import itertools
 import time
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 import text2array_jax as t2a
-from tests.benchmarks import peers, workloads
-from tests.benchmarks.host import EIGHT
+from tests.benchmarks import host, peers, workloads
+from tests.benchmarks.host import BUCKETED, DEFAULT, LISTS, OWN_MAXIMA
 from tests.benchmarks.timing import compare, drain, race
 
 
-def transfers(data, rounds, count=1000):
-    batch = t2a.DataLoader(data, 32, bucket_by=data.fields, device=False).peek()
-    leaves = jax.tree.leaves(batch)
-    identity, use = jax.jit(lambda x: x), jax.jit(lambda x: x["words"][0, 0])
-    there = jax.device_put(batch)
-    ways = {
-        f"device_put of the {len(leaves)} leaves": lambda: jax.device_put(leaves),
-        "device_put of the 3 fields": lambda: jax.device_put(leaves[:3]),
-        "device_put of one joined array": lambda: jax.device_put(np.concatenate(leaves, axis=None)),
-        "jitted identity": lambda: identity(batch),
-        "step(host batch)": lambda: use(batch),
-        "step(device_put(batch))": lambda: use(jax.device_put(batch)),
-        "step(batch already there)": lambda: use(there),
-    }
+def awaited(batches):
+    """Run through `batches`, waiting until each is on the device."""
+    drain(map(jax.block_until_ready, batches))
+
+
+def epochs(samples, rounds, size=32):
+    """Gives the median seconds of the peers and of the library."""
+    vocab = t2a.Vocab.from_samples(samples)
+    ids, data = list(vocab.stoi(samples)), t2a.Dataset.from_samples(samples, vocab)
+    loader = functools.partial(t2a.DataLoader, data, size)
+    ways = {**peers.DEVICE_EPOCHS, LISTS: functools.partial(host.to_array_epoch, device=True)}
     for way in ways.values():
-        way()
-    contenders = {
-        n: lambda way=way: drain(jax.block_until_ready(way()) for _ in range(count))
-        for n, way in ways.items()
-    }
-    race(
-        f"device: {count:,} transfers of one nested batch to {jax.devices()[0]}", contenders, rounds
+        host.check_same(way(ids, size, False), loader(max_shapes=None))
+    contenders = {name: lambda way=way: awaited(way(ids, size, True)) for name, way in ways.items()}
+    settings = {DEFAULT: {}, OWN_MAXIMA: {"max_shapes": None}, BUCKETED: {"bucket_by": data.fields}}
+    singly = {}
+    for name, options in settings.items():
+        moved, left = (loader(shuffle=True, device=device, **options) for device in (True, False))
+        host.check_padded(moved, ids)
+        contenders[name] = functools.partial(awaited, moved)
+        singly[f"{name}, by device_put"] = lambda left=left: awaited(map(jax.device_put, left))
+    medians = race(
+        f"device: one shuffled epoch of {len(samples):,} samples, batch {size}, "
+        f"awaited on {jax.devices()[0]}",
+        contenders | singly,
+        rounds,
     )
+    for name in settings:
+        targets = name != OWN_MAXIMA
+        compare(medians, name, f"{name}, by device_put", 2 if targets else None)
+        for peer in peers.DEVICE_EPOCHS:
+            compare(medians, name, peer, 3 if targets and peer == "PyTorch" else None)
+    return {name: medians[name] for name in contenders}
+
+
+def tiny_steps(data, rounds):
+    """Whether a step that takes no time is better left to move its own batch."""
+    step = jax.jit(lambda batch: batch["words"][0, 0] + batch["chars"][0, 0, 0])
+    loader = functools.partial(t2a.DataLoader, data, 32, shuffle=True, bucket_by=data.fields)
+    loaders = {f"device={device}": loader(device=device) for device in (True, False)}
+    contenders = {name: lambda own=own: awaited(map(step, own)) for name, own in loaders.items()}
+    for run in contenders.values():
+        run()
+    medians = race("device: a bucketed epoch of trivial steps", contenders, rounds)
+    compare(medians, "device=False", "device=True")
 
 
 def feeding(data, rounds, steps=300):
@@ -95,7 +117,7 @@ def first_epoch(samples):
 
     contenders = {
         "text2array": lambda: train(peers.text2array_epoch(ids, 32, True)),
-        EIGHT: lambda: train(
+        BUCKETED: lambda: train(
             t2a.DataLoader(data, 32, shuffle=True, bucket_by=data.fields, pad_last=True)
         ),
     }
@@ -104,4 +126,4 @@ def first_epoch(samples):
         contenders,
         1,
     )
-    compare(medians, EIGHT, "text2array")
+    compare(medians, BUCKETED, "text2array")

@@ -10,12 +10,17 @@ import text2array_jax as t2a
 from tests.benchmarks import peers, workloads
 from tests.benchmarks.timing import compare, drain, race
 
-LISTS, OWN_MAXIMA, EIGHT = "Batch.to_array", "DataLoader, max_shapes=None", "DataLoader, 8 shapes"
+LISTS, OWN_MAXIMA, BUCKETED = (
+    "Batch.to_array",
+    "DataLoader, max_shapes=None",
+    "DataLoader, bucketed",
+)
+DEFAULT = "DataLoader"
 
 
-def to_array_epoch(samples, size, shuffle):
+def to_array_epoch(samples, size, shuffle, device=False):
     source = t2a.ShuffleIterator(samples, seed=0) if shuffle else samples
-    return (batch.to_array() for batch in t2a.BatchIterator(source, size))
+    return (batch.to_array(device=device) for batch in t2a.BatchIterator(source, size))
 
 
 def check_same(found, wanted):
@@ -24,12 +29,13 @@ def check_same(found, wanted):
         assert all(np.array_equal(a[name], b[name]) for name in a)
 
 
-def check_bucketed(loader, ids):
+def check_padded(loader, ids):
     """Apart from further padding, a batch holds what the loop makes of the same samples."""
     for batch in loader:
-        for name, wanted in peers.pad_by_hand([ids[i] for i in batch.index]).items():
-            assert np.array_equal(batch[name][tuple(map(slice, wanted.shape))], wanted)
-            assert batch[name].sum() == wanted.sum()
+        for name, wanted in peers.pad_by_hand([ids[i] for i in batch.index.tolist()]).items():
+            found = np.asarray(batch[name])
+            assert np.array_equal(found[tuple(map(slice, wanted.shape))], wanted)
+            assert found.sum() == wanted.sum()
 
 
 def floor(loader):
@@ -45,23 +51,28 @@ def epochs(title, samples, size, rounds, targets):
     ways = {**peers.EPOCHS, LISTS: to_array_epoch}
     for way in ways.values():
         check_same(way(ids, size, False), loader(max_shapes=None))
-    own, eight = loader(shuffle=True, max_shapes=None), loader(shuffle=True, bucket_by=data.fields)
-    check_bucketed(eight, ids)
+    own, bucketed = (
+        loader(shuffle=True, max_shapes=None),
+        loader(shuffle=True, bucket_by=data.fields),
+    )
+    default = loader(shuffle=True)
+    check_padded(bucketed, ids)
+    check_padded(default, ids)
     contenders = {name: lambda way=way: drain(way(ids, size, True)) for name, way in ways.items()}
     contenders |= {
+        DEFAULT: lambda: drain(default),
         OWN_MAXIMA: lambda: drain(own),
-        EIGHT: lambda: drain(eight),
-        "floor of 8 shapes": floor(eight),
+        BUCKETED: lambda: drain(bucketed),
+        "floor, bucketed": floor(bucketed),
     }
     medians = race(
         f"{title}: one shuffled epoch of {len(samples):,} samples, batch {size}", contenders, rounds
     )
     pairs = [(LISTS, "text2array", 15), (LISTS, "NumPy loop", 1.3), (OWN_MAXIMA, "text2array", 40)]
-    pairs += [(OWN_MAXIMA, "PyTorch", 4), (OWN_MAXIMA, "Grain", 15), (EIGHT, "text2array", 100)]
+    pairs += [(OWN_MAXIMA, "PyTorch", 4), (OWN_MAXIMA, "Grain", 15), (BUCKETED, "text2array", 100)]
     for ours, peer, least in pairs:
         compare(medians, ours, peer, least if targets else None)
-    compare(medians, "floor of 8 shapes", EIGHT)
-    return medians
+    compare(medians, "floor, bucketed", BUCKETED)
 
 
 def encoding(samples, rounds):

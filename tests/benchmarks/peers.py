@@ -1,9 +1,11 @@
 """The other ways from samples to batches, each at its best settings."""
 
+import functools
 import random
 
 import datasets
 import grain
+import jax
 import numpy as np
 import text2array
 import torch
@@ -13,18 +15,16 @@ IN_THIS_THREAD = grain.ReadOptions(num_threads=0, prefetch_buffer_size=0)
 datasets.disable_progress_bars()
 
 
-def pad_by_hand(samples):
+def pad_by_hand(samples, dtype=np.int64):
     """The loop that a NumPy user would write."""
     width = max(len(sample["words"]) for sample in samples)
-    out = {
-        name: np.zeros((len(samples), width), np.int64) for name in samples[0] if name != "chars"
-    }
+    out = {name: np.zeros((len(samples), width), dtype) for name in samples[0] if name != "chars"}
     for name, array in out.items():
         for row, sample in enumerate(samples):
             array[row, : len(sample[name])] = sample[name]
     if "chars" in samples[0]:
         longest = max(len(word) for sample in samples for word in sample["chars"])
-        out["chars"] = np.zeros((len(samples), width, longest), np.int64)
+        out["chars"] = np.zeros((len(samples), width, longest), dtype)
         for row, sample in zip(out["chars"], samples, strict=True):
             for column, word in enumerate(sample["chars"]):
                 row[column, : len(word)] = word
@@ -40,19 +40,19 @@ def text2array_epoch(samples, size, shuffle):
     return (batch.to_array() for batch in text2array.BatchIterator(source, size))
 
 
-def loop_epoch(samples, size, shuffle):
+def loop_epoch(samples, size, shuffle, pad=pad_by_hand):
     samples = random.Random(0).sample(samples, len(samples)) if shuffle else samples
-    return (pad_by_hand(samples[start : start + size]) for start in range(0, len(samples), size))
+    return (pad(samples[start : start + size]) for start in range(0, len(samples), size))
 
 
-def torch_epoch(samples, size, shuffle):
-    return torch.utils.data.DataLoader(samples, size, shuffle, collate_fn=pad_by_hand)
+def torch_epoch(samples, size, shuffle, pad=pad_by_hand):
+    return torch.utils.data.DataLoader(samples, size, shuffle, collate_fn=pad)
 
 
-def grain_epoch(samples, size, shuffle):
+def grain_epoch(samples, size, shuffle, pad=pad_by_hand):
     source = grain.MapDataset.source(samples)
     source = source.shuffle(0) if shuffle else source
-    return source.batch(size, batch_fn=pad_by_hand).to_iter_dataset(IN_THIS_THREAD)
+    return source.batch(size, batch_fn=pad).to_iter_dataset(IN_THIS_THREAD)
 
 
 EPOCHS = {
@@ -60,6 +60,20 @@ EPOCHS = {
     "Grain": grain_epoch,
     "PyTorch": torch_epoch,
     "NumPy loop": loop_epoch,
+}
+
+
+def _then_device_put(epoch, **options):
+    return lambda *arguments: map(jax.device_put, epoch(*arguments, **options))
+
+
+#: The loop pads in int32 here, which saves `device_put` a cast. text2array cannot.
+_INT32 = functools.partial(pad_by_hand, dtype=np.int32)
+DEVICE_EPOCHS = {
+    "text2array": _then_device_put(text2array_epoch),
+    "Grain": _then_device_put(grain_epoch, pad=_INT32),
+    "PyTorch": _then_device_put(torch_epoch, pad=_INT32),
+    "NumPy loop": _then_device_put(loop_epoch, pad=_INT32),
 }
 
 

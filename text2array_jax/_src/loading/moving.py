@@ -13,7 +13,7 @@ from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.device import Parcel, Placement
 
 #: A transfer takes batches until it has this many, or this many bytes.
-_BATCHES, _BYTES = 32, 1 << 22
+_BATCHES, _BYTES = 64, 1 << 23
 #: An epoch needs this many batches for each of its shapes to be worth compiling their transfer.
 _REPEATS = 16
 
