@@ -5,7 +5,8 @@ all ties are broken by position, so every machine chooses the same boxes.
 """
 
 import collections
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, final
 
 import attrs
@@ -29,6 +30,12 @@ class Cost:
     budget: tuple[int, int] | None = None
     #: The axes that samples are grouped by. Their cells count before all others.
     by: tuple[int, ...] = ()
+    #: For each number of axes that some field has: ``[axes, fields]``, the axes of those fields.
+    _by_depth: list[Array] = attrs.field(init=False, eq=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        groups = itertools.groupby(sorted(self.fields, key=len), len)
+        object.__setattr__(self, "_by_depth", [np.array([*own], np.int64).T for _, own in groups])
 
     def grouped(self, boxes: Array) -> Array:
         """``boxes`` with 0 on the axes that samples are not grouped by."""
@@ -37,8 +44,8 @@ class Cost:
     def cells(self, boxes: Array) -> Array:
         """The cells of one row, over all fields."""
         total = np.zeros(boxes.shape[:-1], np.int64)
-        for axes in self.fields:
-            total += boxes[..., list(axes)].prod(axis=-1, dtype=np.int64)
+        for axes in self._by_depth:
+            total += boxes.take(axes, axis=-1).prod(axis=-2, dtype=np.int64).sum(axis=-1)
         return total
 
     def rows(self, boxes: Array) -> Array:
@@ -169,12 +176,18 @@ def choose(points: Array, counts: Array, cost: Cost, most: int) -> Array:
         return np.asarray(points[first[ends]])
     owners = np.zeros(len(points), np.int64)
     boxes = bounding(points, owners)
+    narrow = points.astype(np.min_scalar_type(points.max(initial=0)))  # quicker to sort and scan
+    known: dict[bytes, tuple[int, Array]] = {}  # the best split of each box's points
     for _ in range(4 * most):
         if len(boxes) == most:
             break
         members = [np.flatnonzero(owners == owner) for owner in np.unique(owners)]
-        splits = [_split(points, counts, own, axis, cost) for own in members for axis in varying]
-        saving, moved = max(splits, key=lambda split: split[0], default=(0, None))
+        known = {
+            own.tobytes(): known.get(own.tobytes())
+            or _best(_split(narrow, counts, own, axis, cost) for axis in varying)
+            for own in members
+        }
+        saving, moved = _best(known.values())
         if saving <= 0:
             break
         owners[moved] = len(boxes) + owners.max()
@@ -183,16 +196,37 @@ def choose(points: Array, counts: Array, cost: Cost, most: int) -> Array:
     return by_cost(boxes, cost)
 
 
+def _best(splits: Iterable[tuple[int, Array]]) -> tuple[int, Array]:
+    """The first of the splits that save most."""
+    return max(splits, key=lambda split: split[0], default=(0, np.arange(0)))
+
+
 def _split(points: Array, counts: Array, own: Array, axis: int, cost: Cost) -> tuple[int, Array]:
     """The best cut of the points ``own`` across ``axis``: what it saves, and the upper part."""
     own = own[np.argsort(points[own, axis], kind="stable")]
-    ordered, below = points[own], np.cumsum(counts[own])
-    cuts = np.flatnonzero(np.diff(ordered[:, axis]))
-    if not len(cuts):
+    sizes, below = points[own, axis], np.cumsum(counts[own])
+    ends = np.flatnonzero(np.append(sizes[1:] != sizes[:-1], True))  # of each run of one size
+    if len(ends) == 1:
         return 0, own
-    lower = np.maximum.accumulate(ordered)
-    upper = np.maximum.accumulate(ordered[::-1])[::-1]
-    totals = cost.total(lower[cuts], below[cuts]) + cost.total(
-        upper[cuts + 1], below[-1] - below[cuts]
-    )
-    return int(cost.total(lower[-1], below[-1]) - totals.min()), own[cuts[totals.argmin()] + 1 :]
+    boxes, below = _around_runs(points, own, ends), below[ends]
+    lower = cost.total(np.maximum.accumulate(boxes), below)
+    upper = cost.total(np.maximum.accumulate(boxes[:0:-1])[::-1], below[-1] - below[:-1])
+    totals = lower[:-1] + upper
+    return int(lower[-1] - totals.min()), own[ends[totals.argmin()] + 1 :]
+
+
+def _around_runs(points: Array, own: Array, ends: Array) -> Array:
+    """The least box around each run of the points ``own``, given the last position of each.
+
+    ``reduceat`` compares one number at a time, which is slow for many axes. So runs are first cut
+    into pieces of one length, whose maxima NumPy takes for all axes at once. A piece that is too
+    short repeats its first point.
+    """
+    length = len(own) // len(ends)
+    is_last = np.zeros(len(own), bool)
+    is_last[ends] = is_last[::length] = True
+    lasts = np.flatnonzero(is_last)
+    firsts = np.append(0, lasts[:-1] + 1)
+    pieces = np.maximum(lasts - np.arange(length)[:, None], firsts)
+    maxima = points.take(own[pieces], axis=0).max(axis=0)
+    return np.maximum.reduceat(maxima, np.searchsorted(firsts, np.append(0, ends[:-1] + 1)))
