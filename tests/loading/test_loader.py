@@ -220,12 +220,13 @@ def test_a_sharding_rounds_rows_up_to_its_devices():
 
 @pytest.mark.parametrize("device", [True, MESH, jax.devices()[1]])
 def test_abstract_batches_compile_ahead_of_time(device, compilations):
-    loader = t2a.DataLoader(SAMPLES, 8, shuffle=True, bucket_by="ws", max_shapes=2, device=device)
+    samples = SAMPLES * 7  # enough for the loader to compile its transfer too
+    loader = t2a.DataLoader(samples, 8, shuffle=True, bucket_by="ws", max_shapes=2, device=device)
     step = jax.jit(lambda batch: batch.mask("cs").sum())
     for batch in loader.abstract_batches():
         step.lower(batch).compile()
     compilations.clear()
-    assert sum(int(step(b)) for b in loader) == len(reference.leaves([s["cs"] for s in SAMPLES]))
+    assert sum(int(step(b)) for b in loader) == len(reference.leaves([s["cs"] for s in samples]))
     assert not compilations
 
 

@@ -7,7 +7,7 @@ hold many batches of different shapes end to end, so that they share the cost of
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,6 +51,8 @@ def descend(
     if slots.counts is None:
         width, counts = widths[0], None
         shapes, starts = [(*slots.shapes[0], width)], [0, slots.starts[1] * width]
+        if starts[1] == offsets[-1]:  # no cell is padding, as for one flat sample
+            return Slots(np.arange(starts[1]), None, shapes, starts)
         first = slots.at * width
     else:
         shapes = list(map(operator.add, slots.shapes, zip(widths)))
@@ -69,11 +71,16 @@ def descend(
 def scatter(slots: Slots, values: Array, fill: Any, dtype: Any) -> list[Array]:
     """One new array per batch, with ``values`` in their slots and ``fill`` (None: 0) elsewhere."""
     size = slots.starts[-1]
-    if size == len(values):
-        buffer = values.astype(dtype)
+    if size > len(values):
+        buffer = _new_buffer(size, dtype, np.zeros if fill is None else np.empty)
+        if fill is not None:
+            buffer[...] = fill
+        buffer[slots.at] = values.astype(dtype, copy=False)  # casting on the way is slower
+    elif size > _ALIGNED_CELLS:
+        buffer = _new_buffer(size, dtype, np.empty)
+        buffer[...] = values
     else:
-        buffer = _filled(size, fill, dtype)
-        buffer[slots.at] = values
+        buffer = values.astype(dtype)
     if slots.counts is None:
         return [buffer.reshape(slots.shapes[0])]
     if len(set(slots.shapes)) == 1:
@@ -82,11 +89,10 @@ def scatter(slots: Slots, values: Array, fill: Any, dtype: Any) -> list[Array]:
     return [buffer[start:stop].reshape(shape) for start, stop, shape in bounds]
 
 
-def _filled(size: int, fill: Any, dtype: Any) -> Array:
-    """A new buffer of ``fill`` (None: 0), aligned if it is large."""
-    spare = _ALIGNMENT if size > _ALIGNED_CELLS else 0
-    buffer = np.zeros(size + spare, dtype) if fill is None else np.full(size + spare, fill, dtype)
-    if not spare:
-        return buffer
+def _new_buffer(size: int, dtype: Any, allocate: Callable[[int, Any], Array]) -> Array:
+    """``allocate(size, dtype)``, aligned if it is large."""
+    if size <= _ALIGNED_CELLS:
+        return allocate(size, dtype)
+    buffer = allocate(size + _ALIGNMENT, dtype)
     start = -buffer.ctypes.data % _ALIGNMENT // buffer.itemsize
     return buffer[start : start + size]

@@ -195,8 +195,8 @@ class DataLoader:
         planned = self._schedule.sizes(self.epoch, short=True)
         sizes = {tuple(feed.shape(*own).values()): own for own in planned}
         if compiles_transfer(feed):
-            for rows, box in planned:
-                list(on_device(iter([(feed.blank(rows, box), rows)]), feed))
+            for _ in on_device(((feed.blank(rows, box), rows) for rows, box in planned), feed):
+                pass
         return [jax.tree.map(abstract, feed.blank(rows, box)) for rows, box in sizes.values()]
 
     def report(self) -> Report:

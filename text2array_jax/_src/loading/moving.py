@@ -13,7 +13,7 @@ from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.device import Parcel, Placement
 
 #: A transfer takes batches until it has this many, or this many bytes.
-_BATCHES, _BYTES = 64, 1 << 23
+_BATCHES, _BYTES = 64, 1 << 24
 #: An epoch needs this many batches for each of its shapes to be worth compiling their transfer.
 _REPEATS = 16
 
@@ -66,4 +66,6 @@ def _grouped(parcels: Iterator[Parcel], most: int) -> Iterator[list[Parcel]]:
 def _one_by_one(groups: Generator[list[Arrays], None, None]) -> Generator[Arrays, None, None]:
     with contextlib.closing(groups):
         for group in groups:
-            yield from group
+            group.reverse()
+            while group:  # holds on to no batch that was handed out
+                yield group.pop()

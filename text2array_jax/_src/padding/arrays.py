@@ -317,8 +317,10 @@ class Arrays(dict[str, Any]):
 
 def _flatten(batch: Arrays) -> tuple[list[Any], Any]:
     strings = [name for name, array in batch.items() if is_text(array)]
-    names = tuple(sorted(batch.keys() - strings, key=str))
-    dropped = tuple(sorted({*batch._dropped, *strings}.difference(names), key=str))
+    names, dropped = tuple(sorted(batch, key=str)), batch._dropped
+    if strings or dropped:
+        names = tuple([name for name in names if name not in strings])
+        dropped = tuple(sorted({*dropped, *strings}.difference(names), key=str))
     leaves = [*map(batch.__getitem__, names), *batch._extras]
     return leaves, (names, tuple(map(batch._layouts.get, names)), dropped)
 

@@ -153,7 +153,10 @@ class Placement:
 
     def dtype(self, dtype: Any) -> Any:
         """What ``dtype`` becomes here."""
-        return dtype if self.device is False else jax.dtypes.canonicalize_dtype(dtype)
+        if self.device is False:
+            return dtype
+        # A compiled function would take the bytes of another order for its own.
+        return jax.dtypes.canonicalize_dtype(dtype if dtype.isnative else dtype.newbyteorder())
 
     def put(self, batch: Arrays, rows: int | None = None) -> Arrays:
         """``batch`` on the device, in one transfer. Strings stay behind, under their names.
@@ -195,7 +198,9 @@ class Placement:
         return jax.make_array_from_process_local_data(sharding, leaf, shape)  # type: ignore[no-untyped-call]
 
     def _narrowed(self, batch: Arrays, name: str) -> Array:
-        array = batch[name]
+        array: Array = batch[name]
+        if array.itemsize < 8 and array.dtype.isnative:  # JAX narrows only 64-bit values
+            return array
         narrow, lost = cast(array, self.dtype(array.dtype))
         if lost is not None:
             sample = batch.index[np.unravel_index(lost, array.shape)[: batch.index.ndim]]

@@ -1,6 +1,5 @@
 """How each field is padded: the user's options, completed by what the field remembers."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -12,7 +11,7 @@ from text2array_jax._src.core.pad import NO_PAD, Axis, Pad, axes_of, flat_axes_o
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.core.truncation import refuse_overflow, truncate, truncate_joined
-from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, Fields, WordStarts
+from text2array_jax._src.data.table import ColumnInfo, FieldData, Fields, WordStarts
 
 FREE = Axis()
 
@@ -104,11 +103,13 @@ def resolve_padding(
             warn(f"{problem}: {suggest(name, known)}")
     pads = {}
     for name, field in fields.items():
-        options, info = pad.get(name, NO_PAD), field.info
-        depth, dtype = field.values.depth, field.values.dtype
-        if info is PLAIN and options is NO_PAD and pad_with is None:
-            pads[name] = _plain(depth, dtype)
+        info, depth, dtype = field.info, field.values.depth, field.values.dtype
+        if not (pad or info.length or info.flat) and pad_with is None:  # nothing to combine
+            unused = info.pad_id is None or not (depth or filler)
+            fill = None if unused else _fill(info.pad_id, dtype, name)
+            pads[name] = ResolvedPad(info, (FREE,) * depth, info.side, fill, dtype)
             continue
+        options = pad.get(name, NO_PAD)
         if options.dtype is not None and dtype.kind == "O":
             raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
         dtype, fill = dtype if options.dtype is None else options.dtype, options.value
@@ -152,11 +153,6 @@ def _asked(field: FieldData[Column], options: Pad, name: str) -> tuple[list[Axis
             f"flat=True joins two ragged axes, but field '{name}' has {depth}: leave it out"
         )
     return list(axes_of(options, depth, name)), None
-
-
-@functools.cache
-def _plain(depth: int, dtype: np.dtype[Any]) -> ResolvedPad:
-    return ResolvedPad(PLAIN, (FREE,) * depth, "right", None, dtype)
 
 
 def _fill(value: Any, dtype: np.dtype[Any], name: str) -> Any:
