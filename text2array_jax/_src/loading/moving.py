@@ -51,7 +51,7 @@ def _grouped(parcels: Iterator[Parcel], most: int) -> Iterator[list[Parcel]]:
     try:
         for parcel in parcels:
             group.append(parcel)
-            size += sum([array.nbytes for array in parcel.batch.values()])
+            size += sum([x.nbytes for x in (*parcel.batch.values(), *parcel.batch._extras)])
             if len(group) == most or size >= _BYTES:
                 yield group
                 group, size = [], 0
