@@ -2,18 +2,32 @@
 
 import argparse
 
-from tests.benchmarks import device, growth, host, layouts, peers, planning, workloads
+from tests.benchmarks import (
+    device,
+    growth,
+    host,
+    layouts,
+    parts,
+    peers,
+    planning,
+    released,
+    text,
+    workloads,
+)
 
 PARTS = (
     "nested",
     "large",
     "flat",
+    "text",
+    "release",
     "encoding",
     "packed",
     "device",
     "compile",
     "layout",
     "planning",
+    "parts",
     "growth",
     "import",
 )
@@ -53,21 +67,24 @@ def main():
         device.tiny_steps(data, rounds)
         device.feeding(data, rounds)
 
-    parts = {
+    runs = {
         "nested": lambda: host.epochs("nested", samples, 32, rounds, targets=True),
         "large": lambda: host.epochs("nested", samples, 256, rounds, targets=False),
         "flat": lambda: host.epochs("flat", workloads.flat(), 32, rounds, targets=False),
+        "text": lambda: text.raw_files(rounds),
+        "release": lambda: released.beside_the_release(rounds),
         "encoding": lambda: host.encoding(samples, rounds),
         "packed": lambda: host.packing(workloads.paragraphs(), rounds),
         "device": feed,
         "compile": lambda: device.first_epoch(workloads.nested(1)),
         "layout": lambda: layouts.layouts(workloads.nested(1), rounds),
         "planning": lambda: planning.many_fields(rounds),
+        "parts": lambda: parts.parts(rounds),
         "growth": lambda: growth.growth(samples, rounds),
         "import": lambda: growth.importing(rounds),
     }
     for name in options.only:
-        parts[name]()
+        runs[name]()
 
 
 if __name__ == "__main__":
