@@ -6,13 +6,14 @@ import random
 import re
 import unicodedata
 
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import text2array_jax as t2a
 from text2array_jax._src.core import chunks
-from text2array_jax._src.tokens import runs
+from text2array_jax._src.tokens import stretches
 
 ODD = [
     *" \t\n\r\v\f\x1c\x1f\x85\xa0\u2003\u2028\u3000\u200b\0",  # white space, and almost
@@ -72,12 +73,12 @@ def sizes(request):
     """Limits so low that a few short texts go the ways that a large corpus does."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param != "short texts":
-            patch.setattr(runs, "_FEW_CHARACTERS", 1)
+            patch.setattr(stretches, "_FEW_CHARACTERS", 1)
         if request.param in ("many chunks", "forgetful"):
             patch.setattr(chunks, "_FIRST_SIZE", 1)
             patch.setattr(chunks, "_MAX_SIZE", 2)
         if request.param == "forgetful":
-            patch.setattr(runs, "_MOST_BYTES", 60)
+            patch.setattr(stretches, "_MOST_BYTES", 60)
         yield
 
 
@@ -147,6 +148,49 @@ def test_a_random_tokenizer_is_called_once_for_every_text():
     assert len({tuple(row["x"]) for row in data}) > 10
     found = collections.Counter(flat([schema.decode("x", row["x"]) for row in data]))
     assert found == schema.vocab["x"].counts
+
+
+def test_a_template_is_tokenized_once():
+    calls = []
+    text = t2a.Text(tokenizer=lambda text: calls.append(text) or text.split(), template="Q {q}")
+    t2a.Schema(a=text).fit_encode([{"q": "x", "a": "y"}])
+    assert calls == ["Q x", "y"]
+
+
+def test_subwords_with_dropout_vary_from_repeat_to_repeat():
+    tokenizers = pytest.importorskip("tokenizers")
+    if tokenizers.__version__ >= "1":
+        pytest.skip("this API builds no models")
+    model = tokenizers.models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")], dropout=0.5)
+    schema = t2a.Schema(x=t2a.Text(tokenizer=t2a.Subwords(tokenizers.Tokenizer(model))))
+    assert len({tuple(row["x"]) for row in schema.encode([{"x": "ab" * 20}] * 200)}) > 4
+
+
+@pytest.mark.parametrize("kind", ["files", "list", "pandas"])
+def test_joined_chunks_keep_their_samples_and_places(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(chunks, "_WEIGHT", 40)  # so that a small corpus counts as large
+    rows = [{"text": f"w{n}", "n": n} for n in range(300)]
+    for first in range(0, 300, 70):
+        lines = (f"{row['text']},{row['n']}\n" for row in rows[first : first + 70])
+        (tmp_path / f"{first:03}.csv").write_text("text,n\n" + "".join(lines))
+    samples = {"files": t2a.read(tmp_path / "*"), "list": rows, "pandas": pd.DataFrame(rows)}[kind]
+    assert max(map(len, chunks.chunks(samples))) > 6
+
+    words = [row["text"] for row in rows]
+    schema = t2a.Schema(text=t2a.Text(vocab=words), n=t2a.Number(dtype="int32")).fit(samples)
+    assert list(schema.encode(samples)) == [{"text": [n], "n": n} for n in range(300)]
+    for n in range(278, 290):
+        place = f"{n - n % 70}.csv, line {n % 70 + 2}" if kind == "files" else f"sample {n}"
+        with pytest.raises(ValueError, match=place):
+            t2a.Schema(text=t2a.Text(vocab=words[:n], unk=None)).encode(samples)
+
+
+def test_the_file_that_lacks_a_field_is_named(tmp_path):
+    (tmp_path / "1.csv").write_text("text\na\nb\nc\n")
+    (tmp_path / "2.csv").write_text("text,label\nd,x\n")
+    with pytest.raises(KeyError, match="no field 'label'") as raised:
+        t2a.Dataset.from_samples(t2a.read(tmp_path / "*"))
+    assert "1.csv, line 2 lacks it" in raised.value.__notes__[0]
 
 
 def test_fit_encode_of_nothing():

@@ -1,11 +1,15 @@
 """Samples read a few at a time and turned into columns."""
 
+import bisect
 import itertools
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, final
 
-from text2array_jax._src.core.rows import Columns, RowSource
+import numpy as np
+
+from text2array_jax._src.core.nested import joined
+from text2array_jax._src.core.rows import RowCursor, RowSource
 from text2array_jax._src.core.samples import (
     ForeignTable,
     as_samples,
@@ -16,13 +20,13 @@ from text2array_jax._src.core.samples import (
     named,
 )
 
-#: The samples in the first chunk, the most in any, and the :meth:`Chunk.weight` to aim for.
+#: The samples in the first small chunk, the most in any, and the :meth:`Chunk.weight` to aim for.
 _FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 2048, 1 << 18
-#: Larger chunks hold more repeats and so are quicker. They grow to a sixteenth of a large corpus,
-#: but to no more than this many times the usual size.
-_MAX_SCALE = 16
+#: Larger chunks hold more repeats, and so are quicker. Small ones are joined until they make up
+#: this share of the corpus, or have this weight.
+_SHARE, _MAX_WEIGHT = 1 / 16, 1 << 21
 #: All that decides where chunks end, besides the samples.
-CHUNK_SIZES = _FIRST_SIZE, _MAX_SIZE, _WEIGHT, _MAX_SCALE
+CHUNK_SIZES = _FIRST_SIZE, _MAX_SIZE, _WEIGHT, _SHARE, _MAX_WEIGHT
 
 
 @final
@@ -40,10 +44,11 @@ class Chunk:
         names: Sequence[str] | None = None,
     ) -> None:
         self.first, self.places = first, places
-        #: What fields worked out when counting, for use if this same chunk is then encoded.
-        self.kept: dict[object, Any] = {}
-        #: What fields remember from chunk to chunk. The chunks of one pass share this dict.
-        self.shared: dict[object, Any] = {}
+        #: What a field worked out when counting, under its name and a key of its choice. It is
+        #: used if this same chunk is then encoded, as in ``fit_encode``.
+        self.from_counting: dict[object, Any] = {}
+        #: What each field remembers from chunk to chunk, by name. A pass has one such dict.
+        self.across_chunks: dict[object, Any] = {}
         if isinstance(data, list) and not all(issubclass(t, dict) for t in set(map(type, data))):
             data = [named(sample, names, self.where(i)) for i, sample in enumerate(data)]
         self.data = data
@@ -74,13 +79,13 @@ class Chunk:
         """The values of one field, as a list or an array."""
         if isinstance(self.data, dict):
             if name not in self.data:
-                raise self.missing(name, 0)
+                raise lacks_field(name, self.place(0))
             return self.data[name]
         try:
             return [sample[name] for sample in self.data]
         except KeyError:
             at = next(i for i, sample in enumerate(self.data) if name not in sample)
-            raise self.missing(name, at) from None
+            raise lacks_field(name, self.place(at)) from None
 
     def columns(self) -> dict[str, Any]:
         """Every field, which each sample must have."""
@@ -89,14 +94,8 @@ class Chunk:
         columns = {name: self.column(name) for name in self.keys()}
         if sum(map(len, self.data)) != len(columns) * len(self.data):
             extra = next(name for sample in self.data for name in sample if name not in columns)
-            raise self.missing(extra, 0)
+            raise lacks_field(extra, self.place(0))
         return columns
-
-    def missing(self, name: str, position: int) -> KeyError:
-        """The error for a sample without the field ``name``."""
-        error = KeyError(f"some samples have no field '{name}'")
-        error.add_note(f"{self.where(position)} lacks it: give every sample the same fields")
-        return error
 
     def weight(self) -> int:
         """Roughly how many characters the chunk holds, judged from a few of its samples."""
@@ -106,6 +105,13 @@ class Chunk:
         else:
             probe = [value for column in self.data.values() for value in column[::step]]
         return step * sum(map(_weight, probe))
+
+
+def lacks_field(name: str, place: object) -> KeyError:
+    """The error for the sample at ``place``, which has no field ``name``."""
+    error = KeyError(f"some samples have no field '{name}'")
+    error.add_note(f"{place} lacks it: give every sample the same fields")
+    return error
 
 
 def _weight(value: Any, levels: int = 6) -> int:
@@ -138,25 +144,75 @@ def one_chunk(samples: Any, names: Sequence[str] | None = None) -> Chunk:
 def chunks(
     samples: Any, names: Sequence[str] | None = None, keys: Collection[str] = ()
 ) -> Iterator[Chunk]:
-    """Any source of samples, in chunks of bounded size. They may lack other keys than ``keys``."""
+    """Any source of samples, in chunks of bounded size. If ``keys`` are given, others may go."""
     check_samples(samples)
+    file_bytes = samples._file_bytes() if isinstance(samples, RowSource) else 0
+    held: list[Chunk] = []
+    held_weight = total_weight = 0
+    for chunk, weight in _small_chunks(samples, names, keys):
+        if held and _form(chunk) != _form(held[0]):
+            yield _joined(held)
+            held, held_weight = [], 0
+        held.append(chunk)
+        held_weight, total_weight = held_weight + weight, total_weight + weight
+        goal = min(_SHARE * max(total_weight, file_bytes), _MAX_WEIGHT)
+        if held_weight + _WEIGHT > goal:
+            yield _joined(held)
+            held, held_weight = [], 0
+    if held:
+        yield _joined(held)
+
+
+def _small_chunks(
+    samples: Any, names: Sequence[str] | None, keys: Collection[str]
+) -> Iterator[tuple[Chunk, int]]:
+    """Chunks with their weights. Each takes as many samples as the one before suggests."""
     source, classes = as_samples(samples), class_names(samples)
-    columns = Columns(source, keys) if isinstance(source, RowSource) else None
-    stream = iter(()) if columns or isinstance(source, ForeignTable) else iterate(source)
-    in_files = source._bytes() if isinstance(source, RowSource) else 0
-    first, seen, size = 0, 0, _FIRST_SIZE
+    cursor = RowCursor(source, keys) if isinstance(source, RowSource) else None
+    stream = iter(()) if cursor or isinstance(source, ForeignTable) else iterate(source)
+    first, size = 0, _FIRST_SIZE
     while True:
         if isinstance(source, ForeignTable) and first < len(source):
             chunk = Chunk(source.columns(first, first + size), first)
-        elif columns and (taken := columns.take(size)):
+        elif cursor and (taken := cursor.take(size)):
             chunk = Chunk(taken[0], first, taken[1])
         elif block := list(itertools.islice(stream, size)):
             chunk = Chunk(block, first, names=names)
         else:
             return
-        chunk.class_names = classes
-        weight = chunk.weight()
-        first, seen = first + len(chunk), seen + weight
-        scale = min(max(1, max(seen, in_files) // (16 * _WEIGHT)), _MAX_SCALE)
-        size = max(1, scale * min(_MAX_SIZE, 16 * size, _WEIGHT * len(chunk) // (weight + 1)))
-        yield chunk
+        chunk.class_names, weight = classes, chunk.weight()
+        first += len(chunk)
+        size = max(1, min(_MAX_SIZE, 16 * size, _WEIGHT * len(chunk) // (weight + 1)))
+        yield chunk, weight
+
+
+def _form(chunk: Chunk) -> object:
+    """What chunks must share in order to be joined."""
+    if isinstance(chunk.data, list):
+        return None
+    return {
+        name: (own.dtype, own.shape[1:]) if isinstance(own, np.ndarray) else type(own)
+        for name, own in chunk.data.items()
+    }
+
+
+def _joined(parts: Sequence[Chunk]) -> Chunk:
+    """Consecutive chunks of one form as one."""
+    head, tables = parts[0], [part.data for part in parts]
+    if len(parts) == 1:
+        return head
+    firsts, places = [part.first - head.first for part in parts], [part.places for part in parts]
+
+    def place(position: int) -> object:
+        at = bisect.bisect_right(firsts, position) - 1
+        return places[at](position - firsts[at])  # type: ignore[misc]
+
+    def column(name: Any) -> Any:
+        pieces = [table[name] for table in tables]
+        is_array = isinstance(pieces[0], np.ndarray)
+        return np.concatenate(pieces) if is_array else joined(list(map(list, pieces)))
+
+    data = joined(tables) if isinstance(head.data, list) else {n: column(n) for n in head.data}
+    chunk = Chunk(data, head.first, place if head.places else None)
+    chunk.class_names = head.class_names
+    return chunk

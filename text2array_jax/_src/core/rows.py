@@ -41,13 +41,27 @@ class RowSource(abc.ABC):
     def _rows(self) -> Iterator[Rows]:
         """The rows of each file in turn."""
 
-    def _bytes(self) -> int:
-        """The size of the whole files, if that is known."""
+    def _file_bytes(self) -> int:
+        """The size of its files, even if it is only a part of them; 0 if that is not known."""
         return 0
 
 
 @final
-class Columns:
+class Chained(RowSource):
+    """Several sources in turn."""
+
+    def __init__(self, sources: Collection[RowSource]) -> None:
+        self._sources = sources
+
+    def _rows(self) -> Iterator[Rows]:
+        return (rows for source in self._sources for rows in source._rows())
+
+    def _file_bytes(self) -> int:
+        return sum(source._file_bytes() for source in self._sources)
+
+
+@final
+class RowCursor:
     """Takes the rows of a source some at a time, and from several files if those are short."""
 
     def __init__(self, source: RowSource, keys: Collection[str] = ()) -> None:
@@ -76,4 +90,6 @@ class Columns:
             return None
         numbers, *columns = (cells[at::width] for at in range(width))
         data = columns[0] if fields is None else dict(zip(fields, columns, strict=True))
-        return data or [{} for _ in numbers], lambda at: places[at](numbers[at])
+        if fields == ():  # with no column, only a list can tell the number of rows
+            data = [{} for _ in numbers]
+        return data, lambda at: places[at](numbers[at])

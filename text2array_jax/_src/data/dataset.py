@@ -7,7 +7,7 @@ from typing import Any, final, overload
 import numpy as np
 
 from text2array_jax._src.core.checks import check_int
-from text2array_jax._src.core.chunks import chunks
+from text2array_jax._src.core.chunks import chunks, lacks_field
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.nested import int_array, to_ragged
@@ -71,7 +71,7 @@ class Dataset(Sequence[Sample]):
         for chunk in chunks(as_items(samples), names):
             part = building.from_samples(chunk)
             if parts and (odd := sorted(part.keys() ^ parts[0].keys(), key=str)):
-                raise chunk.missing(odd[0], -chunk.first if odd[0] in part else 0)
+                raise lacks_field(odd[0], places[0] if odd[0] in part else chunk.place(0))
             for name in stores.keys() & part.keys():
                 ids = _ids(part[name].values, stores[name], name, chunk.where)
                 packed = part[name].segments is not None

@@ -101,7 +101,7 @@ class ShardColumn(Column):
 @stored("shards", "parts")
 @final
 @attrs.define(eq=False)
-class ShardsColumn(Column):
+class MultiShardColumn(Column):
     """One column of several shards whose files have the same dtypes.
 
     When it is first read, all its files are mapped side by side, so that rows from thousands of
@@ -145,12 +145,12 @@ class ShardsColumn(Column):
 
 
 def chain_shards(parts: Sequence[ShardColumn], name: str) -> Column:
-    """The column ``name`` of all shards. One that keeps its maps outlives its files from now on."""
+    """The column ``name`` of all shards. With ``keep``, it works even if its files are deleted."""
     like = common_blank(parts, name, "shard {}".format)
     filled = [part for part in parts if len(part)] or parts[:1]
     # Shards may differ, as when one holds only empty lists. Neighbours that agree are joined.
-    runs = [tuple(run) for _, run in itertools.groupby(filled, _file_types)]
-    columns = [run[0] if len(run) == 1 else ShardsColumn(run) for run in runs]
+    alike = [tuple(own) for _, own in itertools.groupby(filled, _file_types)]
+    columns = [own[0] if len(own) == 1 else MultiShardColumn(own) for own in alike]
     for column in columns if parts[0].keep else ():
         column.open()
     first = columns[0].blank()

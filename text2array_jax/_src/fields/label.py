@@ -102,7 +102,7 @@ class LabelCodec(Codec[Any]):
 
     def count(self, chunk: Chunk, counts: Counts) -> None:
         declared = self._declared_names(chunk)
-        names, targets = chunk.kept[self.name, declared] = self._names(chunk, declared)
+        names, targets = chunk.from_counting[self.name, declared] = self._names(chunk, declared)
         found = Counter(names)
         if "" in found:
             place = where_value(targets.offsets, chunk.where)(names.index(""))
@@ -113,7 +113,7 @@ class LabelCodec(Codec[Any]):
             )
         del found[None]
         counts.add(found, len(targets.offsets))
-        # If labels are their own names, they are plain strings.
+        # Plain strings come back as the same list, and then the distinct ones tell the type.
         labels = list(
             found if names is targets.leaves else itertools.compress(targets.leaves, names)
         )
@@ -173,7 +173,7 @@ class LabelCodec(Codec[Any]):
         declared = self.recall("declared_names", ())
         if self.field.classes is not None and set(self._declared_names(chunk)) <= store.map.keys():
             declared = self._declared_names(chunk)
-        counted = chunk.kept.pop((self.name, tuple(declared)), None)
+        counted = chunk.from_counting.pop((self.name, tuple(declared)), None)
         names, targets = counted or self._names(chunk, declared)
         known = dict(zip(map(self.key, store), itertools.count())) if self.key is not str else {}
         ids: dict[str | None, int] = {None: MISSING}

@@ -33,6 +33,12 @@ class PromptTemplate:
         self._parts = [(text, source) for text, source, _, _ in parsed]
         self.sources = tuple(dict.fromkeys(source for _, source in self._parts if source))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, PromptTemplate) and self._template == other._template
+
+    def __hash__(self) -> int:
+        return hash(self._template)
+
     def __str__(self) -> str:
         return self._template
 

@@ -32,9 +32,9 @@ from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
 from text2array_jax._src.tokens.normalizers import Normalizer, check_normalize
-from text2array_jax._src.tokens.runs import KnownRuns
 from text2array_jax._src.tokens.splitters import Tokenizers, join_tokens
 from text2array_jax._src.tokens.store import StringStore
+from text2array_jax._src.tokens.stretches import KnownStretches
 from text2array_jax._src.tokens.strings import Strings
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
 
@@ -158,7 +158,7 @@ class Text(Field):
             raise ValueError(f"lower=True comes first, so keep {upper[0].lower()!r} in lower case")
         kept = tokenizers.kept_tokens
         for token, changed in zip(
-            kept, Normalizer.of(self.normalize, False).second_stage(kept), strict=True
+            kept, Normalizer.of(self.normalize, False).apply_to_words(kept), strict=True
         ):
             if token != changed:
                 raise ValueError(
@@ -263,7 +263,8 @@ class _TextCodec(Codec[Text]):
 
     def count(self, chunk: Chunk, counts: Counts) -> None:
         for source in (*self.prompt, self.sources[-1]):
-            tokens = chunk.kept[self.name, source] = self._tokenize(chunk, source)
+            tokens = self._tokenize(chunk, source)
+            chunk.from_counting[self.name, source] = tokens
             counts.add_strings(tokens.strings, len(tokens.offsets), str(source))
 
     def fit(self, counts: Mapping[str, Counts]) -> None:
@@ -302,7 +303,7 @@ class _TextCodec(Codec[Text]):
 
     @functools.cached_property
     def _separators(self) -> set[str | None]:
-        """Those of the vocabulary's fields that are ordinary tokens too, as they mostly are."""
+        """The ``sep`` of each field of this vocabulary, unless it was declared special."""
         texts = self.sharers.values()
         return {own.sep for own in texts} - {token for own in texts for token in own.specials}
 
@@ -324,7 +325,7 @@ class _TextCodec(Codec[Text]):
         return before, after if self.field.eos is None else [encoder.special_ids["eos"]]
 
     def _tokenize(self, chunk: Chunk, source: str | PromptTemplate) -> _Tokens:
-        if counted := chunk.kept.pop((self.name, source), None):
+        if counted := chunk.from_counting.pop((self.name, source), None):
             return counted  # type: ignore[no-any-return]
         if isinstance(source, str):
             leaves, offsets = self.leaves(chunk, source)
@@ -336,7 +337,7 @@ class _TextCodec(Codec[Text]):
                 f"field '{self.name}' has presplit=True, but {where(0)} has one string, not a list "
                 "of words: split it, or leave presplit out"
             )
-        known = chunk.shared.setdefault(self.name, KnownRuns())
+        known = chunk.across_chunks.setdefault(self.name, KnownStretches())
         tokens = self.tokenizers.split(texts, offsets, self.normalizer, known, self.name, where)
         return _Tokens(*tokens, len(offsets))
 
@@ -346,8 +347,8 @@ class _TextCodec(Codec[Text]):
         are_words = was_split or (nesting > 0 and self.field.presplit is not False)
         subwords = self.tokenizers.splits_words and are_words
         where = where_value(offsets, chunk.where)
-        if subwords:  # a word's ids depend on whether it begins a sentence
-            firsts = offsets[-1][:-1][np.diff(offsets[-1]) > 0].tolist()
+        if self.tokenizers.splits_words:  # repeats may differ: by their place, or by dropout
+            firsts = offsets[-1][:-1][np.diff(offsets[-1]) > 0].tolist() if subwords else None
             ids = encoder.encode(texts.tolist(), where, firsts)
         else:
             ids = encoder.encode(texts.distinct, texts.where_first(where), None).take(texts.codes)

@@ -27,7 +27,8 @@ def _columns(rows: str, width: int, delimiter: str) -> list[list[str]] | None:
     """Lines turned into columns, or None if one of them has not ``width`` cells."""
     # Each line end stays as a cell of its own, which shows whether the rows line up.
     marked = rows.replace("\n", f"{delimiter}\n{delimiter}")
-    cells, count = marked.split(delimiter), (len(marked) - len(rows)) // 2
+    cells = marked.split(delimiter)
+    count = (len(marked) - len(rows)) // 2  # each line end gained two characters
     if len(cells) != count * (width + 1) + width or cells[width :: width + 1].count("\n") != count:
         return None
     return [cells[i :: width + 1] for i in range(width)]

@@ -59,7 +59,7 @@ class Records(RowSource):
             operator.itemgetter(1), itertools.chain.from_iterable(map(Rows.samples, self._rows()))
         )
 
-    def _bytes(self) -> int:
+    def _file_bytes(self) -> int:
         return sum(map(os.path.getsize, self.paths))
 
     def parts(self, size: int) -> list["Records"]:

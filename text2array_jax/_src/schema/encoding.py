@@ -55,7 +55,8 @@ class Encoded:
             if part.table[name].info != first.table[name].info:
                 raise ValueError(
                     f"field '{name}' has inconsistent nesting depth: it is nested one way in "
-                    f"{first.place} and another in {part.place}; nest every value equally deep"
+                    f"{first.place} and another in {part.place}; nest every value equally deep, "
+                    "and give all samples the same fields"
                 )
             for topic, (count, cases) in part.remarks.get(name, {}).items():
                 before, earlier = remarks[name].get(topic, (0, []))

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from text2array_jax._src.core.chunks import Chunk, chunks
 from text2array_jax._src.core.display import progress
+from text2array_jax._src.core.rows import Chained
 from text2array_jax._src.core.samples import is_indexable
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.fields.sources import MissingSource
@@ -109,8 +110,8 @@ def _encode(state: SchemaState, serving: bool, stream: Iterator[Chunk], _: Part)
 def parts(samples: Any, names: Names) -> Iterator[Part]:
     """``samples`` in parts that depend on nothing else, so that a rerun finds the same."""
     if isinstance(samples, Records):
-        size = min(max(samples._bytes() // _PARTS, _LEAST_BYTES), _MOST_BYTES)
-        return map(tuple, _gathered(samples.parts(size), Records._bytes, size))
+        size = min(max(samples._file_bytes() // _PARTS, _LEAST_BYTES), _MOST_BYTES)
+        return map(tuple, _gathered(samples.parts(size), Records._file_bytes, size))
     return _gathered(chunks(samples, names), Chunk.weight, _HELD_WEIGHT)
 
 
@@ -144,8 +145,8 @@ def run(
     work: Iterable[Any] = parts(samples, names) if divide else [chunks(samples, names, keys)]
     any_samples = False
     with progress(title, samples) as bar:
-        shared: dict[object, Any] = {}
-        here = (_work_on(job, part, keys, shared, bar.update)[0] for part in work)
+        memory: dict[object, Any] = {}
+        here = (_work_on(job, part, keys, memory, bar.update)[0] for part in work)
         there = _remotely(job, work, keys, executor, bar.update)
         for results in here if executor is None else there:
             any_samples = any_samples or bool(results)
@@ -161,7 +162,7 @@ def _work_on(
     job: Job[T],
     part: Part,
     keys: Keys,
-    shared: dict[object, Any],
+    memory: dict[object, Any],
     tick: Any = None,
     _call: str = "",
 ) -> tuple[list[T], int]:
@@ -169,13 +170,12 @@ def _work_on(
     sizes = []
 
     def stream() -> Iterator[Chunk]:
-        for own in (chunks(own, None, keys) for own in part) if isinstance(part, tuple) else [part]:
-            for chunk in own:
-                chunk.shared = shared
-                yield chunk
-                sizes.append(len(chunk))
-                if tick:
-                    tick(len(chunk))
+        for chunk in chunks(Chained(part), None, keys) if isinstance(part, tuple) else part:
+            chunk.across_chunks = memory
+            yield chunk
+            sizes.append(len(chunk))
+            if tick:
+                tick(len(chunk))
 
     rest = stream()
     results = [job(itertools.chain([first], rest), part) for first in itertools.islice(rest, 1)]

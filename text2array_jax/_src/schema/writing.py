@@ -52,7 +52,7 @@ def write(
     """``samples`` as a Dataset in the folder ``path``; ``with_schema`` saves that beside it."""
     sent = state.without_counts()
     with writing(path) as target:
-        # A kept shard is passed by its number of chunks, so those must be cut as they were.
+        # A finished shard is skipped by counting its chunks, so chunks must end where they did.
         key = digest([_schema_key(sent), serving, CHUNK_SIZES])
         job = functools.partial(_write_part, sent, serving, key, target)
         results = work.run("Encoding", job, state.sources, samples, names, executor, divide=True)

@@ -60,7 +60,7 @@ class Normalizer:
         cut = max((number for number, step in enumerate(steps, 1) if callable(step)), default=0)
         return cls(steps[:cut], (*map(_NAMED.__getitem__, steps[cut:]), *[str.lower] * lower))
 
-    def first_stage(self, texts: list[str], name: str, where: Where) -> list[str]:
+    def apply_to_texts(self, texts: list[str], name: str, where: Where) -> list[str]:
         """The ``texts`` of the field ``name``, after the steps up to the last callable."""
         for step in self.for_texts:
             if isinstance(step, str):
@@ -69,7 +69,7 @@ class Normalizer:
                 texts = [_call(step, text, name, where, at) for at, text in enumerate(texts)]
         return texts
 
-    def second_stage(self, strings: list[str]) -> list[str]:
+    def apply_to_words(self, strings: list[str]) -> list[str]:
         """Texts, or the words of texts, after the other steps."""
         for step in self.for_words:
             strings = list(map(step, strings))

@@ -17,7 +17,7 @@ from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.base import IdTokenizer
 from text2array_jax._src.tokens.counting import token_tuple
 from text2array_jax._src.tokens.normalizers import Normalizer, steps_of
-from text2array_jax._src.tokens.runs import KnownRuns
+from text2array_jax._src.tokens.stretches import KnownStretches
 from text2array_jax._src.tokens.strings import Split, Strings, split_characters
 
 #: ``"whitespace"``, ``"chars"``, ``"bytes"`` or a callable.
@@ -156,23 +156,23 @@ class Tokenizers:
         texts: list[str],
         offsets: tuple[Array, ...],
         normalizer: Normalizer,
-        known: KnownRuns,
+        known: KnownStretches,
         name: str,
         where: Where,
     ) -> tuple[Strings, tuple[Array, ...]]:
         """The tokens of ``texts``, and their offsets. A bare string gives words by default."""
-        texts = normalizer.first_stage(texts, name, where_value(offsets, where))
+        texts = normalizer.apply_to_texts(texts, name, where_value(offsets, where))
         splitters = list(self.splitters or (() if offsets or self.splits_words else _DEFAULT))
         if splitters and _gives_words(splitters[0]):
             first, *splitters = splitters
             tokens, level = known.split(
-                texts, lambda runs: _word_lists(first, normalizer.second_stage(runs))
+                texts, lambda new: _word_lists(first, normalizer.apply_to_words(new))
             )
             offsets = (*offsets, level)
         else:
             tokens = Strings.of(texts)
             if normalizer.for_words:
-                tokens = tokens.replaced(normalizer.second_stage(tokens.distinct))
+                tokens = tokens.replaced(normalizer.apply_to_words(tokens.distinct))
         for splitter in splitters:
             tokens, level = _split(splitter, tokens, name, where_value(offsets, where))
             offsets = (*offsets, level)

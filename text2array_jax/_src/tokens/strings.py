@@ -57,13 +57,13 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, lists: Iterable[list[str]]) -> "Split":
-        """Number the strings in ``lists``, without holding all those lists."""
-        strings: list[str] = []
-        offsets = [0]
+        """Number the strings in ``lists``, without holding on to their repeats."""
+        numbers, offsets = numbering(), [0]
+        codes: list[int] = []
         for own in lists:
-            strings += own
-            offsets.append(len(strings))
-        return cls(Strings.of(strings), int_array(offsets))
+            codes += map(numbers.__getitem__, own)
+            offsets.append(len(codes))
+        return cls(Strings(list(numbers), int_array(codes, "i")), int_array(offsets))
 
 
 def split_characters(texts: Sequence[str]) -> Split:

@@ -1,11 +1,11 @@
 """Texts to words, with work in Python only for what was not seen before.
 
-A *run* is what stands between two spaces or line ends, such as ``"Yes,"``. No word reaches past
-its run, so Arrow numbers the runs, and only those that are new are split into words::
+A *stretch* is what stands between two spaces or line ends, such as ``"Yes,"``. No word reaches
+past its stretch, so Arrow numbers the stretches, and only new ones are split into words::
 
-    text     Yes,  yes. Yes,           table    0: yes ,
-    runs     0     1    0                       1: yes .
-    words    yes , yes . yes ,
+    text         Yes,  yes.  Yes,           table    0: yes ,
+    stretches    0     1     0                       1: yes .
+    words        yes , yes . yes ,
 """
 
 from collections.abc import Callable, Iterable
@@ -19,40 +19,44 @@ from text2array_jax._src.tokens.strings import Split, Strings, numbering
 
 #: In less text than this, as in a single request, looking for repeats costs more than it saves.
 _FEW_CHARACTERS = 2000
-#: Past this size, the known runs are forgotten. It is that of some 250,000 English ones.
+#: Past this size, the known stretches are forgotten. Some 150,000 English ones fit.
 _MOST_BYTES = 1 << 22
 
 
 @final
-class KnownRuns:
-    """The runs that one field has met, with their words."""
+class KnownStretches:
+    """The stretches that one field has met, with their words."""
 
     def __init__(self) -> None:
         self._forget()
 
     def _forget(self) -> None:
         self._numbers = numbering()  # of the words
-        #: Arrow arrays: the distinct runs, and for each a list of the numbers of its words.
-        self._runs: Any = ()
+        #: Arrow arrays: the distinct stretches, and for each a list of the numbers of its words.
+        self._stretches: Any = ()
         self._table: Any = ()
 
     def split(
         self, texts: list[str], words_of: Callable[[list[str]], Iterable[list[str]]]
     ) -> Split:
-        """The words of ``texts``. ``words_of`` gives those of each of some runs, or texts."""
-        if sum(map(len, texts)) < _FEW_CHARACTERS:
+        """The words of ``texts``. ``words_of`` gives those of each of some stretches, or texts."""
+        # Arrow hashes the known stretches anew each time, which a little text does not repay.
+        if sum(map(len, texts)) < max(_FEW_CHARACTERS, len(self._stretches)):
             return Split.of(words_of(texts))
-        known, (runs, bounds) = len(self._runs), _cut(texts)
-        # With the known runs in front, they keep their numbers, and new ones follow.
-        numbered = _joined(self._runs, runs).dictionary_encode()
-        self._runs = numbered.dictionary
-        new = [run.decode("utf-8", "surrogatepass") for run in self._runs[known:].to_pylist()]
+        known, (stretches, bounds) = len(self._stretches), _cut(texts)
+        # With the known stretches in front, they keep their numbers, and new ones follow.
+        numbered = _joined(self._stretches, stretches).dictionary_encode()
+        self._stretches = numbered.dictionary
+        new = [
+            stretch.decode("utf-8", "surrogatepass")
+            for stretch in self._stretches[known:].to_pylist()
+        ]
         self._table = _joined(self._table, self._numbered(Split.of(words_of(new))))
 
         lists = self._table.take(numbered.indices[known:])
         found, words = lists.values.dictionary_encode(), list(self._numbers)
         distinct = [words[number] for number in found.dictionary.to_pylist()]
-        if self._runs.get_total_buffer_size() > _MOST_BYTES:
+        if self._stretches.nbytes + self._table.nbytes > _MOST_BYTES:
             self._forget()
         codes, offsets = np.from_dlpack(found.indices), np.from_dlpack(lists.offsets)
         return Split(Strings(distinct, codes), offsets.take(bounds))
@@ -69,9 +73,9 @@ class KnownRuns:
 
 
 def _cut(texts: list[str]) -> tuple[Any, Array]:
-    """An Arrow array of all runs as UTF-8, and where those of each text begin in it.
+    """An Arrow array of all stretches as UTF-8, and where those of each text begin in it.
 
-    Each run keeps the space after it, so nothing is copied, as it would be by Arrow's own split.
+    Each keeps the space after it, which saves the copy that Arrow's own split would make.
     """
     import pyarrow as pa
 
@@ -79,6 +83,7 @@ def _cut(texts: list[str]) -> tuple[Any, Array]:
     data = np.frombuffer(b" ".join([b"", *encoded, b""]), np.uint8)
     spaces = np.flatnonzero((data == ord(" ")) | (data == ord("\n")))
     bounds = spaces.searchsorted(offsets_for(encoded) + np.arange(len(texts) + 1))
+    # Without the first space, each space's position is where the next stretch begins.
     return _arrow(pa.large_binary(), len(spaces) - 1, spaces, data[1:]), bounds
 
 
