@@ -24,7 +24,7 @@ from text2array_jax._src.core.samples import (
 _FIRST_SIZE, _MAX_SIZE, _WEIGHT = 16, 2048, 1 << 18
 #: Larger chunks hold more repeats, and so are quicker. Small ones are joined until they make up
 #: this share of the corpus, or have this weight.
-_SHARE, _MAX_WEIGHT = 1 / 16, 1 << 21
+_SHARE, _MAX_WEIGHT = 1 / 12, 3 << 20
 #: All that decides where chunks end, besides the samples.
 CHUNK_SIZES = _FIRST_SIZE, _MAX_SIZE, _WEIGHT, _SHARE, _MAX_WEIGHT
 
@@ -156,7 +156,7 @@ def chunks(
         held.append(chunk)
         held_weight, total_weight = held_weight + weight, total_weight + weight
         goal = min(_SHARE * max(total_weight, file_bytes), _MAX_WEIGHT)
-        if held_weight + _WEIGHT > goal:
+        if held_weight >= goal or goal < 2 * _WEIGHT:
             yield _joined(held)
             held, held_weight = [], 0
     if held:
