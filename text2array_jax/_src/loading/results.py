@@ -24,7 +24,7 @@ def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: b
             "without shard, on this host's devices"
         )
     unpacker = Unpacker(feed, like) if unpack else None
-    placed = like is not None and _needs_places(feed, like, unpack)
+    placed = like is not None and _needs_places(feed, like, unpacker)
     results: list[Any] = [None] * feed.plan.size
     on_host: collections.deque[Arrays] = collections.deque()
 
@@ -49,13 +49,15 @@ def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: b
     return [None if own is None else jax.tree.unflatten(*own) for own in results]
 
 
-def _needs_places(feed: Feed, name: str, unpack: bool) -> bool:
+def _needs_places(feed: Feed, name: str, unpacker: Unpacker | None) -> bool:
     """Whether a result could be a position among the entries of ``name`` that is not from 0."""
     table = feed.table
     if name not in table or table[name].values.depth != 1:
         return False
+    if unpacker:
+        return unpacker.along is not None
     groups = [field.info.length_group for field in table.values() if field.info.points]
-    return unpack or feed.pads[name].side == "left" or table[name].info.length_group in groups
+    return feed.pads[name].side == "left" or table[name].info.length_group in groups
 
 
 def _with_their_places(result: Result, whole_sample: bool) -> Result:

@@ -34,7 +34,7 @@ class KnownStretches:
         self._numbers = numbering()  # of the words
         #: Arrow arrays: the distinct stretches, and for each a list of the numbers of its words.
         self._stretches: Any = ()
-        self._table: Any = ()
+        self._words: Any = ()
 
     def split(
         self, texts: list[str], words_of: Callable[[list[str]], Iterable[list[str]]]
@@ -51,12 +51,12 @@ class KnownStretches:
             stretch.decode("utf-8", "surrogatepass")
             for stretch in self._stretches[known:].to_pylist()
         ]
-        self._table = _joined(self._table, self._numbered(Split.of(words_of(new))))
+        self._words = _joined(self._words, self._numbered(Split.of(words_of(new))))
 
-        lists = self._table.take(numbered.indices[known:])
+        lists = self._words.take(numbered.indices[known:])
         found, words = lists.values.dictionary_encode(), list(self._numbers)
         distinct = [words[number] for number in found.dictionary.to_pylist()]
-        if self._stretches.nbytes + self._table.nbytes > _MOST_BYTES:
+        if self._stretches.nbytes + self._words.nbytes > _MOST_BYTES:
             self._forget()
         codes, offsets = np.from_dlpack(found.indices), np.from_dlpack(lists.offsets)
         return Split(Strings(distinct, codes), offsets.take(bounds))
