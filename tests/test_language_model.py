@@ -46,6 +46,7 @@ def by_document(batch, kind):
 
 
 @pytest.mark.parametrize("kind", ["sinusoidal", "rotary", "alibi"])
+@pytest.mark.slow
 def test_packed_padded_and_alone_give_the_same_loss(kind):
     data = t2a.Dataset.from_arrays(ids=DOCUMENTS, doc=range(4))
     alone = [by_document(t2a.collate([sample]), kind)[0] for sample in data]

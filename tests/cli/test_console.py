@@ -52,6 +52,7 @@ def test_paths_and_cells_in_a_message_stay_as_they_are(cli, odd):
     )
 
 
+@pytest.mark.slow
 def test_an_error_in_a_worker_names_the_flag(cli):
     path = write("data.csv", "text,label\n" + "a,1\n" * 200 + '"open,1\n')
     said = cli.error("prepare", path, "--out", "out", "--text", "text", "--workers", 2)

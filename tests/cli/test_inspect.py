@@ -70,6 +70,7 @@ def test_treebank(cli, corpora):
         ),
     ],
 )
+@pytest.mark.slow
 def test_real_corpora_get_fields_that_load_them_whole(cli, corpora, path, flags, expected):
     found = cli.json(corpora / path, *flags, "--limit", 300)
     assert kinds(found) == expected

@@ -132,6 +132,7 @@ def test_a_file_of_several_parts_warns_once(cli):
     assert (status, err.count("\n"), err.count("--encoding cp1252")) == (0, 1, 1)
 
 
+@pytest.mark.slow
 def test_workers_give_the_same(cli):
     cli.ok("prepare", large(), "--out", "serial", *FIELDS)
     cli.ok("prepare", "large.csv", "--out", "pool", *FIELDS, "--workers", 2)
@@ -140,6 +141,7 @@ def test_workers_give_the_same(cli):
 
 # A scheduler warns, and drops a socket, if another cluster on the machine has its HTTP port.
 @pytest.mark.filterwarnings("ignore:Port 8787", "ignore:unclosed <socket:ResourceWarning")
+@pytest.mark.slow
 def test_dask_cluster_gives_the_same(cli):
     distributed = pytest.importorskip("distributed")
     cli.ok("prepare", large(), "--out", "serial", *FIELDS)

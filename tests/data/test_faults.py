@@ -219,6 +219,7 @@ def save_often(folder, value):
         t2a.Schema(x=t2a.Number()).encode([{"x": value}] * 1000, folder)
 
 
+@pytest.mark.slow
 def test_two_processes_write_to_one_folder_in_turn(tmp_path):
     with started(save_often, str(tmp_path), 1) as one, started(save_often, str(tmp_path), 2) as two:
         wait(one), wait(two)

@@ -26,6 +26,7 @@ def test_batches_are_those_of_the_dataset(data):
     assert_same_batches(batched(data).to_iter_dataset(), in_batches(data, 4))
 
 
+@pytest.mark.slow
 def test_workers_keep_the_segments_of_packed_rows(stored):
     packed = t2a.pack(stored, 80)
     options = grain.MultiprocessingOptions(num_workers=2)

@@ -68,6 +68,7 @@ def train(folder, fatal_step=None):
     return state["table"], steps
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_with_the_same_parameters(tmp_path):
     wanted, steps = train(tmp_path / "unbroken")
     run(train, str(tmp_path / "killed"), 11, status=-signal.SIGKILL)

@@ -180,6 +180,7 @@ def test_a_mesh_and_strict_promotion_change_no_result(kind, axes, layout):
         assert_split_by_row(found)
 
 
+@pytest.mark.slow
 def test_eager_calls_give_the_same():
     mesh = make_mesh("Explicit", (1, 2))
     with set_mesh(mesh), strict():
@@ -245,6 +246,7 @@ def load(path):
         found["raw"]
 
 
+@pytest.mark.slow
 def test_a_serialized_function_takes_and_gives_batches_in_a_fresh_process(tmp_path):
     batch = make_batch("packed") | {"raw": np.array(["text"] * ROWS)}
     function = jax.jit(lambda b, scaling: (b | {"mask": b.mask("ids", specials=False)}, scaling))

@@ -55,6 +55,7 @@ def sparse_document(path, size):
     return t2a.Dataset.from_arrays(ids=tokens)
 
 
+@pytest.mark.slow
 def test_a_document_of_three_billion_tokens(tmp_path):
     size, length = 3 * 10**9, 10**5
     data = sparse_document(tmp_path / "tokens", size)

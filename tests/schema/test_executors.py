@@ -112,6 +112,7 @@ def test_the_vocabulary_is_cut_among_ties(serial):
 
 
 @pytest.mark.parametrize("kind", ["files", "generator", "pandas"])
+@pytest.mark.slow
 def test_results_equal_the_serial_ones(executor, kind, files, serial, tmp_path):
     def samples():
         return {"files": files, "generator": iter(SAMPLES), "pandas": pd.DataFrame(SAMPLES)}[kind]
@@ -161,6 +162,7 @@ def test_a_dask_client_serves_as_it_is(client, files, serial):
     assert_same_vocab(SCHEMA.fit(files, executor=client), serial[0])
 
 
+@pytest.mark.slow
 def test_a_dask_worker_is_killed_midway(client, files, serial, tmp_path):
     fuse, middle = tmp_path / "fuse", SAMPLES[700]["text"]
 

@@ -61,6 +61,7 @@ def test_a_saved_or_pickled_schema_gives_the_same(tmp_path):
         assert copy.decode("y", copy(samples)["y"]) == [["a", "b"], [], ["c"]]
 
 
+@pytest.mark.slow
 def test_processes_fit_and_encode_as_one_does(tmp_path):
     samples = SAMPLES * 2000
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:

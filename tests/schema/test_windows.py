@@ -87,6 +87,7 @@ def test_wnut_gives_one_tag_for_each_word(corpora, bert):
         loader.collect(lambda batch: batch["ids"], like="ids", unpack=True)
 
 
+@pytest.mark.slow
 def test_workers_and_shards_number_the_samples_as_one_pass_does(tmp_path):
     lines = [f"{'w ' * (n % 9) * 20},{'x ' * (n % 5)}" for n in range(2400)]
     (tmp_path / "a.csv").write_text("\n".join(["text,title", *lines]))

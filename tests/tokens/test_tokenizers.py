@@ -60,6 +60,7 @@ def test_a_callable_that_fails_or_gives_no_tokens():
         tokens(lambda text: 1 / 0, "a")
 
 
+@pytest.mark.slow
 def test_hashed_ids_are_the_same_in_every_process():
     program = (
         "import text2array_jax as t2a; schema = t2a.Schema(x=t2a.Text(tokenizer=t2a.Hashed(999)));"
