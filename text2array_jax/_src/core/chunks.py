@@ -135,6 +135,8 @@ def check_samples(samples: Any) -> None:
 
 def one_chunk(samples: Any, names: Sequence[str] | None = None) -> Chunk:
     """All of ``samples`` at once."""
+    if type(samples) is list:
+        return Chunk(samples, names=names)
     check_samples(samples)
     chunk = Chunk(list(iterate(samples)), names=names)
     chunk.class_names = class_names(samples)

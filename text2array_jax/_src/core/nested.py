@@ -55,6 +55,8 @@ def int_array(ints: Sequence[int], code: str = "q") -> Array:
 
 def offsets_for(items: Sequence[Any]) -> Array:
     """The offsets of ``items`` laid end to end."""
+    if len(items) == 1:  # as in a single request, where NumPy's cost for each call counts
+        return np.array([0, len(items[0])], np.int64)
     return offsets_of(np.fromiter(map(len, items), np.int64, len(items)))
 
 

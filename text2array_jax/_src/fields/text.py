@@ -9,11 +9,10 @@ import numpy as np
 
 from text2array_jax._src.core.checks import int_field, one_of, warn
 from text2array_jax._src.core.chunks import Chunk
-from text2array_jax._src.core.nested import strings
 from text2array_jax._src.core.pad import RIGHT, TRUNCATE, PerAxis, per_axis, per_axis_field
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, interleaved, row_of, where_value
-from text2array_jax._src.core.samples import Array
+from text2array_jax._src.core.samples import Array, to_python
 from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.answer_mask import warn_of_unanswered
 from text2array_jax._src.fields.base import (
@@ -331,7 +330,7 @@ class _TextCodec(Codec[Text]):
             leaves, offsets = self.leaves(chunk, source)
         else:
             leaves, offsets = source.fill(chunk, self.name), ()
-        texts, where = strings(leaves, offsets, self.name, chunk.where), chunk.where
+        texts, where = to_python(leaves), chunk.where
         if self.field.presplit and texts and not offsets and source == self.sources[-1]:
             raise ValueError(
                 f"field '{self.name}' has presplit=True, but {where(0)} has one string, not a list "

@@ -163,6 +163,8 @@ def _truncated(
 
 def _kept_samples(uncut: Mapping[str, UncutField], chunk: Chunk) -> Array:
     """The samples that no field skips. Raises for one of those that a field refuses."""
+    if not any(field.overflow in ("skip", "error") for field in uncut.values()):
+        return np.arange(len(chunk))
     keep = np.ones(len(chunk), bool)
     for field in uncut.values():
         if field.overflow == "skip":

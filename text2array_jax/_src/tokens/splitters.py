@@ -1,5 +1,6 @@
 """Tokenizers that turn a string into a list of strings."""
 
+import contextlib
 import functools
 import re
 import string
@@ -10,7 +11,7 @@ from typing import Any, TypeAlias, final
 import attrs
 
 from text2array_jax._src.core.checks import check_choice
-from text2array_jax._src.core.nested import all_strings
+from text2array_jax._src.core.nested import all_strings, strings
 from text2array_jax._src.core.pickling import Savable, stored
 from text2array_jax._src.core.ragged import where_value
 from text2array_jax._src.core.samples import Array, Where
@@ -153,7 +154,7 @@ class Tokenizers:
 
     def split(
         self,
-        texts: list[str],
+        texts: list[Any],
         offsets: tuple[Array, ...],
         normalizer: Normalizer,
         known: KnownStretches,
@@ -161,22 +162,33 @@ class Tokenizers:
         where: Where,
     ) -> tuple[Strings, tuple[Array, ...]]:
         """The tokens of ``texts``, and their offsets. A bare string gives words by default."""
-        texts = normalizer.apply_to_texts(texts, name, where_value(offsets, where))
         splitters = list(self.splitters or (() if offsets or self.splits_words else _DEFAULT))
-        if splitters and _gives_words(splitters[0]):
+        into_words = bool(splitters) and _gives_words(splitters[0])
+        if into_words or normalizer.for_texts:
+            texts = strings(texts, offsets, name, where)
+            texts = normalizer.apply_to_texts(texts, name, where_value(offsets, where))
+        if into_words:
             first, *splitters = splitters
             tokens, level = known.split(
                 texts, lambda new: _word_lists(first, normalizer.apply_to_words(new))
             )
             offsets = (*offsets, level)
         else:
-            tokens = Strings.of(texts)
+            tokens = _checked(texts, offsets, name, where)
             if normalizer.for_words:
                 tokens = tokens.replaced(normalizer.apply_to_words(tokens.distinct))
         for splitter in splitters:
             tokens, level = _split(splitter, tokens, name, where_value(offsets, where))
             offsets = (*offsets, level)
         return tokens, offsets
+
+
+def _checked(values: list[Any], offsets: Sequence[Array], name: str, where: Where) -> Strings:
+    """``values``, which must be strings. It is quicker to check just the distinct ones."""
+    with contextlib.suppress(TypeError):  # raised for a value that has no hash
+        if all_strings((found := Strings.of(values)).distinct):
+            return found
+    return Strings.of(list(map(str.__str__, strings(values, offsets, name, where))))
 
 
 def _gives_words(splitter: Splitter) -> bool:
@@ -187,17 +199,17 @@ def _word_lists(splitter: Splitter, texts: list[str]) -> Iterator[list[str]]:
     return map(splitter._splitter_for(texts) if isinstance(splitter, Words) else str.split, texts)
 
 
-def _split(splitter: Splitter, strings: Strings, name: str, where: Where) -> Split:
-    """The parts of each of ``strings``. ``where`` names one of them."""
-    texts = strings.distinct
+def _split(splitter: Splitter, tokens: Strings, name: str, where: Where) -> Split:
+    """The parts of each of ``tokens``. ``where`` names one of them."""
+    texts = tokens.distinct
     if splitter == "bytes":
         texts = [text.encode("utf-8", "surrogatepass").decode("latin-1") for text in texts]
     if splitter in ("chars", "bytes"):
-        return strings.expanded(split_characters(texts))
+        return tokens.expanded(split_characters(texts))
     if _gives_words(splitter):
-        return strings.expanded(Split.of(_word_lists(splitter, texts)))
+        return tokens.expanded(Split.of(_word_lists(splitter, texts)))
     # A user's callable sees the repeats too, as it may be random.
-    numbered = enumerate(strings.tolist())
+    numbered = enumerate(tokens.tolist())
     return Split.of(_call_splitter(splitter, text, name, where, at) for at, text in numbered)
 
 
