@@ -272,3 +272,14 @@ def test_folders_and_files_as_classes(cli, tmp_path):
         ["neg", "pos"],
         ["neg.txt", "pos.txt"],
     )
+
+
+@pytest.mark.parametrize(
+    ("key", "numbers", "kind"),
+    [("head", [2, 0], "Head"), ("head", [7, 0], "Number"), ("depth", [2, 0], "Number")],
+)
+def test_heads_are_told_by_their_name_and_their_values(cli, key, numbers, kind):
+    path = jsonl([{"words": ["Owls", "hunt"], key: numbers}] * 2)
+    found = cli.json(path)
+    assert found["fields"][key]["kind"] == kind
+    assert run_snippet(found["snippet"])["batch"][key].shape[1] == 2

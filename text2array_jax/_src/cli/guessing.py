@@ -16,6 +16,7 @@ from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import flatten, joined
 from text2array_jax._src.core.ragged import row_of
 from text2array_jax._src.fields.classes import class_name
+from text2array_jax._src.fields.head import Head
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
@@ -24,8 +25,9 @@ from text2array_jax._src.fields.text import Text
 from text2array_jax._src.readers.read import FORMATS
 from text2array_jax._src.schema.encoding import encode_chunk
 from text2array_jax._src.schema.state import SchemaState
+from text2array_jax._src.tokens.hashed import Hashed
 
-Guessed: TypeAlias = Text | Label | MultiLabel | Number
+Guessed: TypeAlias = Text | Label | MultiLabel | Number | Head
 
 _DEEPEST, _MOST_COLUMNS, _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 8, 64, 200, 20
 _LABEL_WORDS, _WORD_CHARS = 3, 20
@@ -116,7 +118,9 @@ def guess(corpus: Corpus) -> Guess:
     spelling, multi_labels = None, []
     aligned_with = _alignments(fields, columns)
     for name, column in columns.items():
-        if name in aligned_with:
+        if name in aligned_with and _are_heads(column, columns[aligned_with[name]]):
+            fields[name] = Head(source=fields[name].source, aligned_with=aligned_with[name])
+        elif name in aligned_with:
             fields[name] = attrs.evolve(fields[name], aligned_with=aligned_with[name])  # type: ignore[arg-type]
         elif several := _multi_label(column):
             fields[name] = attrs.evolve(several, source=fields[name].source)
@@ -136,6 +140,21 @@ def _alignments(fields: dict[str, Guessed], columns: dict[str, SourceValues]) ->
             if others:
                 return dict.fromkeys(others, words)
     return {}
+
+
+def _are_heads(column: SourceValues, words: SourceValues) -> bool:
+    """Whether the column is named for dependency heads, and each points at one of the ``words``."""
+    if column.key not in ("head", "heads"):
+        return False
+    fields = {
+        "words": Text(source=words.source, tokenizer=Hashed(2)),
+        "heads": Head(source=column.source, aligned_with="words"),
+    }
+    try:
+        encode_chunk(SchemaState(fields), column.chunk)
+    except ValueError:
+        return False
+    return True
 
 
 def _name(source: str, taken: Container[str]) -> str:
