@@ -84,6 +84,8 @@ def test_rerun_replaces_both_and_a_failed_one_neither(cli):
     assert list(t2a.Schema.load("out/schema.json").fields) == ["label"]
 
 
+# The signal may come between opening a file and entering its "with".
+@pytest.mark.filterwarnings("ignore:unclosed file:ResourceWarning")
 def test_interrupted_run_leaves_the_earlier_result(cli):
     cli.ok("prepare", write("data.csv", REVIEWS), "--out", "out", *FIELDS)
     before = stored("out")
@@ -105,6 +107,7 @@ def test_interrupted_run_leaves_the_earlier_result(cli):
         over.set()
         watcher.join()
         signal.signal(signal.SIGINT, handler)
+        gc.collect()
     assert stored("out") == before
 
 

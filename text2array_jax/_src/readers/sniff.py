@@ -257,7 +257,11 @@ def guess_dialect(text: TextFile, default: str) -> tuple[TextFile, CsvDialect]:
 
 def _dialect(lines: _Lines, delimiter: str, quoting: bool) -> CsvDialect:
     """The dialect, which is padded if the first row has a space after each delimiter."""
-    bare = (re.sub(r'"[^"]*"', '"', line).rstrip(delimiter + " ") for _, line in lines)
+    bare = (
+        re.sub(r'"[^"]*"', '"', line).rstrip(delimiter + " ")
+        for _, line in lines
+        if delimiter in line
+    )
     cells = next((line.split(delimiter)[1:] for line in bare if delimiter in line), [])
     starts = {cell[:1] for cell in cells}
     padded = delimiter not in " \t" and starts - {'"'} == {" "}
@@ -267,9 +271,10 @@ def _dialect(lines: _Lines, delimiter: str, quoting: bool) -> CsvDialect:
 def _guess_delimiter(text: TextFile, lines: _Lines, default: str) -> str:
     if not lines or len(text.options.names or ()) == 1:
         return default
-    scores = {mark: _evenness(text, lines, mark) for mark in _DELIMITERS}
-    best = max(scores.values())
-    winners = [mark for mark in _DELIMITERS if scores[mark] == best]
+    present = [mark for mark in _DELIMITERS if any(mark in line for _, line in lines)]
+    scores = {mark: _evenness(text, lines, mark) for mark in present}
+    best = max(scores.values(), default=0)
+    winners = [mark for mark in present if scores[mark] == best]
     first = lines[0][1].strip('" ')
     if best < 0.5 or _is_name(first, text.options):
         return next((mark for mark in default + _DELIMITERS if mark in first), default)
