@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import pickle
 import signal
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import attrs
@@ -169,6 +170,8 @@ def test_a_dask_worker_is_killed_midway(client, files, serial, tmp_path):
     def fatal(text):
         if text == middle and fuse.exists():
             fuse.unlink()
+            # Let its finished parts be fetched: Dask's executor fails if one is lost just then.
+            time.sleep(1.5)
             os.kill(os.getpid(), signal.SIGKILL)
         return text.split()
 
