@@ -1,5 +1,6 @@
 """The columns of a stored Dataset, which read the files of its shards."""
 
+import abc
 import itertools
 import os
 from collections.abc import Mapping, Sequence
@@ -52,10 +53,29 @@ def _array(folder: str, file: Mapping[str, Any]) -> Array:
     return np.frombuffer(memory, dtype, file["count"], len(memory) - file["count"] * dtype.itemsize)
 
 
+class _MappedColumn(Column):
+    """A column whose files are mapped only when it is read."""
+
+    __slots__ = ()
+
+    @abc.abstractmethod
+    def open(self) -> Column:
+        """The column over the mapped files."""
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        return self.open().take(rows, span)
+
+    def measure(self, function: Measure) -> Array:
+        return self.open().measure(function)
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        return self.open().lengths(rows)
+
+
 @stored("shard", "folder rows text files keep")
 @final
 @attrs.define(eq=False)
-class ShardColumn(Column):
+class ShardColumn(_MappedColumn):
     """One column of one shard, mapped into memory when it is read.
 
     A map holds a file descriptor, so only a Dataset of few files should ``keep`` its maps, and
@@ -71,7 +91,6 @@ class ShardColumn(Column):
     _kept: Column | None = attrs.field(default=None, init=False)
 
     def open(self) -> Column:
-        """The mapped column."""
         if self._kept is not None:
             return self._kept
         values, *offsets = [_array(self.folder, file) for file in self.files]
@@ -88,20 +107,11 @@ class ShardColumn(Column):
         dtype = object if self.text else self.files[0]["dtype"]
         return Ragged(np.empty(0, dtype)).deepened(len(self.files) - 1 - self.text)
 
-    def take(self, rows: Array, span: Span | None = None) -> Ragged:
-        return self.open().take(rows, span)
-
-    def measure(self, function: Measure) -> Array:
-        return self.open().measure(function)
-
-    def lengths(self, rows: Array | None = None) -> Array:
-        return self.open().lengths(rows)
-
 
 @stored("shards", "parts")
 @final
 @attrs.define(eq=False)
-class MultiShardColumn(Column):
+class MultiShardColumn(_MappedColumn):
     """One column of several shards whose files have the same dtypes.
 
     When it is first read, all its files are mapped side by side, so that rows from thousands of
@@ -116,7 +126,6 @@ class MultiShardColumn(Column):
         self._rows = sum(map(len, self.parts))
 
     def open(self) -> Column:
-        """The mapped column."""
         if self._opened is None:
             joined = _join(self.parts)
             self._opened = self._one_by_one() if joined is None else joined
@@ -133,15 +142,6 @@ class MultiShardColumn(Column):
 
     def blank(self) -> Ragged:
         return self.parts[0].blank()
-
-    def take(self, rows: Array, span: Span | None = None) -> Ragged:
-        return self.open().take(rows, span)
-
-    def measure(self, function: Measure) -> Array:
-        return self.open().measure(function)
-
-    def lengths(self, rows: Array | None = None) -> Array:
-        return self.open().lengths(rows)
 
 
 def chain_shards(parts: Sequence[ShardColumn], name: str) -> Column:
