@@ -7,11 +7,11 @@ from typing import Any, NamedTuple, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import int_field, one_of, warn
+from text2array_jax._src.core.checks import int_field, one_of
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.pad import RIGHT, TRUNCATE, PerAxis, per_axis, per_axis_field
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.ragged import Ragged, interleaved, row_of, where_value
+from text2array_jax._src.core.ragged import Ragged, interleaved, where_value
 from text2array_jax._src.core.samples import Array, to_python
 from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.answer_mask import warn_of_unanswered
@@ -28,6 +28,11 @@ from text2array_jax._src.fields.decoding import Decoding, shown_ids
 from text2array_jax._src.fields.prompt import after_spaces, mark_answers, take_end_spaces
 from text2array_jax._src.fields.prompt_template import PromptTemplate
 from text2array_jax._src.fields.sources import MissingSource
+from text2array_jax._src.fields.text_mistakes import (
+    doubled_specials,
+    spaced_words,
+    warn_of_mistakes,
+)
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts, VocabOptions, token_tuple, total
 from text2array_jax._src.tokens.normalizers import Normalizer, check_normalize
@@ -153,16 +158,7 @@ class Text(Field):
         if not _prompt_parts(self) and self.sep is not None:
             raise ValueError("sep stands between a prompt and its answer: give prompt too")
         tokenizers = Tokenizers.of(self.tokenizer)
-        if self.lower and (upper := [own for own in tokenizers.kept_tokens if own != own.lower()]):
-            raise ValueError(f"lower=True comes first, so keep {upper[0].lower()!r} in lower case")
-        kept = tokenizers.kept_tokens
-        for token, changed in zip(
-            kept, Normalizer.of(self.normalize, False).apply_to_words(kept), strict=True
-        ):
-            if token != changed:
-                raise ValueError(
-                    f"normalize comes first, so keep {changed!r} in place of {token!r}"
-                )
+        _check_kept(self, tokenizers.kept_tokens)
         own_ids = tokenizers.own_ids or tokenizers.fixed_tokens
         if own_ids and self.vocab is not None:
             raise ValueError(f"tokenizer={self.tokenizer!r} brings its own ids: leave vocab out")
@@ -177,6 +173,16 @@ class Text(Field):
 
     def _codec(self, name: str, schema: Context) -> Codec[Any]:
         return _TextCodec(self, name, schema)
+
+
+def _check_kept(text: Text, kept: list[str]) -> None:
+    """Refuse a token to keep whole that would be changed before the tokenizer sees it."""
+    if text.lower and (upper := [token for token in kept if token != token.lower()]):
+        raise ValueError(f"lower=True comes first, so keep {upper[0].lower()!r} in lower case")
+    normalized = Normalizer.of(text.normalize, lower=False).apply_to_words(kept)
+    for token, changed in zip(kept, normalized, strict=True):
+        if token != changed:
+            raise ValueError(f"normalize comes first, so keep {changed!r} in place of {token!r}")
 
 
 def _check_windows(text: Text) -> None:
@@ -355,7 +361,7 @@ class _TextCodec(Codec[Text]):
         values = Ragged(ids.values, (*offsets, *ids.offsets))
         uncut = UncutField(values, subwords, word_axes, memo={"split": subwords or nesting > 0})
         if subwords and not was_split and self.field.presplit is None:
-            uncut.remarks = _spaced_words(tokens, chunk)
+            uncut.remarks = spaced_words(texts, offsets, chunk)
         return uncut
 
     def encode(self, chunk: Chunk, serving: bool) -> UncutField:
@@ -381,7 +387,7 @@ class _TextCodec(Codec[Text]):
         uncut.caps, uncut.overflow = (*outer, inner and inner - specials), field.overflow
         uncut.stride, uncut.memo["encoder"] = field.stride, encoder
         if self.tokenizers.splits_words:
-            uncut.remarks |= _doubled_specials(uncut.flat(), before, after, chunk)
+            uncut.remarks |= doubled_specials(uncut.flat(), before, after, chunk)
         return uncut
 
     def _prompted(self, chunk: Chunk, encoder: Encoder, serving: bool) -> UncutField:
@@ -452,20 +458,7 @@ class _TextCodec(Codec[Text]):
 
     def review(self, remarks: Remarks) -> None:
         warn_of_unanswered(self.name, remarks)
-        if "doubled" in remarks:
-            count, [(place, _), *_] = remarks["doubled"]
-            warn(
-                f"field '{self.name}' adds special tokens that {count:,} texts begin or end with "
-                f"already, first {place}: remove them there, or set add_special_tokens=False on "
-                "Subwords, or split_special_tokens=True if they are just text"
-            )
-        if "spaced" in remarks and 2 * remarks["spaced"][0] > remarks["words"][0]:
-            _, [(place, example), *_] = remarks["spaced"]
-            warn(
-                f"field '{self.name}' joins each list into one sequence, but most of its strings "
-                f"hold spaces, as {example!r:.40} in {place} does: set presplit=False if they are "
-                "several texts, or presplit=True if they are words"
-            )
+        warn_of_mistakes(self.name, remarks)
 
     def decode(self, ids: Any, how: Decoding) -> Any:
         encoder, (*outer, inner) = self.encoder, (None, *self.tokenizers.splitters)
@@ -483,29 +476,6 @@ class _TextCodec(Codec[Text]):
         undone = outer[:0:-1] if how.join and not self.tokenizers.splits_words else ()
         joins = [functools.partial(join_tokens, splitter) for splitter in undone]
         return self.walk_ids(ids, tokens.__getitem__, sequence, joins)
-
-
-def _spaced_words(words: _Tokens, chunk: Chunk) -> Remarks:
-    """Remarks on how many ``words`` there are, and how many of them look like whole texts."""
-    distinct, codes = words.strings
-    remarks: Remarks = {"words": (len(codes), [])}
-    spaced = np.flatnonzero(np.array([" " in word.strip() for word in distinct], bool)[codes])
-    if len(spaced):
-        case = chunk.place(row_of(words.offsets, spaced[0])), distinct[codes[spaced[0]]]
-        remarks["spaced"] = len(spaced), [case]
-    return remarks
-
-
-def _doubled_specials(
-    ids: Ragged, before: Sequence[int], after: Sequence[int], chunk: Chunk
-) -> Remarks:
-    """A remark on the sequences that already begin or end with the id that will be put there."""
-    *outer, inner = ids.offsets
-    filled = np.flatnonzero(np.diff(inner))
-    first, last = ids.values[inner[filled]], ids.values[inner[filled + 1] - 1]
-    doubled = filled[(first == [*before, -1][0]) | (last == [-1, *after][-1])]
-    cases = [(chunk.place(row_of(outer, at)), "") for at in doubled[:1]]
-    return {"doubled": (len(doubled), cases)} if cases else {}
 
 
 def _word_starts(uncut: UncutField, before: int) -> Ragged:
