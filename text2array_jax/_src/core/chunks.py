@@ -212,7 +212,7 @@ def _joined(parts: Sequence[Chunk]) -> Chunk:
     def column(name: Any) -> Any:
         pieces = [table[name] for table in tables]
         is_array = isinstance(pieces[0], np.ndarray)
-        return np.concatenate(pieces) if is_array else joined(list(map(list, pieces)))
+        return np.concatenate(pieces) if is_array else list(itertools.chain(*pieces))
 
     data = joined(tables) if isinstance(head.data, list) else {n: column(n) for n in head.data}
     chunk = Chunk(data, head.first, place if head.places else None)
