@@ -5,7 +5,8 @@ import sys
 from collections.abc import Callable
 
 from text2array_jax._src.core.display import printable
-from text2array_jax._src.readers.options import Message, Option
+from text2array_jax._src.readers.files import Place
+from text2array_jax._src.readers.messages import Message, Option
 
 PROGRAM = "text2array-jax"
 #: What the library raises for bad data or options.
@@ -33,7 +34,7 @@ def _reader_message(problem: BaseException) -> Message | None:
 def explain(problem: BaseException) -> str:
     """The message of an error or a warning, with each option of ``read`` named as its flag."""
     if message := _reader_message(problem):
-        text = "".join(_as_flag(p) if isinstance(p, Option) else p for p in message.parts)
+        text = "".join(_as_flag(p) if isinstance(p, Option) else str(p) for p in message.parts)
     else:
         text = str(problem.args[0] if isinstance(problem, KeyError) and problem.args else problem)
     return "; ".join([text or type(problem).__name__, *getattr(problem, "__notes__", ())])
@@ -50,7 +51,9 @@ def warning_printer() -> Callable[..., None]:
 
     def show(warning: Warning, *_: object, **__: object) -> None:
         message = _reader_message(warning)
-        if (key := message.without_lines if message else str(warning)) not in seen:
+        parts = message.parts if message else [warning]
+        key = "".join(str(part.path if isinstance(part, Place) else part) for part in parts)
+        if key not in seen:
             seen.add(key)
             tell("warning", explain(warning))
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.readers.files import TextFile, open_bytes
-from text2array_jax._src.readers.options import BLOCK_BYTES, ReadOptions, brief
+from text2array_jax._src.readers.files import BLOCK_BYTES, TextFile, open_bytes
+from text2array_jax._src.readers.messages import brief
+from text2array_jax._src.readers.options import ReadOptions
 
 _HEADER = re.compile(r"([0-9]+)[ \t]([0-9]+)")
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -122,7 +123,7 @@ class _VectorFile:
         if os.path.isdir(path):
             raise IsADirectoryError(f"{path} is a folder: name the file of vectors in it")
         _refuse_binary(path)
-        self._text, _ = TextFile.open(path, ReadOptions(encoding=encoding))
+        self._text = TextFile.open(path, ReadOptions(encoding=encoding))
         trimmed = ((number, line.rstrip(" \t")) for number, line in self._text.lines())
         lines = (pair for pair in trimmed if pair[1])
         start = list(itertools.islice(lines, 2))

@@ -10,8 +10,7 @@ from typing import IO, Any, TypeAlias, final
 
 import attrs
 
-from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
-from text2array_jax._src.readers.options import BLOCK_BYTES, Option
+from text2array_jax._src.readers.files import BLOCK_BYTES, Advance, TextFile, to_line, utf8_size
 
 #: The cells of a row, after the number of its first line.
 NumberedCells: TypeAlias = tuple[int, list[str]]
@@ -23,8 +22,7 @@ NOT_TOKENS = re.compile(r"-DOCSTART-|# [^\t=]+ = [^\t]*$")
 QUOTED_REST = r'[^"]*(?:""[^"]*)*"(?!")'
 #: No text holds a lone surrogate, so one can mark a CR that ends no row.
 _ESCAPE = "\ud800"
-_MEND = "mend the quotes, or pass {} if they are part of the text"
-_NO_QUOTING = Option("quoting", False)
+_MEND = "mend the quotes, or pass {quoting:False} if they are part of the text"
 #: Held while the limit on the size of a cell, which all threads share, is lifted.
 _LIMIT_LOCK = threading.Lock()
 
@@ -66,7 +64,7 @@ class CsvDialect:
                 return next(csv.reader(self._row_lines(text, first, line, lines), self._settings))
             except csv.Error:
                 problem = f"a quoted cell is not followed by {self.delimiter!r}"
-                raise text.error(first, problem, _MEND, _NO_QUOTING) from None
+                raise text.error(first, problem, _MEND) from None
             finally:
                 csv.field_size_limit(limit)
 
@@ -76,13 +74,12 @@ class CsvDialect:
         size, held = utf8_size(line), []
         for _, line in lines:
             size += utf8_size(line) + 1
-            if size > text.limit:
-                raise text.too_large(first, f", or {_MEND}", _NO_QUOTING)
+            text.check_size(first, size, f", or {_MEND}")
             held.append(line)
             if _closes_cell(line):
                 yield self._for_reader('"' + "\n".join(held))[1:]  # the quote shows that it is open
                 held = []
-        raise text.error(first, "a quote is opened and never closed", _MEND, _NO_QUOTING)
+        raise text.error(first, "a quote is opened and never closed", _MEND)
 
     def _for_reader(self, line: str) -> str:
         """A line without what ``csv.reader`` refuses: spaces after a quoted cell, and a bare CR."""

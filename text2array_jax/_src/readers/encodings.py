@@ -3,9 +3,9 @@
 import codecs
 import re
 
-from text2array_jax._src.readers.options import message
+from text2array_jax._src.readers.messages import message
 
-#: What ``chardet`` may choose instead of UTF-8, and what a warning calls each.
+#: What a warning calls each of the encodings that are not Unicode.
 OLDER_ENCODINGS = {
     "cp1252": "Windows-1252",
     "cp1251": "Windows-1251",
@@ -23,7 +23,6 @@ _NOT_TEXT = {
     rb"(?s).{257}ustar(\x00|  \x00)": "a tar archive: unpack it first",
     rb"version https://git-lfs": "a Git LFS pointer: fetch the data with git lfs pull",
 }
-_CONTROLS = re.compile(r"[\x01-\x07\x0e-\x19]")
 
 
 def encoding_of_head(path: str, head: bytes, given: str | None) -> str | None:
@@ -41,53 +40,35 @@ def encoding_of_head(path: str, head: bytes, given: str | None) -> str | None:
     if given:
         return given
     start = head[:4096]
-    found = _encoding_by_zeros(start)
-    controls = len(_CONTROLS.findall(start.decode(found or "latin-1", "replace")))
+    wide = next((name for name in _UNICODE[1:] if _zeros_fit(start, name)), None)
+    controls = len(re.findall(r"[\x01-\x07\x0e-\x19]", start.decode(wide or "latin-1", "replace")))
     if path.lower().endswith(".bin") and (b"\0" in head or controls):
         raise ValueError(f"{path} is {_TOKEN_IDS}")
     if controls > max(8, len(start) / 32):
         raise ValueError(message("{} does not look like text: if it is, set {encoding}", path))
-    return found
+    return wide
 
 
-def _encoding_by_zeros(start: bytes) -> str | None:
-    """UTF-16 or UTF-32, if zeros fall on the high bytes. chardet errs both ways on short files."""
-    for name, size in (("utf-32-le", 4), ("utf-32-be", 4), ("utf-16-le", 2), ("utf-16-be", 2)):
-        zeros = [start[i::size].count(0) for i in range(size)]  # from the lowest byte up
-        if name.endswith("be"):
-            zeros.reverse()
-        characters = len(start) / size
-        high_is_zero = zeros[-1] > max(1, 4 * zeros[0], characters / 8)
-        if not high_is_zero or (size == 4 and zeros[2] <= characters / 2):
-            continue
-        # Stray zeros in UTF-8 text can fall the same way, but not beside its line ends.
-        if zeros[-1] > 64 or start.decode(name, "replace").count("\n") * 2 >= start.count(b"\n"):
-            return name
-    return None
+def _zeros_fit(start: bytes, name: str) -> bool:
+    """Whether zeros fall on the high bytes of UTF-16 or -32. chardet misses JSON and CoNLL-U."""
+    size = len("a".encode(name))
+    low, *high = [start[i::size].count(0) for i in range(size)][:: -1 if "be" in name else 1]
+    characters = len(start) / size
+    fit = high[-1] > max(1, 4 * low, characters / 8) and (size == 2 or high[1] > characters / 2)
+    # Stray zeros in UTF-8 text can fall the same way, but not beside its line ends.
+    line_ends = start.decode(name, "replace").count("\n") if fit else 0
+    return fit and (high[-1] > 64 or line_ends * 2 >= start.count(b"\n"))
 
 
-def encoding_of_block(data: bytes) -> str:
-    """The encoding of bytes that are not valid UTF-8, which is "utf-8" if they are just damaged."""
+def encoding_of_block(block: bytes) -> str:
+    """The encoding of bytes that are not all ASCII: UTF-8, or one of ``OLDER_ENCODINGS``."""
     import chardet
 
-    data = b"\n" + data  # or text that starts "BM" would pass for an image
-    found = chardet.detect(data, max_bytes=len(data), include_encodings=["utf-8", *OLDER_ENCODINGS])
-    encoding = codecs.lookup(found["encoding"] or "utf-8").name
-    if encoding not in OLDER_ENCODINGS:
-        return "utf-8"
-    return "cp1252" if _could_be_western(data) else encoding
-
-
-def _could_be_western(data: bytes) -> bool:
-    """Whether ``data`` is valid Windows-1252, and has no word of another script.
-
-    Release 0.1 read such text so, while chardet may take a lone ``£`` or ``à`` for Cyrillic.
-    """
-    words = re.findall(rb"[\x80-\xff]{6,}", data)
-    valid = "\ufffd" not in data.decode("cp1252", "replace")
-    return valid and all(len(set(word)) <= 4 for word in words)
-
-
-def keeps_ascii(encoding: str | None) -> bool:
-    """Whether every byte under 128 is that ASCII character, so that bytes can be cut at one."""
-    return encoding in (None, "utf-8", "ascii") or str(encoding).startswith(("iso8859", "cp125"))
+    # chardet weighs only the start of what it gets, and takes a leading "BM" for an image.
+    lines = b"\n" + b"".join(line for line in block.splitlines(True) if not line.isascii())
+    found = chardet.detect(lines, include_encodings=["utf-8", *OLDER_ENCODINGS])["encoding"]
+    # Release 0.1 read Western text as Windows-1252, but chardet takes "£5" for Cyrillic.
+    other_script = any(len(set(word)) > 4 for word in re.findall(rb"[\x80-\xff]{6,}", lines))
+    if found != "utf-8" and not other_script and "\ufffd" not in lines.decode("cp1252", "replace"):
+        return "cp1252"
+    return codecs.lookup(found or "utf-8").name

@@ -4,7 +4,7 @@ import re
 
 from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers.files import TextFile, to_line
-from text2array_jax._src.readers.options import Option, brief
+from text2array_jax._src.readers.messages import brief
 from text2array_jax._src.readers.records import Format, text_opener
 from text2array_jax._src.readers.sniff import is_fasttext
 
@@ -18,9 +18,9 @@ def _parse(text: TextFile) -> Numbered:
             yield number, parts[1::2], "".join(parts[::2]).strip(" \t")
         elif line.strip():
             problem = f"no word of {brief(line)} starts with '__label__'"
-            advice = "label the line, or set {skip_rows} if it is a title, or use {}"
-            raise text.error(number, problem, advice, Option("format", "lines"))
+            advice = "label the line, or set {skip_rows} if it is a title, or use {format:'lines'}"
+            raise text.error(number, problem, advice)
 
 
-_open = text_opener(_parse, to_line, "labels", "text")
-FASTTEXT = Format("fasttext", _open, sniff=is_fasttext, on_request=True, noun="line")
+_open = text_opener(_parse, to_line, ("labels", "text"))
+FORMATS = (Format("fasttext", _open, sniff=is_fasttext, on_request=True, noun="line"),)

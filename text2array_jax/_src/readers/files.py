@@ -6,27 +6,23 @@ import io
 import itertools
 import os
 import re
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import IO, TypeAlias, final
+from typing import IO, NamedTuple, TypeAlias, final
 
 import attrs
-import numpy as np
 
 from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.readers import encodings
-from text2array_jax._src.readers.options import (
-    BLOCK_BYTES,
-    Option,
-    Place,
-    ReadOptions,
-    error_at,
-    message,
-    too_large,
-)
+from text2array_jax._src.readers.messages import Option, error_at, message, too_large
+from text2array_jax._src.readers.options import ReadOptions
 
+#: How much of a file is read at a time.
+BLOCK_BYTES = 2**18
 #: Moves a file from the start of a record to the start of one at least so many bytes further on.
 Advance: TypeAlias = Callable[[IO[bytes], int], None]
+#: Pieces of text, each after the number of its first line.
+NumberedText: TypeAlias = Iterator[tuple[int, str]]
 
 _BREAK = re.compile(r"(\n(?:[^\S\n]*\n)+)")
 _MEND_ENCODING = "set {encoding} to the file's own, or mend it if it is damaged or mixes encodings"
@@ -56,55 +52,78 @@ def is_compressed(path: str) -> bool:
         return raw.read(16) != file.read(16)
 
 
+def read_blocks(
+    path: str, start: int = 0, stop: int | None = None, size: int = BLOCK_BYTES
+) -> Iterator[bytes]:
+    """A range of the uncompressed content, at most ``size`` bytes at a time."""
+    with open_bytes(path) as file:
+        file.seek(start)
+        while data := file.read(size if stop is None else min(size, stop - file.tell())):
+            yield data
+
+
+def count_lines(path: str, start: int, stop: int | None) -> int:
+    """How many lines end between two offsets."""
+    return sum(data.count(b"\n") for data in read_blocks(path, start, stop))
+
+
+@stored("place", "path number start unit")
+class Place(NamedTuple):
+    """A line or row of a file, counted from 1 at byte ``start``."""
+
+    path: str
+    number: int
+    start: int = 0
+    unit: str = "line"
+
+    def __str__(self) -> str:
+        before = count_lines(self.path, 0, self.start) if self.start else 0
+        return f"{self.path}, {self.unit} {before + self.number}"
+
+
 @final
-@attrs.frozen
+@attrs.define
 class TextFile:
     """A text file, or a byte range of one, with LF line ends. Its lines are numbered from 1."""
 
     path: str
     options: ReadOptions
-    encoding: str | None  # None: UTF-8, or the detected encoding for each block that is not
-    cr_ends: bool  # whether a lone CR ends a line
+    encoding: str | None  # None: UTF-8, until reading meets other bytes and detects theirs
+    mark: int  # the size of its byte-order mark
+    line_end: str  # CR if a lone one ends a line, else LF
+    head: str  # the file's first lines, decoded leniently, to guess from
     skip: int = 0  # lines at the start of the range to leave out
     start: int = 0
     stop: int | None = None
     quiet: bool = False  # whether to use a detected encoding without a warning
 
     @classmethod
-    def open(cls, path: str, options: ReadOptions) -> tuple["TextFile", str]:
-        """The file, and its first lines, decoded leniently to detect the format from."""
-        with open_bytes(path) as file:
-            data = file.read(BLOCK_BYTES)
+    def open(cls, path: str, options: ReadOptions) -> "TextFile":
+        data = b"".join(read_blocks(path, stop=BLOCK_BYTES))
         encoding = encodings.encoding_of_head(path, data, options.encoding)
-        head = _with_lf(data.decode(encoding or "utf-8", "replace")).removeprefix("\ufeff")
-        cr_ends = head.count("\r") > head.count("\n")
-        if cr_ends:
-            head = head.replace("\r", "\n")
+        head = _with_lf(data.decode(encoding or "utf-8", "replace"))
+        mark = len("\ufeff".encode(encoding or "utf-8")) if head.startswith("\ufeff") else 0
+        line_end = max("\n\r", key=head.count)
+        head = head.removeprefix("\ufeff").replace(line_end, "\n")
         if len(data) == BLOCK_BYTES:
             head = head[: head.rfind("\n") + 1] or head
         skip = options.skip_rows or 0
-        return cls(path, options, encoding, cr_ends, skip), _drop_lines(head, skip)
-
-    @property
-    def limit(self) -> int:
-        """The largest record, in bytes."""
-        return self.options.max_record_bytes
+        return cls(path, options, encoding, mark, line_end, _drop_lines(head, skip), skip)
 
     @property
     def splittable(self) -> bool:
-        """Whether a line can be found from a byte offset."""
-        if self.start or self.stop is not None or self.cr_ends:
-            return False
-        return encodings.keeps_ascii(self.encoding) and not is_compressed(self.path)
+        """Whether a line can be found from a byte offset: the byte 10 ends each, and only that."""
+        keeps_ascii = (self.encoding or "utf-8").startswith(("utf-8", "ascii", "iso8859", "cp125"))
+        return keeps_ascii and self.line_end == "\n" and not is_compressed(self.path)
 
-    def cuts(self, size: int, advance: Advance) -> list[int]:
+    def cuts(self, advance: Advance, size: int) -> list[int]:
         """Offsets of records about ``size`` bytes apart, past the lines that are skipped."""
         total = os.path.getsize(self.path)
         if total <= size or not self.splittable:
             return []
         cuts: list[int] = []
         with open(self.path, "rb") as file:
-            file.seek(3 if file.read(3) == codecs.BOM_UTF8 else 0)
+            file.seek(self.mark)
             for _ in range(min(self.skip, total)):
                 _pass_line(file)
             while file.tell() + size < total:
@@ -122,33 +141,36 @@ class TextFile:
     def error(self, line: int, problem: str, advice: str, *values: object) -> ValueError:
         return error_at(self.place(line), problem, advice, *values)
 
-    def too_large(self, line: int, advice: str = "", *values: object) -> ValueError:
-        return too_large(self.place(line), self.limit, advice, *values)
+    def check_size(self, line: int, size: int, advice: str = "") -> None:
+        """Refuse a record of ``size`` bytes if that is over the limit."""
+        if size > (limit := self.options.max_record_bytes):
+            raise too_large(self.place(line), limit, advice)
 
-    def blocks(self, end: bytes = b"\n") -> Iterator[tuple[int, str]]:
-        """Runs of text that close with ``end``, bar the last, each with its first line's number."""
-        codec = self.encoding if encodings.keeps_ascii(self.encoding) else "utf-8"
-        detected = None
-        for line, data in self._byte_blocks(end):
-            try:
-                block = data.decode(codec or "utf-8")
-            except UnicodeDecodeError:
-                detected = detected or codec or self._detect_encoding(end)
-                with self._decoding(line, detected):
-                    block = data.decode(detected)
-            if line <= self.skip:
-                block, line = _drop_lines(block, self.skip + 1 - line), self.skip + 1
-            if block:
-                yield line, _with_lf(block)
+    def blocks(self, end: str = "\n") -> NumberedText:
+        """Runs of text that close with ``end``, bar the last."""
+        held: list[str] = []
+        line, size = 1, 0
+        for text in itertools.chain(self._texts(), [""]):
+            size_of = utf8_size if self.encoding in (None, "utf-8") else len
+            # No read is over the limit, so only the record that began before it can be.
+            size += size_of(text.partition(end)[0])
+            self.check_size(line, size)
+            whole, found, rest = text.rpartition(end)
+            if found or not text:
+                block = "".join([*held, whole, found]).removesuffix("\r")
+                if kept := _drop_lines(block, self.skip + 1 - line):
+                    yield max(line, self.skip + 1), _with_lf(kept)
+                held, size, line = [], size_of(rest), line + block.count("\n")
+            held.append(rest)
 
-    def lines(self) -> Iterator[tuple[int, str]]:
-        """Each line's number and text."""
+    def lines(self) -> NumberedText:
+        """Each line, without its end."""
         return itertools.chain.from_iterable(
             enumerate(block.removesuffix("\n").split("\n"), line) for line, block in self.blocks()
         )
 
-    def paragraphs(self) -> Iterator[tuple[int, str]]:
-        """Each run of lines between blank ones, with the number of its first line."""
+    def paragraphs(self) -> NumberedText:
+        """Each run of lines between blank ones."""
         held: list[str] = []
         first = size = 0
         for line, block in itertools.chain(self.blocks(), [(0, "\n")]):
@@ -161,84 +183,49 @@ class TextFile:
                         first, size = line + lines.startswith("\n"), -1
                     held.append(content)
                     size += utf8_size(content) + 1
-                    if size > self.limit:
-                        raise self.too_large(first, ", or check {format}")
+                    self.check_size(first, size, ", or check {format}")
                 if gap:
                     if held:
                         yield first, "\n".join(held)
                         held = []
                     line += lines.count("\n") + gap.count("\n")
 
-    def _detect_encoding(self, end: bytes) -> str:
-        """That of the first block that is not UTF-8. It is the whole file's, so all parts agree."""
-        whole = self.between(0, None)
-        for line, data in whole._byte_blocks(end):
-            try:
-                data.decode()
-            except UnicodeDecodeError as error:
-                place = whole.place(line + data.count(b"\n", 0, error.start))
+    def _texts(self) -> Iterator[str]:
+        """The text of each read. Where a lone CR ends a line, every line end becomes LF."""
+        size = min(BLOCK_BYTES, self.options.max_record_bytes)
+        texts = self._decoded(read_blocks(self.path, self.start or self.mark, self.stop, size), 1)
+        if self.line_end == "\n":
+            return texts
+        translate = io.IncrementalNewlineDecoder(None, translate=True).decode
+        pairs = itertools.pairwise(itertools.chain(texts, [""]))
+        return filter(None, (translate(text, final=not following) for text, following in pairs))
+
+    def _decoded(self, stream: Iterator[bytes], line: int) -> Iterator[str]:
+        """The text of bytes that start on ``line``."""
+        encoding = self.encoding
+        try:
+            for text in codecs.iterdecode(stream, encoding or "utf-8"):
+                line += text.count(self.line_end)
+                yield text
+        except UnicodeDecodeError as error:
+            if encoding:
+                line += error.object[: error.start].decode(encoding, "replace").count(self.line_end)
+                problem = f"the bytes {error.object[error.start : error.end]!r} are not {encoding}"
+                raise self.error(line, problem, _MEND_ENCODING) from None
+            self.encoding = self._detect()
+            yield from self._decoded(itertools.chain([error.object], stream), line)
+
+    def _detect(self) -> str:
+        """The encoding of the whole file's first block that is not ASCII, so all parts agree."""
+        line = 1
+        for data in read_blocks(self.path):
+            line += re.split(rb"[\x80-\xff]", data, maxsplit=1)[0].count(self.line_end.encode())
+            if not data.isascii():
                 break
         encoding = encodings.encoding_of_block(data)
-        if encoding != "utf-8" and not self.quiet:
-            name = encodings.OLDER_ENCODINGS[encoding]
-            warn(message(_GUESSED, place, name, Option("encoding", encoding)))
+        if (name := encodings.OLDER_ENCODINGS.get(encoding)) and not self.quiet:
+            warn(message(_GUESSED, Place(self.path, line), name, Option("encoding", encoding)))
         return encoding
-
-    @contextlib.contextmanager
-    def _decoding(self, line: int, encoding: str) -> Iterator[None]:
-        """Name the line of any bad bytes in a block that starts on ``line``."""
-        try:
-            yield
-        except UnicodeDecodeError as error:
-            line += error.object[: error.start].decode(encoding, "replace").count("\n")
-            problem = f"the bytes {error.object[error.start : error.end]!r} are not {encoding}"
-            raise self.error(line, problem, _MEND_ENCODING) from None
-
-    def _byte_blocks(self, end: bytes) -> Iterator[tuple[int, bytes]]:
-        stream = self._read()
-        if self.cr_ends or not encodings.keeps_ascii(self.encoding):
-            stream = self._recoded(stream)
-        if not self.start:
-            stream = itertools.chain([next(stream, b"").removeprefix(codecs.BOM_UTF8)], stream)
-        held: list[bytes] = []
-        line, size = 1, 0
-        for data in stream:
-            # No read is over the limit, so only the record that began before it can be.
-            tail = data.find(end)
-            if size + (len(data) if tail < 0 else tail) > self.limit:
-                raise self.too_large(line)
-            cut = data.rfind(end) + 1
-            if cut:
-                block = b"".join([*held, data[:cut]])
-                held, size = [], 0
-                yield line, block
-                line += block.count(b"\n")
-            held.append(data[cut:])
-            size += len(data) - cut
-        if size:
-            yield line, b"".join(held).removesuffix(b"\r")
-
-    def _read(self) -> Iterator[bytes]:
-        step = min(BLOCK_BYTES, self.limit)
-        with open_bytes(self.path) as file:
-            file.seek(self.start)
-            stop = sys.maxsize if self.stop is None else self.stop
-            while data := file.read(min(step, stop - file.tell())):
-                yield data
-
-    def _recoded(self, stream: Iterator[bytes]) -> Iterator[bytes]:
-        """Bytes that can be cut at LF: UTF-8 unless ASCII is kept, with no CR as a line end."""
-        # Latin-1 passes any bytes through unchanged.
-        unchanged = encodings.keeps_ascii(self.encoding)
-        encoding, target = ("latin-1", "latin-1") if unchanged else (str(self.encoding), "utf-8")
-        characters = codecs.getincrementaldecoder(encoding)()
-        decoder = io.IncrementalNewlineDecoder(characters, translate=self.cr_ends)
-        line = 1
-        for data, following in itertools.pairwise(itertools.chain(stream, [b""])):
-            with self._decoding(line, encoding):
-                text = decoder.decode(data, final=not following)
-            line += text.count("\n")
-            yield text.encode(target)
 
 
 def utf8_size(text: str) -> int:
@@ -252,7 +239,7 @@ def _with_lf(text: str) -> str:
 
 
 def _drop_lines(text: str, count: int) -> str:
-    return "".join(text.split("\n", count)[count:])
+    return "".join(text.split("\n", count)[count:]) if count > 0 else text
 
 
 def to_line(file: IO[bytes], size: int) -> None:
@@ -268,19 +255,16 @@ def to_paragraph(file: IO[bytes], size: int) -> None:
         pass
 
 
-def line_offsets(path: str, counts: Iterable[int]) -> Iterator[int]:
-    """The offset after each of the ascending ``counts`` of lines, as far as the file goes."""
-    ends = np.empty(0, np.int64)
-    before = 0
-    with open(path, "rb") as file:
-        for count in counts:
-            while count > before + len(ends):
-                start, block = file.tell(), file.read(BLOCK_BYTES)
-                if not block:
-                    return
-                before += len(ends)
-                ends = start + 1 + np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-            yield int(ends[count - before - 1])
+def line_offsets(path: str, steps: Iterable[int]) -> Iterator[int]:
+    """The offset after each of ``steps`` further lines, or the end of the file."""
+    offset = 0
+    for step in steps:
+        blocks = read_blocks(path, offset)
+        while step and (data := next(blocks, None)):
+            *lines, rest = data.split(b"\n", step)
+            step -= len(lines)
+            offset += len(data) - (0 if step else len(rest))
+        yield offset
 
 
 def _pass_line(file: IO[bytes]) -> bool:

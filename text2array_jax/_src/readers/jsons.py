@@ -3,17 +3,19 @@
 import collections
 import json
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any, final
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, final
 
 import attrs
 
 from text2array_jax._src.core.rows import Numbered
-from text2array_jax._src.readers.files import TextFile, to_line, utf8_size
-from text2array_jax._src.readers.options import TEXT_OPTIONS, brief
-from text2array_jax._src.readers.records import Format, Record, text_opener
+from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
+from text2array_jax._src.readers.messages import brief
+from text2array_jax._src.readers.records import Format, Open, Record, text_opener
 from text2array_jax._src.readers.sniff import is_json, is_jsonl
 
+#: JSON values, each after the number of its first line.
+_Values: TypeAlias = Iterator[tuple[int, Any]]
 _CONTENT = re.compile(r"[^ \t\r\n]")
 
 
@@ -28,33 +30,24 @@ def _object(pairs: list[tuple[str, Any]]) -> Record:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
-def _sample(text: TextFile, line: int, value: Any) -> Record:
-    if isinstance(value, dict):
-        return value
-    if isinstance(value, str):
-        return {"text": value}
-    if isinstance(value, list):
-        return {"items": value}
-    problem = f"a record must be a JSON object, array or string (got {brief(value)})"
-    raise text.error(line, problem, "give the value a name, or check {records} and {skip_rows}")
-
-
-def _descend(
-    text: TextFile, line: int, value: Any, keys: Sequence[str], depth: int, above: Record
-) -> Numbered:
+def _samples(text: TextFile, line: int, value: Any, keys: list[str], depth: int) -> list[Record]:
     """The samples that ``keys[depth:]`` lead to, each with the other keys of the records above."""
-    record = _sample(text, line, value)
+    if not isinstance(value, dict):
+        if not isinstance(value, str | list):
+            problem = f"a record must be a JSON object, array or string (got {brief(value)})"
+            advice = "give the value a name, or check {records} and {skip_rows}"
+            raise text.error(line, problem, advice)
+        value = {"text" if isinstance(value, str) else "items": value}
     if depth == len(keys):
-        yield line, above | record
-        return
+        return [value]
     key, path = keys[depth], ".".join(keys[: depth + 1])
-    if not isinstance(record.get(key), list | dict):
-        found = f"holds {brief(record[key])}, not records" if key in record else "does not exist"
-        problem = f"{path!r} {found}; the keys there are {brief(list(record), 300)}"
+    if not isinstance(value.get(key), list | dict):
+        found = f"holds {brief(value[key])}, not records" if key in value else "does not exist"
+        problem = f"{path!r} {found}; the keys there are {brief(list(value), 300)}"
         raise text.error(line, problem, "check {records}")
-    above = above | {name: inner for name, inner in record.items() if name != key}
-    for item in record[key] if isinstance(record[key], list) else [record[key]]:
-        yield from _descend(text, line, item, keys, depth + 1, above)
+    items = value[key] if isinstance(value[key], list) else [value[key]]
+    above = {name: inner for name, inner in value.items() if name != key}
+    return [above | own for item in items for own in _samples(text, line, item, keys, depth + 1)]
 
 
 def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
@@ -66,49 +59,44 @@ def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
     return text.error(line, f"not valid JSON ({problem})", advice)
 
 
-def _keys(text: TextFile) -> list[str]:
-    """The keys that lead from a value of the file to its samples."""
-    return text.options.records.split(".") if text.options.records else []
+def _opener(values: Callable[[TextFile], _Values], advance: Advance | None = None) -> Open:
+    def parse(text: TextFile) -> Numbered:
+        keys = text.options.records.split(".") if text.options.records else []
+        for line, value in values(text):
+            for sample in _samples(text, line, value, keys, 0):
+                yield line, sample
+
+    return text_opener(parse, advance)
 
 
-def _parse_lines(text: TextFile) -> Numbered:
-    keys = _keys(text)
+def _line_values(text: TextFile) -> _Values:
     for number, line in text.lines():
-        if not line or line.isspace():
-            continue
         try:
-            value = _DECODER.decode(line.removeprefix("\ufeff"))
+            if line and not line.isspace():
+                yield number, _DECODER.decode(line.removeprefix("\ufeff"))
         except (ValueError, RecursionError) as error:
             raise _invalid(text, number, error) from None
-        if keys:
-            yield from _descend(text, number, value, keys, 0, {})
-        else:
-            yield number, _sample(text, number, value)
 
 
-def _parse_document(text: TextFile) -> Numbered:
-    """An array of records, a single record, or several of either in a row."""
-    keys, scanner = _keys(text), _Scanner(text)
-    if keys and scanner.peek() == "{":
-        yield from _unwrap(keys, text, scanner)
+def _document_values(text: TextFile) -> _Values:
+    """The items of an array, a single record, or several of either in a row."""
+    scanner = _Scanner(text)
+    if text.options.records and scanner.peek() == "{":
+        # The object may be of any size, so it comes once for each item of its list of records.
+        # A first pass finds its other keys, which may follow that list.
+        streamed, ahead = (
+            text.options.records.split(".")[0],
+            _Scanner(attrs.evolve(text, quiet=True)),
+        )
+        pairs = [(key, value) for key, value in ahead.members(streamed) if key is not None]
+        try:
+            yield scanner.line, (outer := _object(pairs))
+        except ValueError as error:
+            raise _invalid(text, scanner.line, error) from None
+        items = (item for key, item in scanner.members(streamed) if key is None)
+        yield from ((line, outer | {streamed: [value]}) for line, value in items)
     while scanner.peek():
-        for line, value in scanner.items() if scanner.peek() == "[" else [scanner.value()]:
-            yield from _descend(text, line, value, keys, 0, {})
-
-
-def _unwrap(keys: Sequence[str], text: TextFile, scanner: "_Scanner") -> Numbered:
-    """The samples in an object of any size. A first pass finds its keys, which may come last."""
-    line, pairs = scanner.line, list(_Scanner(attrs.evolve(text, quiet=True)).members(keys[0]))
-    try:
-        outer = _object(pairs)
-    except ValueError as error:
-        raise _invalid(text, line, error) from None
-    if not isinstance(outer.get(keys[0]), Iterator):
-        yield from _descend(text, line, outer, keys, 0, {})
-    above = {key: value for key, value in outer.items() if key != keys[0]}
-    for _, items in scanner.members(keys[0]):
-        for line, item in items if isinstance(items, Iterator) else ():
-            yield from _descend(text, line, item, keys, 1, above)
+        yield from scanner.items() if scanner.peek() == "[" else [scanner.value()]
 
 
 @final
@@ -117,7 +105,7 @@ class _Scanner:
 
     def __init__(self, text: TextFile) -> None:
         self._text = text
-        self._blocks = text.blocks(b",")
+        self._blocks = text.blocks(",")
         self._window = ""
         self._at = 0
         self.line = text.skip + 1
@@ -151,21 +139,20 @@ class _Scanner:
             self.expect(",", f"',' or {closing!r}")
             yield
 
-    def items(self) -> Iterator[tuple[int, Any]]:
-        """The values of an array, each after its line."""
+    def items(self) -> _Values:
+        """The values of an array."""
         return (self.value() for _ in self._entries("[", "]"))
 
-    def members(self, streamed: str) -> Iterator[tuple[str, Any]]:
-        """The keys and values of an object. An array under ``streamed`` comes as its ``items``."""
+    def members(self, streamed: str) -> Iterator[tuple[str | None, Any]]:
+        """An object's pairs. An array under ``streamed`` comes empty, then each item under None."""
         for _ in self._entries("{", "}"):
             if self.peek() != '"':
                 self.expect('"', "a key")
             _, key = self.value()
             self.expect(":", "':'")
             if key == streamed and self.peek() == "[":
-                items = self.items()
-                yield key, items
-                collections.deque(items, maxlen=0)  # passes those that the caller left
+                yield key, []
+                yield from ((None, item) for item in self.items())
             else:
                 yield key, self.value()[1]
 
@@ -191,9 +178,8 @@ class _Scanner:
         return line, value
 
     def _check_size(self, end: int) -> None:
-        limit = self._text.limit
-        if end - self._at > limit // 4 and utf8_size(self._window[self._at : end]) > limit:
-            raise self._text.too_large(self.line, ", or set {records} if it holds many")
+        size = utf8_size(self._window[self._at : end])
+        self._text.check_size(self.line, size, ", or set {records} if it holds many")
 
     def _move(self, to: int) -> None:
         self.line += self._window.count("\n", self._at, to)
@@ -203,7 +189,7 @@ class _Scanner:
         """Double what is left of the window, so that a long record is parsed only a few times."""
         held = [self._window[self._at :]]
         size = len(held[0])
-        goal = min(2 * size, self._text.limit)
+        goal = min(2 * size, self._text.options.max_record_bytes)
         for _, block in self._blocks:
             held.append(block)
             size += len(block)
@@ -213,6 +199,8 @@ class _Scanner:
         return len(held) > 1
 
 
-_LINES, _DOCUMENT, _OPTIONS = ("jsonl", "ndjson"), ("json",), (*TEXT_OPTIONS, "records")
-JSONL = Format("jsonl", text_opener(_parse_lines, to_line), _LINES, _OPTIONS, is_jsonl, _DOCUMENT)
-JSON = Format("json", text_opener(_parse_document), _DOCUMENT, _OPTIONS, is_json, _LINES)
+_LINES, _DOCUMENT = ("jsonl", "ndjson"), ("json",)
+FORMATS = (
+    Format("jsonl", _opener(_line_values, to_line), _LINES, ("records",), is_jsonl, _DOCUMENT),
+    Format("json", _opener(_document_values), _DOCUMENT, ("records",), is_json, _LINES),
+)

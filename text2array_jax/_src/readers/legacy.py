@@ -14,12 +14,12 @@ import attrs
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import Rows
 from text2array_jax._src.readers.cells import CsvDialect
-from text2array_jax._src.readers.conll import TokenParser
-from text2array_jax._src.readers.delimited import RowParser
-from text2array_jax._src.readers.files import TextFile
-from text2array_jax._src.readers.options import Place, ReadOptions
+from text2array_jax._src.readers.conll import token_reader
+from text2array_jax._src.readers.delimited import table_reader
+from text2array_jax._src.readers.files import Place, TextFile
+from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.read import FileRecords, ParallelRecords
-from text2array_jax._src.readers.records import Records, TextReader
+from text2array_jax._src.readers.records import Records
 
 
 @final
@@ -43,8 +43,8 @@ class _OldRecords(Records):
 
     def __init__(self, state: dict[str, Any]) -> None:
         self._state = {name: _plain(value) for name, value in state.items()}
-        inner = self._state.get("records", self._state)
-        self.paths = inner.get("files") or (inner.get("text", inner)["path"],)
+        self._current = _convert(self._state)
+        self.paths = self._current.paths
 
     __setstate__ = __init__
 
@@ -53,20 +53,34 @@ class _OldRecords(Records):
 
     @property
     def formats(self) -> tuple[str, ...]:
-        return _convert(self._state).formats
+        return self._current.formats
 
     def _rows(self) -> Iterator[Rows]:
-        return _convert(self._state)._rows()
+        part, state = self._current, self._state.get("records", self._state)
+        if not (state.get("parser") and isinstance(part, FileRecords)):
+            return part._rows()
+        # A part of a table or a column file holds what was guessed, and not the options.
+        text = TextFile.open(part.paths[0], part.options)
+        guessed = state["parser"] | {"fields": dict(state["parser"]["fields"])}
+        if "dialect" in guessed:
+            reader = table_reader(text, **guessed | {"dialect": CsvDialect(**guessed["dialect"])})
+        else:
+            reader = token_reader(text, **guessed)
+        return iter([part._rows_of(text.path, reader)])
 
     def _split(self, size: int) -> list[Records]:
-        return _convert(self._state).parts(size) if "files" in self._state else [self]
+        return self._current.parts(size) if "files" in self._state else [self]
 
 
 def _convert(state: dict[str, Any], file_field: str | None = None) -> Records:
     if "records" in state:  # Tagged
         return _convert(state["records"], state["field"])
-    if "text" in state:  # TextRecords
-        return _text_part(file_field, **state)
+    if text := state.get("text"):  # TextRecords
+        options = ReadOptions(
+            format=state["format"], columns=state["columns"], skip_rows=text["skip"]
+        )
+        options = attrs.evolve(options, encoding=text["encoding"], max_record_bytes=text["limit"])
+        return FileRecords((text["path"],), options, file_field, text["start"], text["stop"])
     options = state["options"]
     if "ranges" in state:  # ParallelRecords
         ranges = tuple((text["start"], text["stop"]) for text in state["ranges"])
@@ -77,28 +91,6 @@ def _convert(state: dict[str, Any], file_field: str | None = None) -> Records:
     row_groups = state.get("groups")  # ParquetRecords, or else MidiRecords
     start, stop = (0, None) if row_groups is None else (row_groups.start, row_groups.stop)
     return FileRecords((state["path"],), options, file_field, start, stop)
-
-
-def _text_part(
-    file_field: str | None, text: Any, format: str, parser: Any, columns: Any
-) -> Records:
-    """An old part holds what was guessed and not the options, so its parser must be rebuilt."""
-    path, reader = text["path"], None
-    options = ReadOptions(
-        format=format,
-        columns=columns,
-        skip_rows=text["skip"],
-        encoding=text["encoding"],
-        max_record_bytes=text["limit"],
-    )
-    if format in ("csv", "tsv", "conll"):
-        if format == "conll":
-            parse = TokenParser(**parser).parse
-        else:
-            parse = RowParser(**parser | {"dialect": CsvDialect(**parser["dialect"])}).parse
-        file, fields = TextFile.open(path, options)[0], tuple(dict(parser["fields"]))
-        reader = TextReader(path, options, file, parse, fields, None, columns)
-    return FileRecords((path,), options, file_field, text["start"], text["stop"], reader)
 
 
 def _bind(stand_in: type, names: str) -> None:

@@ -1,25 +1,23 @@
-"""MIDI files as the 388 performance events."""
+"""MIDI files as the 388 performance events.
+
+mido cannot parse them: it drops the delay of unknown meta events, and refuses unknown chunks.
+"""
 
 import bisect
 import io
-import os
 import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import TypeAlias, final
+from typing import TypeAlias
 
-from text2array_jax._src.core.midi_events import (
-    MIDI_EVENTS,
-    STEPS_PER_SECOND,
-    Note,
-    event_ids,
-    key_changes,
-)
+from text2array_jax._src.core import midi_events
+from text2array_jax._src.core.midi_events import MIDI_EVENTS, STEPS_PER_SECOND, Note
 from text2array_jax._src.core.rows import Rows
-from text2array_jax._src.readers.files import open_bytes
-from text2array_jax._src.readers.options import BLOCK_BYTES, too_large
-from text2array_jax._src.readers.records import Format, Reader, select
+from text2array_jax._src.readers.files import read_blocks
+from text2array_jax._src.readers.messages import too_large
+from text2array_jax._src.readers.options import ReadOptions
+from text2array_jax._src.readers.records import Format, Reader
 
 _Timed: TypeAlias = list[tuple[Fraction, int, bytes]]
 """Messages in playing order: the exact time in seconds, the status byte and the data."""
@@ -34,68 +32,50 @@ _SUSTAIN, _PEDAL_DOWN = 64, 64  # the controller, and its lowest value that coun
 _MAX_HOURS = 24  # a few damaged bytes can spell years of silence, at one event per second
 
 
-@final
-class _MidiReader(Reader):
-    def rows(self, start: int, stop: int | None) -> Rows:
-        data, limit = bytearray(), self.options.max_record_bytes
-        with open_bytes(self.path) as file:
-            while block := file.read(BLOCK_BYTES):
-                data += block
-                if len(data) > limit:
-                    raise too_large(self.path, limit)
-        rows = iter([(1, read_events(bytes(data), self.path))])
-        return select(Rows(rows, ("events",), lambda _: self.path), self.options.columns)
+def _open(path: str, options: ReadOptions) -> Reader:
+    def rows(start: int, stop: int | None) -> Rows:
+        data = b"".join(read_blocks(path, stop=options.max_record_bytes + 1))
+        if len(data) > options.max_record_bytes:
+            raise too_large(path, options.max_record_bytes)
+        return Rows(iter([(1, _events(data, path))]), ("events",), lambda _: path)
+
+    return Reader(options, rows)
 
 
-MIDI = Format(
-    "midi", _MidiReader, ("mid", "midi"), (), signature=b"MThd\x00", noun="piece", vocab=MIDI_EVENTS
-)
-
-
-def read_events(data: bytes, name: str) -> list[str]:
-    """The event tokens of the MIDI file whose bytes are ``data``; ``name`` is for errors."""
-    messages = _timed_messages(*_parse(data, name))
-    last_step = _step(messages[-1][0]) if messages else 0
-    changes = key_changes(_notes(messages), last_step)
-    if changes and changes[-1].step > _MAX_HOURS * 3600 * STEPS_PER_SECOND:
-        raise ValueError(
-            f"{name} plays for more than {_MAX_HOURS} hours, so its timing is probably damaged: "
-            "export it again, or split it"
-        )
-    return [MIDI_EVENTS[event] for event in event_ids(changes)]
-
-
-def _parse(data: bytes, name: str) -> tuple[int, list[tuple[int, int, bytes]]]:
-    """The division of time, and the messages of all tracks in playing order, after their ticks.
-
-    mido cannot do this: it drops the delay of a meta event that it does not know, and refuses
-    escapes and unknown chunks.
-    """
-    file = io.BytesIO(data)
+def _events(data: bytes, path: str) -> list[str]:
     try:
-        kind, size = struct.unpack(">4sL", _take(file, 8))
-        if kind != b"MThd" or size < 6:
-            raise ValueError("it has no MIDI header")
-        format, count, division = struct.unpack_from(">HHh", _take(file, size))
-        if division <= 0 and not division & 0xFF:
-            raise ValueError("its header gives a tick no length")
-        tracks: list[bytes] = []
-        while len(tracks) < count:
-            kind, size = struct.unpack(">4sL", _take(file, 8))
-            chunk = _take(file, size)
-            if kind == b"MTrk":
-                tracks.append(chunk)
-        messages = [message for track in tracks for message in _track_messages(track)]
+        format, division, tracks = _chunks(io.BytesIO(data))
+        messages = _timed([message for track in tracks for message in _messages(track)], division)
     except ValueError as error:
-        raise ValueError(
-            f"{name} is damaged or is not a MIDI file ({error}): export it again"
-        ) from None
-    if format == 2 and count > 1:
-        raise ValueError(
-            f"{name} is a MIDI file of format 2, whose tracks are separate pieces: export each "
-            "in format 0 or 1"
+        problem = f"{path} is damaged or is not a MIDI file ({error})"
+        raise ValueError(f"{problem}: export it again") from None
+    if format == 2 and len(tracks) > 1:
+        problem = f"{path} is a MIDI file of format 2, whose tracks are separate pieces"
+        raise ValueError(f"{problem}: export each in format 0 or 1")
+    changes = midi_events.key_changes(_notes(messages), _step(messages[-1][0]) if messages else 0)
+    if changes and changes[-1].step > _MAX_HOURS * 3600 * STEPS_PER_SECOND:
+        problem = (
+            f"{path} plays for more than {_MAX_HOURS} hours, so its timing is probably damaged"
         )
-    return division, sorted(messages, key=lambda message: message[0])
+        raise ValueError(f"{problem}: export it again, or split it")
+    return [MIDI_EVENTS[event] for event in midi_events.event_ids(changes)]
+
+
+def _chunks(file: io.BytesIO) -> tuple[int, int, list[bytes]]:
+    """The file's format, its division of time and its tracks."""
+    kind, size = struct.unpack(">4sL", _take(file, 8))
+    if kind != b"MThd" or size < 6:
+        raise ValueError("it has no MIDI header")
+    format, count, division = struct.unpack_from(">HHh", _take(file, size))
+    if division <= 0 and not division & 0xFF:
+        raise ValueError("its header gives a tick no length")
+    tracks: list[bytes] = []
+    while len(tracks) < count:
+        kind, size = struct.unpack(">4sL", _take(file, 8))
+        chunk = _take(file, size)
+        if kind == b"MTrk":
+            tracks.append(chunk)
+    return format, division, tracks
 
 
 def _take(file: io.BytesIO, size: int) -> bytes:
@@ -116,7 +96,7 @@ def _number(file: io.BytesIO) -> int:
     raise ValueError("a number is too long")
 
 
-def _track_messages(track: bytes) -> Iterator[tuple[int, int, bytes]]:
+def _messages(track: bytes) -> Iterator[tuple[int, int, bytes]]:
     """Each message's tick, status byte and data. A meta event's data starts with its type."""
     file, tick, running = io.BytesIO(track), 0, 0
     while file.tell() < len(track):
@@ -127,7 +107,7 @@ def _track_messages(track: bytes) -> Iterator[tuple[int, int, bytes]]:
             yield tick, status, kind + _take(file, _number(file))
             continue
         if status < 0x80:  # a data byte, so the last status holds
-            file.seek(-1, os.SEEK_CUR)
+            file.seek(-1, io.SEEK_CUR)
             status = running
         running = status
         data = _take(file, _DATA_BYTES.get(status, 0))
@@ -136,11 +116,11 @@ def _track_messages(track: bytes) -> Iterator[tuple[int, int, bytes]]:
         yield tick, status, data
 
 
-def _timed_messages(division: int, messages: list[tuple[int, int, bytes]]) -> _Timed:
+def _timed(messages: list[tuple[int, int, bytes]], division: int) -> _Timed:
     timed: _Timed = []
     seconds, last_tick = Fraction(0), 0
     tick_length = _tick_length(division, _DEFAULT_TEMPO)
-    for tick, status, data in messages:
+    for tick, status, data in sorted(messages, key=lambda message: message[0]):
         if tick > last_tick:
             seconds, last_tick = seconds + (tick - last_tick) * tick_length, tick
         if status == _META and data.startswith(_SET_TEMPO):
@@ -201,3 +181,8 @@ def _notes(messages: _Timed) -> list[Note]:
                 while key[0] == channel and held[key]:
                     release(key, seconds)
     return notes
+
+
+FORMATS = (
+    Format("midi", _open, ("mid", "midi"), signature=b"MThd\0", noun="piece", vocab=MIDI_EVENTS),
+)

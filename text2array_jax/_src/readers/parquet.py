@@ -1,103 +1,89 @@
-"""Parquet files."""
+"""Parquet files. Their ranges count row groups."""
 
 import contextlib
+import functools
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any, final
+from collections.abc import Iterator
+from typing import Any
 
 from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.core.samples import arrow_values
-from text2array_jax._src.readers.files import is_compressed, open_bytes
-from text2array_jax._src.readers.options import BLOCK_BYTES, Place, too_large
+from text2array_jax._src.readers.files import BLOCK_BYTES, Place, is_compressed, open_bytes
+from text2array_jax._src.readers.messages import too_large
+from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, find_columns
 
 _BATCH_BYTES = 2**22
 _BATCH_ROWS = 1024
+_SETTINGS = {"buffer_size": _BATCH_BYTES, "pre_buffer": False, "page_checksum_verification": True}
 
 
-@final
-class _ParquetReader(Reader):
-    """Its ranges count row groups."""
+@contextlib.contextmanager
+def _parquet_file(path: str) -> Iterator[Any]:
+    from pyarrow import ArrowException, parquet
 
-    def rows(self, start: int, stop: int | None) -> Rows:
-        with self._open() as file:
-            schema = file.schema_arrow
-        positions = find_columns(self.options.columns or schema.names, schema.names, self.path)
-        names = [schema.names[at] for at in positions.values()]
-        self._refuse_packed(schema.metadata or {}, names)
-        return Rows(self._numbered(start, stop, names), tuple(positions), self._place)
+    with open_bytes(path) as file:
+        try:
+            yield parquet.ParquetFile(file, **_SETTINGS)
+        except (ArrowException, OSError) as error:
+            problem = f"{path} is cut off, damaged or not Parquet ({error}): restore it"
+            raise ValueError(problem) from None
 
-    def _numbered(self, start: int, stop: int | None, names: list[str]) -> Numbered:
-        with self._open() as file:
-            row = sum(file.metadata.row_group(i).num_rows for i in range(start))
-            for row_group in range(file.num_row_groups)[start:stop]:
-                for batch in self._batches(file, row_group, sorted(set(names)), row):
+
+def _open(path: str, options: ReadOptions) -> Reader:
+    with _parquet_file(path) as file:
+        schema, metadata = file.schema_arrow, file.metadata
+    row_groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
+    fields, limit = options.columns or tuple(schema.names), options.max_record_bytes
+    names, place = (
+        find_columns(fields, schema.names, path),
+        functools.partial(Place, path, unit="row"),
+    )
+    traits = json.loads((schema.metadata or {}).get(b"text2array_jax.traits.1", "{}"))
+    if {own["segments"] for own in traits.values()}.intersection(names):
+        raise ValueError(
+            f"{path} holds a packed Dataset, whose segments samples cannot carry: open it "
+            "with Dataset.from_arrow(pyarrow.parquet.read_table(path))"
+        )
+
+    def numbered(start: int, stop: int | None) -> Numbered:
+        row = 1 + sum(row_group.num_rows for row_group in row_groups[:start])
+        with _parquet_file(path) as file:
+            for at in range(len(row_groups))[start:stop]:
+                mean = _mean_row_bytes(row_groups[at], names)
+                if mean > limit + BLOCK_BYTES:  # the margin allows for page headers
+                    raise too_large(f"{path}, row group from row {row}", limit)
+                size = max(1, min(_BATCH_ROWS, _BATCH_BYTES // (mean + 1)))
+                for batch in file.iter_batches(size, [at], sorted(set(names)), use_threads=False):
+                    suspects = range(len(batch) if batch.nbytes > limit else 0)
+                    if large := [i for i in suspects if batch.slice(i, 1).nbytes > limit]:
+                        raise too_large(place(row + large[0]), limit)
                     columns = [arrow_values(batch.column(name)) for name in names]
-                    yield from zip(range(row + 1, row + 1 + len(batch)), *columns, strict=True)
+                    yield from zip(range(row, row + len(batch)), *columns, strict=True)
                     row += len(batch)
 
-    def _refuse_packed(self, metadata: dict[bytes, bytes], columns: Iterable[str]) -> None:
-        """Refuse a table from ``to_arrow`` whose segments would come as one more field."""
-        traits = json.loads(metadata.get(b"text2array_jax.traits.1", "{}"))
-        if {own["segments"] for own in traits.values()}.intersection(columns):
-            raise ValueError(
-                f"{self.path} holds a packed Dataset, whose segments samples cannot carry: open it "
-                "with Dataset.from_arrow(pyarrow.parquet.read_table(path))"
-            )
-
-    def _batches(self, file: Any, row_group: int, names: list[str], before: int) -> Iterator[Any]:
-        """A row group in small batches, of which no row is over the limit."""
-        limit, metadata = self.options.max_record_bytes, file.metadata.row_group(row_group)
-        columns = map(metadata.column, range(metadata.num_columns))
-        size = sum(
-            column.total_uncompressed_size
-            for column in columns
-            if any(f"{column.path_in_schema}.".startswith(f"{name}.") for name in names)
-        )
-        mean = size // max(metadata.num_rows, 1)
-        if mean > limit + BLOCK_BYTES:  # the margin allows for page headers
-            raise too_large(f"{self.path}, row group from row {before + 1}", limit)
-        rows = max(1, min(_BATCH_ROWS, _BATCH_BYTES // (mean + 1)))
-        for batch in file.iter_batches(rows, [row_group], names, use_threads=False):
-            suspects = range(len(batch) if batch.nbytes > limit else 0)
-            if large := [i for i in suspects if batch.slice(i, 1).nbytes > limit]:
-                raise too_large(self._place(before + large[0] + 1), limit)
-            before += len(batch)
-            yield batch
-
-    def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
-        if is_compressed(self.path):
-            return []
-        cuts, held = [], 0
-        with self._open() as file:
-            for row_group in range(file.num_row_groups)[start:stop]:
-                if held >= size:
-                    cuts.append(row_group)
-                    held = 0
-                held += file.metadata.row_group(row_group).total_byte_size
-        return cuts
-
-    def _place(self, row: int) -> Place:
-        return Place(self.path, row, unit="row")
-
-    @contextlib.contextmanager
-    def _open(self) -> Iterator[Any]:
-        from pyarrow import ArrowException, parquet
-
-        with open_bytes(self.path) as file:
-            try:
-                yield parquet.ParquetFile(
-                    file,
-                    buffer_size=_BATCH_BYTES,
-                    pre_buffer=False,
-                    page_checksum_verification=True,
-                )
-            except (ArrowException, OSError) as error:
-                raise ValueError(
-                    f"{self.path} is cut off, damaged or not Parquet ({error}): restore it"
-                ) from None
+    cuts = None if is_compressed(path) else functools.partial(_cuts, row_groups)
+    return Reader(options, lambda start, stop: Rows(numbered(start, stop), fields, place), cuts)
 
 
-PARQUET = Format(
-    "parquet", _ParquetReader, ("parquet", "pq"), options=(), signature=b"PAR1\x15", noun="row"
-)
+def _mean_row_bytes(row_group: Any, names: list[str]) -> int:
+    """What the columns ``names``, and those nested in them, take in an average row."""
+    prefixes = tuple(f"{name}." for name in names)
+    columns = map(row_group.column, range(row_group.num_columns))
+    sizes = (
+        c.total_uncompressed_size for c in columns if f"{c.path_in_schema}.".startswith(prefixes)
+    )
+    return int(sum(sizes) // max(row_group.num_rows, 1))
+
+
+def _cuts(row_groups: list[Any], size: int) -> list[int]:
+    cuts, held = [], 0
+    for at, row_group in enumerate(row_groups):
+        if held >= size:
+            cuts.append(at)
+            held = 0
+        held += row_group.total_byte_size
+    return cuts
+
+
+FORMATS = (Format("parquet", _open, ("parquet", "pq"), signature=b"PAR1\x15", noun="row"),)

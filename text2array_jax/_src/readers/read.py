@@ -12,35 +12,18 @@ from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.readers import conll, delimited, fasttext, jsons, midi, parquet, plain
-from text2array_jax._src.readers.files import TextFile, line_offsets, to_line
-from text2array_jax._src.readers.options import (
-    MAX_RECORD_BYTES,
-    Option,
-    ReadOptions,
-    count_lines,
-    message,
-    must,
-)
-from text2array_jax._src.readers.records import Reader, Records
+from text2array_jax._src.readers.files import TextFile, count_lines, line_offsets, to_line
+from text2array_jax._src.readers.messages import Option, message, must
+from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions
+from text2array_jax._src.readers.records import Format, Reader, Records, find_columns
 from text2array_jax._src.readers.sniff import guess_format
 
 # Of two formats that both recognise a file, the later wins, so the most lenient come first.
-_TABLE = (
-    delimited.CSV,
-    delimited.TSV,
-    jsons.JSONL,
-    jsons.JSON,
-    parquet.PARQUET,
-    conll.CONLLU,
-    conll.CONLL,
-    fasttext.FASTTEXT,
-    plain.LINES,
-    plain.PARAGRAPHS,
-    plain.TEXT,
-    midi.MIDI,
-)
-FORMATS = {format.name: format for format in _TABLE}
-_DETECTED = [format for format in _TABLE if not format.on_request]
+FORMATS: dict[str, Format] = {
+    format.name: format
+    for module in (delimited, jsons, parquet, conll, fasttext, plain, midi)
+    for format in module.FORMATS
+}
 
 
 def read(
@@ -135,17 +118,14 @@ def read_parallel(
 
 def _find_files(path: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
     """The absolute paths that a path, a glob or a list of either stands for."""
-    many = isinstance(path, Iterable) and not isinstance(path, str | bytes)
-    if hasattr(path, "read") or not (many or isinstance(path, str | os.PathLike)):
-        raise TypeError(f"path must be a path, a glob or a list of them (got {path!r})")
     if isinstance(path, str | os.PathLike):
         return _expand(os.path.expanduser(path))
-    if isinstance(path, set | frozenset):
-        path = sorted(path, key=os.fspath)
-    found = tuple(file for item in path for file in _find_files(item))
-    if not found:
-        raise ValueError("path must name at least one file (got an empty list)")
-    return found
+    if hasattr(path, "read") or isinstance(path, bytes) or not isinstance(path, Iterable):
+        raise TypeError(f"path must be a path, a glob or a list of them (got {path!r})")
+    items = sorted(path, key=os.fspath) if isinstance(path, set | frozenset) else path
+    if found := tuple(file for item in items for file in _find_files(item)):
+        return found
+    raise ValueError("path must name at least one file (got an empty list)")
 
 
 def _expand(name: str) -> tuple[str, ...]:
@@ -167,10 +147,7 @@ def _expand(name: str) -> tuple[str, ...]:
 @stored("files", "paths options file_field start stop")
 @attrs.frozen(repr=False)
 class FileRecords(Records):
-    """The samples of several files in a row, each in its own format, or of a part of one.
-
-    Only a part keeps what was guessed, so a pass after a file has changed reads it as it now is.
-    """
+    """The samples of several files in a row, each in its own format, or of a part of one."""
 
     paths: tuple[str, ...]
     options: ReadOptions
@@ -178,46 +155,59 @@ class FileRecords(Records):
     #: The range of a part, which has one path. See ``Reader`` for its unit.
     start: int = 0
     stop: int | None = None
-    #: Saves a part from opening its file again. It is not pickled, so formats are free to change.
-    reader: Reader | None = attrs.field(default=None, eq=False)
 
     @property
     def formats(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(map(self._format, self.paths)))
 
     def _rows(self) -> Iterator[Rows]:
-        for path in self.paths:
-            rows = self._open(path).rows(self.start, self.stop)
-            folder, name = os.path.split(path)
-            if self.file_field is not None:
-                rows = _with_field(rows, "file_field", self.file_field, name)
-            if (field := self.options.folder_field) is not None:
-                rows = _with_field(rows, "folder_field", field, os.path.basename(folder))
-            yield rows
+        return (self._rows_of(path, self._open(path)) for path in self.paths)
+
+    def _rows_of(self, path: str, reader: Reader) -> Rows:
+        rows, options = reader.rows(self.start, self.stop), self.options
+        if options.columns and options.columns != rows.fields:
+            rows = Rows(_selected(rows, options.columns), options.columns, rows.place)
+        folder, name = os.path.split(path)
+        rows = _with_field(rows, "file_field", self.file_field, name)
+        return _with_field(rows, "folder_field", options.folder_field, os.path.basename(folder))
 
     def _split(self, size: int) -> list[Records]:
-        parts: list[Records] = []
-        for reader in map(self._open, self.paths):
-            cuts = reader.cuts(self.start, self.stop, size)
-            parts += [
-                FileRecords((reader.path,), reader.options, self.file_field, start, stop, reader)
-                for start, stop in _ranges(self.start, cuts, self.stop)
-            ]
-        return parts
+        if (self.start, self.stop) != (0, None):
+            return [self]
+        return [
+            FileRecords((path,), reader.options, self.file_field, start, stop)
+            for path, reader in zip(self.paths, map(self._open, self.paths), strict=True)
+            for start, stop in _ranges(reader.cuts(size) if reader.cuts else [])
+        ]
 
     def _format(self, path: str) -> str:
-        return self.options.format or guess_format(path, self.options, _DETECTED)
+        detected = [format for format in FORMATS.values() if not format.on_request]
+        return self.options.format or guess_format(path, self.options, detected)
 
     def _open(self, path: str) -> Reader:
-        if self.reader:
-            return self.reader
         format = FORMATS[self._format(path)]
-        options = attrs.evolve(self.options, format=format.name)
-        options.check_use(path, format.options)
-        return format.open(path, options)
+        usable = format.options + (() if format.signature else ("skip_rows", "encoding"))
+        for option in ("skip_rows", "encoding", "names", "delimiter", "quoting", "records"):
+            if getattr(self.options, option) is not None and option not in usable:
+                problem = "{} is read as {}, which has no use for {}: leave it out, or set {format}"
+                raise ValueError(message(problem, path, format.name, Option(option)))
+        return format.open(path, attrs.evolve(self.options, format=format.name))
 
 
-def _with_field(rows: Rows, option: str, field: str, name: str) -> Rows:
+def _selected(rows: Rows, columns: tuple[str, ...]) -> Numbered:
+    """The values of just the fields that ``columns`` names."""
+    present = None
+    for number, sample in rows.samples():
+        if sample.keys() != present:
+            present, found = sample.keys(), find_columns(columns, list(sample), rows.place(number))
+        yield number, *map(sample.__getitem__, found)
+
+
+def _with_field(rows: Rows, option: str, field: str | None, name: str) -> Rows:
+    """``rows`` with ``name`` as one more field, if ``option`` asks for one."""
+    if field is None:
+        return rows
+
     def numbered() -> Numbered:
         for row in rows.numbered:
             if field in (row[1] if rows.fields is None else rows.fields):
@@ -260,22 +250,18 @@ class ParallelRecords(Records):
                     raise text.error(number, problem, "find where they drift apart and mend them")
 
     def _split(self, size: int) -> list[Records]:
-        texts = self._texts()
-        if not all(text.splittable for text in texts):
+        texts, first = self._texts(), self.paths[0]
+        if self.ranges or not all(text.splittable for text in texts):
             return [self]
-        sizes = [os.path.getsize(path) for path in self.paths]
-        share = max(1, size * sizes[0] // max(sum(sizes), 1))
-        counts = count_lines(self.paths[0], texts[0].cuts(share, to_line))
-        offsets = [list(line_offsets(path, counts)) for path in self.paths]
-        common = min(map(len, offsets))
-        ranges = [_ranges(0, cuts[:common], None) for cuts in offsets]
+        share = max(1, size * os.path.getsize(first) // max(self._file_bytes(), 1))
+        steps = [count_lines(first, *pair) for pair in _ranges(texts[0].cuts(to_line, share))[:-1]]
+        ranges = [_ranges([*line_offsets(path, steps)]) for path in self.paths]
         return [attrs.evolve(self, ranges=part) for part in zip(*ranges, strict=True)]
 
     def _texts(self) -> tuple[TextFile, ...]:
-        texts = (TextFile.open(path, self.options)[0] for path in self.paths)
-        ranges = self.ranges or [(0, None)] * len(self.paths)
-        return tuple(text.between(*pair) for text, pair in zip(texts, ranges, strict=True))
+        pairs = zip(self.paths, self.ranges or itertools.repeat((0, None)), strict=False)
+        return tuple(TextFile.open(path, self.options).between(*pair) for path, pair in pairs)
 
 
-def _ranges(start: int, cuts: list[int], stop: int | None) -> list[tuple[int, int | None]]:
-    return list(zip([start, *cuts], [*cuts, stop], strict=True))
+def _ranges(cuts: list[int]) -> list[tuple[int, int | None]]:
+    return list(itertools.zip_longest([0, *cuts], cuts))

@@ -1,11 +1,10 @@
 """What ``read`` returns, and what a file format provides for it."""
 
 import abc
-import itertools
-import operator
+import functools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias, final
+from typing import Any, NamedTuple, TypeAlias, final
 
 import attrs
 
@@ -13,12 +12,13 @@ from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.files import digest
 from text2array_jax._src.core.rows import Numbered, Rows, RowSource
 from text2array_jax._src.readers.files import Advance, TextFile
-from text2array_jax._src.readers.options import TEXT_OPTIONS, ReadOptions, brief, error_at
-
-if TYPE_CHECKING:
-    from text2array_jax._src.readers.sniff import Head
+from text2array_jax._src.readers.messages import brief, error_at
+from text2array_jax._src.readers.options import ReadOptions
 
 Record: TypeAlias = dict[str, Any]
+Fields: TypeAlias = tuple[str, ...] | None  # as in Rows
+Parse: TypeAlias = Callable[[TextFile], Numbered]
+Open: TypeAlias = Callable[[str, ReadOptions], "Reader"]
 
 
 class Records(RowSource):
@@ -55,9 +55,7 @@ class Records(RowSource):
     _arguments: Callable[[], dict[str, Any]]
 
     def __iter__(self) -> Iterator[Record]:
-        return map(
-            operator.itemgetter(1), itertools.chain.from_iterable(map(Rows.samples, self._rows()))
-        )
+        return (sample for rows in self._rows() for _, sample in rows.samples())
 
     def _file_bytes(self) -> int:
         return sum(map(os.path.getsize, self.paths))
@@ -79,43 +77,15 @@ class Records(RowSource):
         return f"<Records of {first}{f' and {len(others)} more' if others else ''}>"
 
 
-@attrs.frozen
-class Reader(abc.ABC):
-    """One file, with all about it decided, so that any range is read as it is within the whole.
+class Reader(NamedTuple):
+    """One file, with all about it decided, so that any range is read as it is within the whole."""
 
-    A range is in bytes, or in any other unit of the format. ``(0, None)`` is the whole file.
-    """
-
-    path: str
     #: What opens the file again in a worker. A guess that is slow to repeat is filled in.
     options: ReadOptions
-
-    @abc.abstractmethod
-    def rows(self, start: int, stop: int | None) -> Rows:
-        """The samples of a range."""
-
-    def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
-        """Where to divide a range into ranges of about ``size`` bytes. By default, nowhere."""
-        return []
-
-
-@final
-@attrs.frozen
-class TextReader(Reader):
-    """A text file that ``parse`` turns into rows. Without ``advance`` it is never divided."""
-
-    text: TextFile
-    parse: Callable[[TextFile], Numbered]
-    fields: tuple[str, ...] | None  # as in Rows
-    advance: Advance | None = None
-    columns: tuple[str, ...] | None = None  # to select from what ``parse`` gives
-
-    def rows(self, start: int, stop: int | None) -> Rows:
-        text = self.text.between(start, stop)
-        return select(Rows(self.parse(text), self.fields, text.place), self.columns)
-
-    def cuts(self, start: int, stop: int | None, size: int) -> list[int]:
-        return self.text.between(start, stop).cuts(size, self.advance) if self.advance else []
+    #: The samples of a range, in bytes or another unit of the format. ``(0, None)`` is all.
+    rows: Callable[[int, int | None], Rows]
+    #: Where to divide the file into ranges of about so many bytes, if it can be divided.
+    cuts: Callable[[int], list[int]] | None = None
 
 
 @final
@@ -124,19 +94,15 @@ class Format:
     """A file format: how it is recognised, and how a file of it is opened."""
 
     name: str
-    open: Callable[[str, ReadOptions], Reader]
-    #: In lower case, without the dot.
-    extensions: tuple[str, ...] = ()
-    #: The options that it takes besides ``columns`` and ``max_record_bytes``.
-    options: tuple[str, ...] = TEXT_OPTIONS
+    open: Open
+    extensions: tuple[str, ...] = ()  # in lower case, without the dot
+    #: Which of ``names``, ``delimiter``, ``quoting`` and ``records`` it takes.
+    options: tuple[str, ...] = ()
     #: Whether a text file is in this format. Asked if no format has the file's extension.
-    sniff: "Callable[[Head], bool] | None" = None
-    #: Extensions of other formats under which ``sniff`` is asked too.
-    also_under: tuple[str, ...] = ()
-    #: Whether ``read`` uses it only when named, so that ``sniff`` is for ``inspect`` alone.
-    on_request: bool = False
-    #: The bytes that every file of a binary format starts with.
-    signature: bytes = b""
+    sniff: Callable[[TextFile], bool] | None = None
+    also_under: tuple[str, ...] = ()  # extensions of other formats under which it is asked too
+    on_request: bool = False  # whether ``read`` uses it only when named; ``inspect`` still sniffs
+    signature: bytes = b""  # what every file of a binary format starts with
     #: For ``inspect``: what a sample is called, all tokens if they are fixed, and the columns that
     #: suit no field.
     noun: str = "record"
@@ -144,43 +110,30 @@ class Format:
     free_form: tuple[str, ...] = ()
 
 
-def text_opener(
-    parse: Callable[[TextFile], Numbered], advance: Advance | None = None, *fields: str
-) -> Callable[[str, ReadOptions], Reader]:
-    """The ``open`` of a text format with nothing to guess. Without ``fields``, rows hold dicts."""
+def text_reader(text: TextFile, parse: Parse, advance: Advance | None, fields: Fields) -> Reader:
+    """The reader whose rows ``parse`` gives. Without ``advance`` the file is never divided."""
 
-    def open_text(path: str, options: ReadOptions) -> Reader:
-        text, _ = TextFile.open(path, options)
-        return TextReader(path, options, text, parse, fields or None, advance, options.columns)
+    def rows(start: int, stop: int | None) -> Rows:
+        part = text.between(start, stop)
+        return Rows(parse(part), fields, part.place)
 
-    return open_text
+    return Reader(text.options, rows, advance and functools.partial(text.cuts, advance))
 
 
-def select(rows: Rows, columns: tuple[str, ...] | None) -> Rows:
-    """Just the fields ``columns``, if any are given, under the names as they were asked for."""
-
-    def numbered(columns: tuple[str, ...]) -> Numbered:
-        known: Sequence[str] | None = None
-        for row in rows.numbered:
-            names = tuple(row[1]) if rows.fields is None else rows.fields
-            if names != known:
-                known, found = names, find_columns(columns, names, rows.place(row[0]))
-                pick = operator.itemgetter(0, *(1 + at for at in found.values()))
-            yield pick((row[0], *row[1].values()) if rows.fields is None else row)
-
-    return Rows(numbered(columns), columns, rows.place) if columns else rows
+def text_opener(parse: Parse, advance: Advance | None = None, fields: Fields = None) -> Open:
+    """The ``open`` of a text format with nothing to guess."""
+    return lambda path, options: text_reader(TextFile.open(path, options), parse, advance, fields)
 
 
-def find_columns(wanted: Iterable[str], present: Sequence[str], place: object) -> dict[str, int]:
-    """The position of each wanted name: of its exact match, else of its match in any case."""
-    positions = {}
+def find_columns(wanted: Iterable[str], present: Sequence[str], place: object) -> list[str]:
+    """For each wanted name, the one present that matches it exactly, or else in any case."""
+    found = []
     for name in wanted:
-        matches = [i for i, other in enumerate(present) if other == name] or [
-            i for i, other in enumerate(present) if other.casefold() == name.casefold()
-        ]
+        matches = [other for other in present if other.casefold() == name.casefold()]
+        matches = [other for other in matches if other == name] or matches
         if len(matches) != 1:
-            found = "more than one column" if matches else "no column"
-            problem = f"{found} is named {name!r} among {brief(list(present), 300)}"
+            count = "more than one column" if matches else "no column"
+            problem = f"{count} is named {name!r} among {brief(list(present), 300)}"
             raise error_at(place, problem, "rename it in the file, or choose others with {columns}")
-        positions[name] = matches[0]
-    return positions
+        found += matches
+    return found

@@ -2,13 +2,12 @@
 
 import collections
 import contextlib
-import functools
 import itertools
 import json
 import os
 import re
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias, final
+from typing import NamedTuple, TypeAlias
 
 import attrs
 
@@ -21,8 +20,9 @@ from text2array_jax._src.readers.cells import (
     last_line,
     split_tokens,
 )
-from text2array_jax._src.readers.files import TextFile, open_bytes
-from text2array_jax._src.readers.options import BLOCK_BYTES, Option, ReadOptions, brief, message
+from text2array_jax._src.readers.files import BLOCK_BYTES, TextFile, read_blocks
+from text2array_jax._src.readers.messages import Option, brief, message
+from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format
 
 _Lines: TypeAlias = list[tuple[int, str]]  # each after its number
@@ -39,30 +39,13 @@ _USUAL_NAMES = re.compile(
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,:/-]*([eE][-+]?\d+)?%?")
 _TOTALS = ("Total", "TOTAL", "Totals", "Grand Total")
 _MAX_TITLE_ROWS = 20
+_NAME_COLUMNS = (
+    "name the columns with {names:...} (with {skip_rows} to pass a title or a header), pick some "
+    "with {columns} if it is the header, or use {format:'lines'} if this is no table"
+)
 
 
 # Formats
-
-
-@final
-@attrs.frozen
-class Head:
-    """The start of a text file, which a format is told from."""
-
-    text: TextFile
-    content: str
-    extension: str
-    options: ReadOptions
-
-    @functools.cached_property
-    def lines(self) -> list[str]:
-        """The first lines that are not blank."""
-        return [line for line in self.content.split("\n", 1000)[:1000] if line.strip()]
-
-    @functools.cached_property
-    def token_lines(self) -> list[str]:
-        """Those of them that would hold a token in a column file."""
-        return _token_lines(self.content)
 
 
 def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> str:
@@ -70,26 +53,35 @@ def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> 
 
     Where several formats recognise the lines, the last of them wins.
     """
-    with open_bytes(path) as file:
-        start = file.read(16)
+    start, extension = b"".join(read_blocks(path, stop=16)), _extension(path)
+    signed = [
+        format for format in formats if format.signature and start.startswith(format.signature)
+    ]
+    likely = signed or [format for format in formats if extension in format.extensions]
+    rivals = [format for format in formats if not likely or extension in format.also_under]
+    if rivals and not signed:
+        text = TextFile.open(path, options)
+        for format in reversed(rivals):
+            if format.sniff and format.sniff(text):
+                return format.name
+    return likely[0].name if likely else "lines"
+
+
+def _extension(path: str) -> str:
     name = re.sub(r"\.(gz|gzip|bz2|xz|zst|zstd)$", "", os.path.basename(path).lower())
-    extension = os.path.splitext(name)[1][1:]
-    signed = next((f for f in formats if f.signature and start.startswith(f.signature)), None)
-    likely = signed or next((f for f in formats if extension in f.extensions), None)
-    if likely and likely.signature:
-        return likely.name
-    head = Head(*TextFile.open(path, options), extension, options)
-    for format in reversed(formats):
-        if (not likely or extension in format.also_under) and format.sniff and format.sniff(head):
-            return format.name
-    return likely.name if likely else "lines"
+    return os.path.splitext(name)[1][1:]
 
 
-def is_conllu(head: Head) -> bool:
+def _head_lines(text: TextFile) -> list[str]:
+    """The first lines that are not blank."""
+    return [line for line in text.head.split("\n", 1000)[:1000] if line.strip()]
+
+
+def is_conllu(text: TextFile) -> bool:
     """Whether the file declares its columns, or the first tokens have the ten of CoNLL-U."""
-    lines = head.token_lines[:20]
+    lines = _token_lines(text.head)[:20]
     standard = bool(lines) and all(map(_CONLLU_WORD.fullmatch, lines))
-    return not head.options.names and (standard or bool(declared_columns(head.content)))
+    return not text.options.names and (standard or bool(declared_columns(text.head)))
 
 
 def declared_columns(lines: str) -> tuple[str, ...]:
@@ -98,12 +90,10 @@ def declared_columns(lines: str) -> tuple[str, ...]:
     return tuple(found[1].lower().split()) if found else ()
 
 
-def is_conll(head: Head) -> bool:
+def is_conll(text: TextFile) -> bool:
     """Whether each line is a word and its tags, and blank lines part the sentences."""
-    lines, options = head.token_lines, head.options
-    if is_conllu(head):
-        return False
-    if head.content.lstrip().startswith("-DOCSTART-"):
+    lines, options = _token_lines(text.head), text.options
+    if text.head.lstrip().startswith("-DOCSTART-"):
         return True
     delimiter = options.delimiter or ("\t" if _is_tabbed(lines) else " ")
     width = len(split_tokens(lines[0], delimiter)) if lines else 0
@@ -111,10 +101,10 @@ def is_conll(head: Head) -> bool:
     regular = [row for row in rows if len(row) == width and not any(" " in c.strip() for c in row)]
     if width < 2 or len(regular) < 0.9 * len(rows):
         return False
-    breaks = len(re.findall(r"\n[^\S\n]*\n(?=[^\S\n]*\S)", head.content.strip()))
+    breaks = len(re.findall(r"\n[^\S\n]*\n(?=[^\S\n]*\S)", text.head.strip()))
     tags = [row[-1] for row in regular]
     if all(map(_SPAN_TAG.fullmatch, tags)):
-        named_tsv = head.extension in ("tsv", "tab")
+        named_tsv = _extension(text.path) in ("tsv", "tab")
         return breaks > 0 or (not named_tsv and any(len(tag) > 1 for tag in tags))
     if breaks < 2 or len(rows) < 1.5 * (breaks + 1):
         return False
@@ -125,38 +115,40 @@ def is_conll(head: Head) -> bool:
     )
 
 
-def is_fasttext(head: Head) -> bool:
+def is_fasttext(text: TextFile) -> bool:
     """Whether most lines start or end with a label."""
-    labelled = [line for line in head.lines if re.search(r"^\s*__label__|\s__label__\S+\s*$", line)]
-    return len(labelled) * 2 > len(head.lines)
+    labelled = [re.search(r"^\s*__label__|\s__label__\S+\s*$", line) for line in _head_lines(text)]
+    return sum(map(bool, labelled)) * 2 > len(labelled)
 
 
-def is_json(head: Head) -> bool:
+def is_json(text: TextFile) -> bool:
     """Whether the file is JSON with an array of records, or a record over several lines."""
-    if not _starts_as_json(head):
+    if not _starts_as_json(text):
         return False
-    first = head.lines[0].strip() if head.lines else ""
+    first, *others = [line.strip() for line in _head_lines(text)] or [""]
+    named_json = _extension(text.path) == "json"
     # Under its own extension, a document may be several arrays of records in a row.
-    record = dict if head.extension == "json" else dict | list
     with contextlib.suppress(ValueError, RecursionError):
-        if len(head.lines) > 1 and isinstance(json.loads(first), record):
+        if others and isinstance(json.loads(first), dict if named_json else dict | list):
             return False
-    return head.extension == "json" or first == "{" or first.startswith("[")
+    return named_json or first == "{" or first.startswith("[")
 
 
-def is_jsonl(head: Head) -> bool:
+def is_jsonl(text: TextFile) -> bool:
     """Whether the file is JSON with one record a line."""
-    return _starts_as_json(head) and not is_json(head)
+    return _starts_as_json(text) and not is_json(text)
 
 
-def is_tsv(head: Head) -> bool:
+def is_tsv(text: TextFile) -> bool:
     """Whether the delimiter, as given or as the lines suggest, is a tab."""
-    return head.options.delimiter == "\t" if head.options.delimiter else _is_tabbed(head.lines)
+    return (
+        text.options.delimiter == "\t" if text.options.delimiter else _is_tabbed(_head_lines(text))
+    )
 
 
-def is_csv(head: Head) -> bool:
+def is_csv(text: TextFile) -> bool:
     """Whether the options ask for a table, or one delimiter splits all lines alike."""
-    text, lines, options = head.text, head.lines, head.options
+    lines, options = _head_lines(text), text.options
     if options.delimiter or len(options.names or ()) > 1 or options.quoting is not None:
         return True
     if lines and re.fullmatch(r"sep=.", lines[0]):
@@ -177,13 +169,13 @@ def is_csv(head: Head) -> bool:
     return False
 
 
-def _starts_as_json(head: Head) -> bool:
-    if head.extension in ("json", "jsonl", "ndjson") or head.options.records:
+def _starts_as_json(text: TextFile) -> bool:
+    if _extension(text.path) in ("json", "jsonl", "ndjson") or text.options.records:
         return True
-    if head.options.delimiter or not re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', head.content):
+    if text.options.delimiter or not re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', text.head):
         return False
-    first = head.lines[0]
-    return head.content.lstrip()[0] == "[" or first.strip() == "{" or "\t" not in first
+    first = _head_lines(text)[0]
+    return text.head.lstrip()[0] == "[" or first.strip() == "{" or "\t" not in first
 
 
 def _is_tabbed(lines: list[str]) -> bool:
@@ -203,19 +195,18 @@ def _token_lines(head: str) -> list[str]:
 # Delimiters
 
 
-def guess_token_columns(head: str, options: ReadOptions) -> tuple[str, int]:
-    """The delimiter and the number of columns of a file with one token a line."""
-    lines = _token_lines(head)
+def guess_token_columns(text: TextFile) -> tuple[str, int, bool]:
+    """For a file with one token a line: its delimiter, its width, and whether it is numbered."""
+    lines, names = _token_lines(text.head), text.options.names
     tabbed = sum("\t" in line for line in lines) * 2 > len(lines)
-    delimiter = options.delimiter or ("\t" if tabbed else " ")
-    if options.names:
-        return delimiter, len(options.names)
+    delimiter = text.options.delimiter or ("\t" if tabbed else " ")
     widths = collections.Counter(len(split_tokens(line, delimiter)) for line in lines)
-    return delimiter, max(widths, key=widths.__getitem__, default=2)
+    width = len(names) if names else max(widths, key=widths.__getitem__, default=2)
+    return delimiter, width, _is_numbered(text.head, delimiter, width)
 
 
-def is_numbered(head: str, delimiter: str, width: int) -> bool:
-    """Whether the first column of a file with one token a line counts from 1 in every sentence."""
+def _is_numbered(head: str, delimiter: str, width: int) -> bool:
+    """Whether the first column counts from 1 in every sentence."""
     rows: list[list[str]] = []
     for sentence in re.split(r"\n\s*\n", head, maxsplit=100)[:100]:
         lines = [line for line in _token_lines(sentence) if not line.startswith("#")]
@@ -364,14 +355,7 @@ def find_header(text: TextFile, rows: list[NumberedCells]) -> int:
             "split wrongly",
         )
     if _looks_like_data(columns):
-        raise text.error(
-            number,
-            f"{brief(cells)} looks like data, not a header",
-            "name the columns with {} (with {skip_rows} to pass a title or a header), pick some "
-            "with {columns} if it is the header, or use {} if this is no table",
-            Option("names", ...),
-            Option("format", "lines"),
-        )
+        raise text.error(number, f"{brief(cells)} looks like data, not a header", _NAME_COLUMNS)
     return at
 
 
