@@ -1,20 +1,25 @@
 """Lines as cells: of a delimited file, and of a file with one token a line."""
 
 import csv
-import functools
 import itertools
 import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, TypeAlias, final
 
 import attrs
 
-from text2array_jax._src.readers.files import BLOCK_BYTES, Advance, TextFile, to_line, utf8_size
+from text2array_jax._src.readers.files import (
+    BLOCK_BYTES,
+    Advance,
+    NumberedText,
+    TextFile,
+    to_line,
+    utf8_size,
+)
 
 #: The cells of a row, after the number of its first line.
 NumberedCells: TypeAlias = tuple[int, list[str]]
-_Lines: TypeAlias = Iterator[tuple[int, str]]
 
 #: Lines between tokens. As "#" may start a token, only these forms are taken for comments.
 NOT_TOKENS = re.compile(r"-DOCSTART-|# [^\t=]+ = [^\t]*$")
@@ -23,7 +28,6 @@ QUOTED_REST = r'[^"]*(?:""[^"]*)*"(?!")'
 #: No text holds a lone surrogate, so one can mark a CR that ends no row.
 _ESCAPE = "\ud800"
 _MEND = "mend the quotes, or pass {quoting:False} if they are part of the text"
-#: Held while the limit on the size of a cell, which all threads share, is lifted.
 _LIMIT_LOCK = threading.Lock()
 
 
@@ -38,67 +42,58 @@ class CsvDialect:
 
     def rows(self, text: TextFile, blocks: Iterable[tuple[int, str]]) -> Iterator[NumberedCells]:
         """The cells of each row that is not blank, after the number of its first line."""
-        delimiter, blank, in_row = self.delimiter, self.delimiter + " \t", False
+        delimiter, blank, tidy = self.delimiter, self.delimiter + " \t", self._tidier()
+        size = 0  # of the lines of a row that the csv reader has so far
 
-        def split(start: int, block: str) -> _Lines:
+        def split(start: int, block: str) -> NumberedText:
             """A block's lines. One that lies wholly within a quoted cell counts as one line."""
             block = block.removesuffix("\n")
-            within_cell = in_row and not _closes_cell(block)
+            within_cell = size and not _closes_cell(block)
             return enumerate([block] if within_cell else block.split("\n"), start)
 
+        def next_lines() -> str:
+            """A row's first line. The csv reader asks again only for the rest of a quoted cell."""
+            nonlocal size
+            if not size:
+                size = utf8_size(line)
+                return tidy(line)
+            held = []
+            for _, further in lines:
+                held.append(further)
+                size += utf8_size(further) + 1
+                text.check_size(number, size, f", or {_MEND}")
+                if _closes_cell(further):
+                    return tidy('"' + "\n".join(held))[1:]  # the quote shows that a cell is open
+            raise text.error(number, "a quote is opened and never closed", _MEND)
+
         lines = itertools.chain.from_iterable(itertools.starmap(split, blocks))
+        settings: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": self.padded}
+        reader = csv.reader(iter(next_lines, None), escapechar=_ESCAPE, strict=True, **settings)
         for number, line in lines:
             if self.quoting and '"' in line:
-                in_row = True
-                cells = self._quoted_row(text, number, line, lines)
-                in_row = False
+                try:
+                    cells, size = _next_row(reader), 0
+                except csv.Error:
+                    problem = f"a quoted cell is not followed by {delimiter!r}"
+                    raise text.error(number, problem, _MEND) from None
                 yield number, cells
             elif line.strip(blank):
                 cells = line.split(delimiter)
                 yield number, [cell.lstrip(" ") for cell in cells] if self.padded else cells
 
-    def _quoted_row(self, text: TextFile, first: int, line: str, lines: _Lines) -> list[str]:
-        with _LIMIT_LOCK:
-            limit = csv.field_size_limit(2**31 - 1)
-            try:
-                return next(csv.reader(self._row_lines(text, first, line, lines), self._settings))
-            except csv.Error:
-                problem = f"a quoted cell is not followed by {self.delimiter!r}"
-                raise text.error(first, problem, _MEND) from None
-            finally:
-                csv.field_size_limit(limit)
-
-    def _row_lines(self, text: TextFile, first: int, line: str, lines: _Lines) -> Iterator[str]:
-        """A row's lines for ``csv.reader``, which asks for another only within a quoted cell."""
-        yield self._for_reader(line)
-        size, held = utf8_size(line), []
-        for _, line in lines:
-            size += utf8_size(line) + 1
-            text.check_size(first, size, f", or {_MEND}")
-            held.append(line)
-            if _closes_cell(line):
-                yield self._for_reader('"' + "\n".join(held))[1:]  # the quote shows that it is open
-                held = []
-        raise text.error(first, "a quote is opened and never closed", _MEND)
-
-    def _for_reader(self, line: str) -> str:
-        """A line without what ``csv.reader`` refuses: spaces after a quoted cell, and a bare CR."""
-        if self._spaced_quote.search(line):
-            cell = f"{self._opening}(?:{QUOTED_REST}|(?s:.*))"  # closed, or open to the end
-            # Spaces before another quote stay, or the two would pass for an escaped one.
-            line = re.sub(f'({cell})(?: ++(?!"))?', r"\1", line)
-        return line.replace("\r", _ESCAPE + "\r") + "\n"
-
-    @functools.cached_property
-    def _spaced_quote(self) -> re.Pattern[str]:
-        """A quote with spaces up to what could be the end of a cell, unless spaces part cells."""
+    def _tidier(self) -> Callable[[str], str]:
+        """What rids a line of that which ``csv.reader`` refuses: spaces after a cell, a bare CR."""
         end = "(?!)" if self.delimiter == " " else f"(?![^{re.escape(self.delimiter)}])"
-        return re.compile(f'" ++{end}')
+        suspect = re.compile(f'" ++{end}')
+        # A cell that is closed, or open to the end. Spaces before another quote stay, or the two
+        # would pass for an escaped one.
+        spaced = re.compile(f'({self._opening}(?:{QUOTED_REST}|(?s:.*)))(?: ++(?!"))?')
 
-    @functools.cached_property
-    def _settings(self) -> Any:
-        given: dict[str, Any] = {"delimiter": self.delimiter, "skipinitialspace": self.padded}
-        return csv.reader([], escapechar=_ESCAPE, strict=True, **given).dialect
+        def tidy(line: str) -> str:
+            line = spaced.sub(r"\1", line) if suspect.search(line) else line
+            return (line.replace("\r", _ESCAPE + "\r") if "\r" in line else line) + "\n"
+
+        return tidy
 
     @property
     def _opening(self) -> str:
@@ -124,6 +119,16 @@ class CsvDialect:
                 file.seek(0, 2)  # the end, or a line too long to hold: the rest is one part
                 return
             inside = bool(opened.search(closed.sub(b"_", b'"' * inside + block)))
+
+
+def _next_row(reader: Iterator[list[str]]) -> list[str]:
+    """A row with cells of any size. All threads share the limit on that, hence the lock."""
+    with _LIMIT_LOCK:
+        limit = csv.field_size_limit(2**31 - 1)
+        try:
+            return next(reader)
+        finally:
+            csv.field_size_limit(limit)
 
 
 def _closes_cell(text: str) -> bool:

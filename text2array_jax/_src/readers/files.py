@@ -2,7 +2,6 @@
 
 import codecs
 import contextlib
-import io
 import itertools
 import os
 import re
@@ -150,18 +149,26 @@ class TextFile:
         """Runs of text that close with ``end``, bar the last."""
         held: list[str] = []
         line, size = 1, 0
-        for text in itertools.chain(self._texts(), [""]):
-            size_of = utf8_size if self.encoding in (None, "utf-8") else len
-            # No read is over the limit, so only the record that began before it can be.
-            size += size_of(text.partition(end)[0])
-            self.check_size(line, size)
-            whole, found, rest = text.rpartition(end)
-            if found or not text:
-                block = "".join([*held, whole, found]).removesuffix("\r")
-                if kept := _drop_lines(block, self.skip + 1 - line):
-                    yield max(line, self.skip + 1), _with_lf(kept)
-                held, size, line = [], size_of(rest), line + block.count("\n")
-            held.append(rest)
+        texts = self._decoded() if self.line_end == "\n" else _cr_as_lf(self._decoded())
+        try:
+            for text in itertools.chain(filter(None, texts), [""]):
+                size_of = utf8_size if self.encoding in (None, "utf-8") else len
+                # No read is over the limit, so only the record that began before it can be.
+                size += size_of(text.partition(end)[0])
+                self.check_size(line, size)
+                whole, found, rest = text.rpartition(end)
+                if found or not text:
+                    block = "".join([*held, whole, found]).removesuffix("\r")
+                    if kept := _drop_lines(block, self.skip + 1 - line):
+                        yield max(line, self.skip + 1), _with_lf(kept)
+                    held, size, line = [], size_of(rest), line + block.count("\n")
+                held.append(rest)
+        except UnicodeDecodeError as error:
+            data, encoding = error.object, str(self.encoding)
+            line += "".join(held).count("\n")
+            line += data[: error.start].decode(encoding, "replace").count(self.line_end)
+            problem = f"the bytes {data[error.start : error.end]!r} are not {encoding}"
+            raise self.error(line, problem, _MEND_ENCODING) from None
 
     def lines(self) -> NumberedText:
         """Each line, without its end."""
@@ -190,30 +197,17 @@ class TextFile:
                         held = []
                     line += lines.count("\n") + gap.count("\n")
 
-    def _texts(self) -> Iterator[str]:
-        """The text of each read. Where a lone CR ends a line, every line end becomes LF."""
-        size = min(BLOCK_BYTES, self.options.max_record_bytes)
-        texts = self._decoded(read_blocks(self.path, self.start or self.mark, self.stop, size), 1)
-        if self.line_end == "\n":
-            return texts
-        translate = io.IncrementalNewlineDecoder(None, translate=True).decode
-        pairs = itertools.pairwise(itertools.chain(texts, [""]))
-        return filter(None, (translate(text, final=not following) for text, following in pairs))
-
-    def _decoded(self, stream: Iterator[bytes], line: int) -> Iterator[str]:
-        """The text of bytes that start on ``line``."""
-        encoding = self.encoding
+    def _decoded(self) -> Iterator[str]:
+        """The text of each read."""
+        size, known = min(BLOCK_BYTES, self.options.max_record_bytes), self.encoding
+        stream = read_blocks(self.path, self.start or self.mark, self.stop, size)
         try:
-            for text in codecs.iterdecode(stream, encoding or "utf-8"):
-                line += text.count(self.line_end)
-                yield text
+            yield from codecs.iterdecode(stream, known or "utf-8")
         except UnicodeDecodeError as error:
-            if encoding:
-                line += error.object[: error.start].decode(encoding, "replace").count(self.line_end)
-                problem = f"the bytes {error.object[error.start : error.end]!r} are not {encoding}"
-                raise self.error(line, problem, _MEND_ENCODING) from None
+            if known:
+                raise
             self.encoding = self._detect()
-            yield from self._decoded(itertools.chain([error.object], stream), line)
+            yield from codecs.iterdecode(itertools.chain([error.object], stream), self.encoding)
 
     def _detect(self) -> str:
         """The encoding of the whole file's first block that is not ASCII, so all parts agree."""
@@ -236,6 +230,11 @@ def utf8_size(text: str) -> int:
 def _with_lf(text: str) -> str:
     # A CSV writer on a Windows text stream ends its rows with CR CR LF.
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n") if "\r" in text else text
+
+
+def _cr_as_lf(texts: Iterator[str]) -> Iterator[str]:
+    for before, text in itertools.pairwise(itertools.chain([""], texts)):
+        yield re.sub("\r\n?", "\n", text.removeprefix("\n") if before.endswith("\r") else text)
 
 
 def _drop_lines(text: str, count: int) -> str:
