@@ -9,14 +9,7 @@ from typing import IO, Any, TypeAlias, final
 
 import attrs
 
-from text2array_jax._src.readers.files import (
-    BLOCK_BYTES,
-    Advance,
-    NumberedText,
-    TextFile,
-    to_line,
-    utf8_size,
-)
+from text2array_jax._src.readers.files import BLOCK_BYTES, Advance, TextFile, to_line, utf8_size
 
 #: The cells of a row, after the number of its first line.
 NumberedCells: TypeAlias = tuple[int, list[str]]
@@ -45,7 +38,7 @@ class CsvDialect:
         delimiter, blank, tidy = self.delimiter, self.delimiter + " \t", self._tidier()
         size = 0  # of the lines of a row that the csv reader has so far
 
-        def split(start: int, block: str) -> NumberedText:
+        def split(start: int, block: str) -> Iterator[tuple[int, str]]:
             """A block's lines. One that lies wholly within a quoted cell counts as one line."""
             block = block.removesuffix("\n")
             within_cell = size and not _closes_cell(block)

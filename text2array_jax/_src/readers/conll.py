@@ -15,6 +15,7 @@ from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, text_reader
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_OPTIONS = ("names", "delimiter")
 _NUMERIC = {"id", "head"}
 _TAB_COMMENT = re.compile(r"# [^\t]*$")
 _SEVERAL_TAGS = (
@@ -82,8 +83,8 @@ def _word(text: TextFile, number: int, line: str, fields: tuple[str, ...], due: 
         problem = f"head {word['head']!r} is not a number"
     else:
         return [_number(cell) if name in _NUMERIC else cell for name, cell in word.items()]
-    advice = "mend the line, set {skip_rows} if it is a title, or use {format:'conll'} for other "
-    raise text.error(number, f"{problem} in {brief(line)}", advice + "column files")
+    advice = "mend the line, set {skip_rows} for a title, or use {format:'conll'} for other columns"
+    raise text.error(number, f"{problem} in {brief(line)}", advice)
 
 
 def _open_conllu(path: str, options: ReadOptions) -> Reader:
@@ -139,22 +140,16 @@ def _open_conll(path: str, options: ReadOptions) -> Reader:
     return token_reader(text, delimiter, width, fields, numbered)
 
 
-CONLL = Format(
-    "conll",
-    _open_conll,
-    ("conll", "iob", "iob2", "bio"),
-    ("names", "delimiter"),
-    sniff=sniff.is_conll,
-    also_under=("tsv", "tab"),
-    noun="sentence",
+_COLUMNS, _TABBED = ("conll", "iob", "iob2", "bio"), ("tsv", "tab")  # extensions
+FORMATS = (
+    Format("conll", _open_conll, _COLUMNS, _OPTIONS, sniff.is_conll, _TABBED, noun="sentence"),
+    Format(
+        "conllu",
+        _open_conllu,
+        ("conllu", "conllup", "cupt"),
+        sniff=sniff.is_conllu,
+        also_under=_COLUMNS + _TABBED,
+        noun="sentence",
+        free_form=("deps", "misc"),
+    ),
 )
-CONLLU = Format(
-    "conllu",
-    _open_conllu,
-    ("conllu", "conllup", "cupt"),
-    sniff=sniff.is_conllu,
-    also_under=CONLL.extensions + CONLL.also_under,
-    noun="sentence",
-    free_form=("deps", "misc"),
-)
-FORMATS = (CONLL, CONLLU)

@@ -1,6 +1,5 @@
 """CSV and TSV."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 
@@ -17,10 +16,6 @@ from text2array_jax._src.readers.records import Format, Reader, find_columns, te
 
 _SAMPLE_ROWS = 100
 _OPTIONS = ("names", "delimiter", "quoting")
-_MEND_ROW = (
-    "mend the row, or check {delimiter} (now {}), {quoting} (now {}), {skip_rows}, {names} and "
-    "{format}"
-)
 _MEND_UNNAMED = "choose {columns}, or set {skip_rows} or {names} if the header is another row"
 _TOTALS = (
     "{}: the last row, {}, looks like a spreadsheet's totals but is read as a sample: "
@@ -50,9 +45,9 @@ def table_reader(
         for number, cells in dialect.rows(text, text.blocks()):
             if len(cells) != width and (len(cells) < width or len(filled(cells)) > most):
                 problem = f"{len(cells)} cells where the table has {width} in {brief(cells)}"
-                raise text.error(
-                    number, problem, _MEND_ROW, repr(dialect.delimiter), dialect.quoting
-                )
+                advice = "mend the row, or check {delimiter} (now {}), {quoting} (now {}), "
+                advice += "{skip_rows}, {names} and {format}"
+                raise text.error(number, problem, advice, repr(dialect.delimiter), dialect.quoting)
             for at in unnamed:
                 if at < len(cells) and cells[at].strip():
                     problem = f"column {at + 1} holds {brief(cells[at])} but has no name"
@@ -65,9 +60,8 @@ def table_reader(
     return text_reader(body, parse, dialect.advance(), tuple(fields))
 
 
-def _open(default_delimiter: str, path: str, options: ReadOptions) -> Reader:
-    whole = TextFile.open(path, options)
-    text, dialect = sniff.guess_dialect(attrs.evolve(whole, quiet=True), default_delimiter)
+def _open(path: str, options: ReadOptions) -> Reader:
+    text, dialect = sniff.guess_dialect(TextFile.open(path, options))
     first_rows = itertools.islice(dialect.rows(text, text.blocks()), _SAMPLE_ROWS)
     rows = [row for row in first_rows if filled(row[1])]
 
@@ -89,13 +83,11 @@ def _open(default_delimiter: str, path: str, options: ReadOptions) -> Reader:
     # Guessing whether tab-separated cells are quoted can take a pass over the whole file.
     options = attrs.evolve(options, delimiter=dialect.delimiter, quoting=dialect.quoting)
     skip = last_line(rows[above - 1]) if above else text.skip
-    body = attrs.evolve(whole, options=options, skip=skip)
+    body = attrs.evolve(text, options=options, skip=skip)
     return table_reader(body, dialect, len(names), fields, unnamed, header)
 
 
 FORMATS = (
-    Format("csv", functools.partial(_open, ","), ("csv",), _OPTIONS, sniff.is_csv, noun="row"),
-    Format(
-        "tsv", functools.partial(_open, "\t"), ("tsv", "tab"), _OPTIONS, sniff.is_tsv, noun="row"
-    ),
+    Format("csv", _open, ("csv",), _OPTIONS, sniff.is_csv, noun="row"),
+    Format("tsv", _open, ("tsv", "tab"), _OPTIONS, sniff.is_tsv, noun="row"),
 )

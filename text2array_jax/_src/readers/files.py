@@ -94,7 +94,6 @@ class TextFile:
     skip: int = 0  # lines at the start of the range to leave out
     start: int = 0
     stop: int | None = None
-    quiet: bool = False  # whether to use a detected encoding without a warning
 
     @classmethod
     def open(cls, path: str, options: ReadOptions) -> "TextFile":
@@ -122,9 +121,7 @@ class TextFile:
             return []
         cuts: list[int] = []
         with open(self.path, "rb") as file:
-            file.seek(self.mark)
-            for _ in range(min(self.skip, total)):
-                _pass_line(file)
+            file.seek(max(self.mark, *line_offsets(self.path, [self.skip])))
             while file.tell() + size < total:
                 advance(file, size)
                 cuts.append(file.tell())
@@ -206,7 +203,7 @@ class TextFile:
         except UnicodeDecodeError as error:
             if known:
                 raise
-            self.encoding = self._detect()
+            self.encoding = self.encoding or self._detect()
             yield from codecs.iterdecode(itertools.chain([error.object], stream), self.encoding)
 
     def _detect(self) -> str:
@@ -217,7 +214,7 @@ class TextFile:
             if not data.isascii():
                 break
         encoding = encodings.encoding_of_block(data)
-        if (name := encodings.OLDER_ENCODINGS.get(encoding)) and not self.quiet:
+        if name := encodings.OLDER_ENCODINGS.get(encoding):
             warn(message(_GUESSED, Place(self.path, line), name, Option("encoding", encoding)))
         return encoding
 

@@ -3,10 +3,8 @@
 import collections
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias, final
-
-import attrs
 
 from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
@@ -30,14 +28,15 @@ def _object(pairs: list[tuple[str, Any]]) -> Record:
 _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 
 
-def _samples(text: TextFile, line: int, value: Any, keys: list[str], depth: int) -> list[Record]:
+def _samples(
+    text: TextFile, line: int, value: Any, keys: list[str], depth: int
+) -> Iterable[Record]:
     """The samples that ``keys[depth:]`` lead to, each with the other keys of the records above."""
-    if not isinstance(value, dict):
-        if not isinstance(value, str | list):
-            problem = f"a record must be a JSON object, array or string (got {brief(value)})"
-            advice = "give the value a name, or check {records} and {skip_rows}"
-            raise text.error(line, problem, advice)
+    if isinstance(value, (str, list)):
         value = {"text" if isinstance(value, str) else "items": value}
+    elif not isinstance(value, dict):
+        problem = f"a record must be a JSON object, array or string (got {brief(value)})"
+        raise text.error(line, problem, "give the value a name, or check {records} and {skip_rows}")
     if depth == len(keys):
         return [value]
     key, path = keys[depth], ".".join(keys[: depth + 1])
@@ -47,7 +46,7 @@ def _samples(text: TextFile, line: int, value: Any, keys: list[str], depth: int)
         raise text.error(line, problem, "check {records}")
     items = value[key] if isinstance(value[key], list) else [value[key]]
     above = {name: inner for name, inner in value.items() if name != key}
-    return [above | own for item in items for own in _samples(text, line, item, keys, depth + 1)]
+    return (above | own for item in items for own in _samples(text, line, item, keys, depth + 1))
 
 
 def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:
@@ -84,11 +83,8 @@ def _document_values(text: TextFile) -> _Values:
     if text.options.records and scanner.peek() == "{":
         # The object may be of any size, so it comes once for each item of its list of records.
         # A first pass finds its other keys, which may follow that list.
-        streamed, ahead = (
-            text.options.records.split(".")[0],
-            _Scanner(attrs.evolve(text, quiet=True)),
-        )
-        pairs = [(key, value) for key, value in ahead.members(streamed) if key is not None]
+        streamed = text.options.records.split(".")[0]
+        pairs = [(key, value) for key, value in _Scanner(text).members(streamed) if key is not None]
         try:
             yield scanner.line, (outer := _object(pairs))
         except ValueError as error:
@@ -132,12 +128,11 @@ class _Scanner:
     def _entries(self, opening: str, closing: str) -> Iterator[None]:
         """Stop before each entry of an array or an object."""
         self.take(opening)
-        if self.take(closing):
-            return
-        yield
-        while not self.take(closing):
-            self.expect(",", f"',' or {closing!r}")
+        more = not self.take(closing)
+        while more:
             yield
+            if more := not self.take(closing):
+                self.expect(",", f"',' or {closing!r}")
 
     def items(self) -> _Values:
         """The values of an array."""
@@ -159,23 +154,21 @@ class _Scanner:
     def value(self) -> tuple[int, Any]:
         """The next value, after its line."""
         self.peek()
+        line = self.line
         while True:
             try:
                 value, end = _DECODER.raw_decode(self._window, self._at)
-                break
             except json.JSONDecodeError as error:
-                line = self.line + self._window.count("\n", self._at, error.pos)
-                if error.pos >= len(self._window) - 1 or error.msg.startswith("Unterminated"):
-                    self._check_size(len(self._window))
-                    if self._extend():
-                        continue
-                raise _invalid(self._text, line, error) from None
+                bad_line = line + self._window.count("\n", self._at, error.pos)
+                cut_off = error.pos >= len(self._window) - 1 or error.msg.startswith("Unterminated")
+                if not (cut_off and self._extend()):
+                    raise _invalid(self._text, bad_line, error) from None
             except (ValueError, RecursionError) as error:
-                raise _invalid(self._text, self.line, error) from None
-        line = self.line
-        self._check_size(end)
-        self._move(end)
-        return line, value
+                raise _invalid(self._text, line, error) from None
+            else:
+                self._check_size(end)
+                self._move(end)
+                return line, value
 
     def _check_size(self, end: int) -> None:
         size = utf8_size(self._window[self._at : end])
@@ -187,6 +180,7 @@ class _Scanner:
 
     def _extend(self) -> bool:
         """Double what is left of the window, so that a long record is parsed only a few times."""
+        self._check_size(len(self._window))
         held = [self._window[self._at :]]
         size = len(held[0])
         goal = min(2 * size, self._text.options.max_record_bytes)

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from text2array_jax._src.core import midi_events
 from text2array_jax._src.core.midi_events import MIDI_EVENTS, STEPS_PER_SECOND, Note
-from text2array_jax._src.core.rows import Rows
+from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.readers.files import read_blocks
 from text2array_jax._src.readers.messages import too_large
 from text2array_jax._src.readers.options import ReadOptions
@@ -33,16 +33,14 @@ _MAX_HOURS = 24  # a few damaged bytes can spell years of silence, at one event 
 
 
 def _open(path: str, options: ReadOptions) -> Reader:
-    def rows(start: int, stop: int | None) -> Rows:
-        data = b"".join(read_blocks(path, stop=options.max_record_bytes + 1))
-        if len(data) > options.max_record_bytes:
-            raise too_large(path, options.max_record_bytes)
-        return Rows(iter([(1, _events(data, path))]), ("events",), lambda _: path)
-
-    return Reader(options, rows)
+    limit = options.max_record_bytes
+    return Reader(options, lambda *_: Rows(_piece(path, limit), ("events",), lambda _: path))
 
 
-def _events(data: bytes, path: str) -> list[str]:
+def _piece(path: str, limit: int) -> Numbered:
+    """The file's one row."""
+    if len(data := b"".join(read_blocks(path, stop=limit + 1))) > limit:
+        raise too_large(path, limit)
     try:
         format, division, tracks = _chunks(io.BytesIO(data))
         messages = _timed([message for track in tracks for message in _messages(track)], division)
@@ -54,11 +52,9 @@ def _events(data: bytes, path: str) -> list[str]:
         raise ValueError(f"{problem}: export each in format 0 or 1")
     changes = midi_events.key_changes(_notes(messages), _step(messages[-1][0]) if messages else 0)
     if changes and changes[-1].step > _MAX_HOURS * 3600 * STEPS_PER_SECOND:
-        problem = (
-            f"{path} plays for more than {_MAX_HOURS} hours, so its timing is probably damaged"
-        )
-        raise ValueError(f"{problem}: export it again, or split it")
-    return [MIDI_EVENTS[event] for event in midi_events.event_ids(changes)]
+        problem = f"plays for more than {_MAX_HOURS} hours, so its timing is probably damaged"
+        raise ValueError(f"{path} {problem}: export it again, or split it")
+    yield 1, [MIDI_EVENTS[event] for event in midi_events.event_ids(changes)]
 
 
 def _chunks(file: io.BytesIO) -> tuple[int, int, list[bytes]]:

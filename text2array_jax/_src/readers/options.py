@@ -50,12 +50,9 @@ class ReadOptions:
                 raise TypeError(must(option, "be a list of strings", list(names)))
             if names is not None and not 0 < len(names) == len(set(names)):
                 raise ValueError(must(option, "be one or more distinct names", list(names)))
-        delimiter = self.delimiter
-        if delimiter is not None and (
-            not isinstance(delimiter, str) or len(delimiter) != 1 or delimiter in '"\r\n'
-        ):
-            rule = "be one character, not a quote or a line end"
-            raise ValueError(must("delimiter", rule, delimiter))
+        mark, rule = self.delimiter, "be one character, not a quote or a line end"
+        if mark is not None and (not isinstance(mark, str) or len(mark) != 1 or mark in '"\r\n'):
+            raise ValueError(must("delimiter", rule, mark))
         if self.quoting not in (None, True, False):
             raise TypeError(must("quoting", "be True, False or None", self.quoting))
         if self.records is not None and not (isinstance(self.records, str) and self.records):

@@ -35,10 +35,8 @@ def _open(path: str, options: ReadOptions) -> Reader:
         schema, metadata = file.schema_arrow, file.metadata
     row_groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
     fields, limit = options.columns or tuple(schema.names), options.max_record_bytes
-    names, place = (
-        find_columns(fields, schema.names, path),
-        functools.partial(Place, path, unit="row"),
-    )
+    names = find_columns(fields, schema.names, path)
+    place = functools.partial(Place, path, unit="row")
     traits = json.loads((schema.metadata or {}).get(b"text2array_jax.traits.1", "{}"))
     if {own["segments"] for own in traits.values()}.intersection(names):
         raise ValueError(
@@ -70,10 +68,8 @@ def _mean_row_bytes(row_group: Any, names: list[str]) -> int:
     """What the columns ``names``, and those nested in them, take in an average row."""
     prefixes = tuple(f"{name}." for name in names)
     columns = map(row_group.column, range(row_group.num_columns))
-    sizes = (
-        c.total_uncompressed_size for c in columns if f"{c.path_in_schema}.".startswith(prefixes)
-    )
-    return int(sum(sizes) // max(row_group.num_rows, 1))
+    wanted = (column for column in columns if f"{column.path_in_schema}.".startswith(prefixes))
+    return int(sum(each.total_uncompressed_size for each in wanted) // max(row_group.num_rows, 1))
 
 
 def _cuts(row_groups: list[Any], size: int) -> list[int]:

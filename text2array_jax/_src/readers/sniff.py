@@ -54,11 +54,9 @@ def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> 
     Where several formats recognise the lines, the last of them wins.
     """
     start, extension = b"".join(read_blocks(path, stop=16)), _extension(path)
-    signed = [
-        format for format in formats if format.signature and start.startswith(format.signature)
-    ]
-    likely = signed or [format for format in formats if extension in format.extensions]
-    rivals = [format for format in formats if not likely or extension in format.also_under]
+    signed = [each for each in formats if each.signature and start.startswith(each.signature)]
+    likely = signed or [each for each in formats if extension in each.extensions]
+    rivals = [each for each in formats if not likely or extension in each.also_under]
     if rivals and not signed:
         text = TextFile.open(path, options)
         for format in reversed(rivals):
@@ -110,9 +108,8 @@ def is_conll(text: TextFile) -> bool:
         return False
     if all(_is_name(cell, options) for cell in rows[0]) or any(map(str.isdigit, tags)):
         return False
-    return all(tag == tag.upper() for tag in tags) and (
-        len(set(tags)) * 2 <= len(tags) or all(tag.isascii() for tag in tags)
-    )
+    recurring = len(set(tags)) * 2 <= len(tags)
+    return all(tag == tag.upper() and (recurring or tag.isascii()) for tag in tags)
 
 
 def is_fasttext(text: TextFile) -> bool:
@@ -141,9 +138,8 @@ def is_jsonl(text: TextFile) -> bool:
 
 def is_tsv(text: TextFile) -> bool:
     """Whether the delimiter, as given or as the lines suggest, is a tab."""
-    return (
-        text.options.delimiter == "\t" if text.options.delimiter else _is_tabbed(_head_lines(text))
-    )
+    given = text.options.delimiter
+    return given == "\t" if given else _is_tabbed(_head_lines(text))
 
 
 def is_csv(text: TextFile) -> bool:
@@ -233,14 +229,14 @@ def _first_lines(text: TextFile) -> _Lines:
     return lines
 
 
-def guess_dialect(text: TextFile, default: str) -> tuple[TextFile, CsvDialect]:
-    """A table past any ``sep=;`` line, and its dialect. ``default`` is the likeliest delimiter."""
+def guess_dialect(text: TextFile) -> tuple[TextFile, CsvDialect]:
+    """A table past any ``sep=;`` line, and its dialect."""
     delimiter, quoting = text.options.delimiter, text.options.quoting
     number, line = next(text.lines(), (0, ""))
     if hint := re.fullmatch(r'"?sep=([^"])"?[,;\t ]*', line, re.IGNORECASE):
         text, delimiter = attrs.evolve(text, skip=number), delimiter or hint[1]
     lines = _first_lines(text)
-    delimiter = delimiter or _guess_delimiter(text, lines, default)
+    delimiter = delimiter or _guess_delimiter(text, lines)
     if quoting is None:
         quoting = delimiter != "\t" or _quotes_are_markup(text)
     return text, _dialect(lines, delimiter, quoting)
@@ -248,18 +244,16 @@ def guess_dialect(text: TextFile, default: str) -> tuple[TextFile, CsvDialect]:
 
 def _dialect(lines: _Lines, delimiter: str, quoting: bool) -> CsvDialect:
     """The dialect, which is padded if the first row has a space after each delimiter."""
-    bare = (
-        re.sub(r'"[^"]*"', '"', line).rstrip(delimiter + " ")
-        for _, line in lines
-        if delimiter in line
-    )
+    rows = (line for _, line in lines if delimiter in line)
+    bare = (re.sub(r'"[^"]*"', '"', line).rstrip(delimiter + " ") for line in rows)
     cells = next((line.split(delimiter)[1:] for line in bare if delimiter in line), [])
     starts = {cell[:1] for cell in cells}
     padded = delimiter not in " \t" and starts - {'"'} == {" "}
     return CsvDialect(delimiter, quoting, padded)
 
 
-def _guess_delimiter(text: TextFile, lines: _Lines, default: str) -> str:
+def _guess_delimiter(text: TextFile, lines: _Lines) -> str:
+    default = "\t" if text.options.format == "tsv" else ","
     if not lines or len(text.options.names or ()) == 1:
         return default
     present = [mark for mark in _DELIMITERS if any(mark in line for _, line in lines)]
@@ -287,9 +281,8 @@ def _evenness(text: TextFile, lines: _Lines, mark: str) -> float:
     for quoting in by_default if options.quoting is None else (options.quoting,):
         widths: collections.Counter[int] = collections.Counter()
         try:
-            widths.update(
-                len(cells) for _, cells in _dialect(lines, mark, quoting).rows(text, lines)
-            )
+            for _, cells in _dialect(lines, mark, quoting).rows(text, lines):
+                widths[len(cells)] += 1
         except ValueError:
             widths[1] += 1  # for the row that could not be split
         shares = [count / widths.total() for width, count in widths.items() if width >= least]
@@ -348,12 +341,11 @@ def find_header(text: TextFile, rows: list[NumberedCells]) -> int:
     one_column = at and not _set_apart(rows, at) and not _names_numbers(columns)
     if may_skip and (next_is_named or one_column):
         other = rows[at + 1 if next_is_named else 0][1]
-        raise text.error(
-            number,
-            f"either {brief(cells)} or {brief(other)} may be the header",
-            "set {skip_rows} to the number of lines above it, or {delimiter} if the rows are "
-            "split wrongly",
+        problem = f"either {brief(cells)} or {brief(other)} may be the header"
+        advice = (
+            "set {skip_rows} to the lines above it, or {delimiter} if the rows are split wrongly"
         )
+        raise text.error(number, problem, advice)
     if _looks_like_data(columns):
         raise text.error(number, f"{brief(cells)} looks like data, not a header", _NAME_COLUMNS)
     return at
@@ -456,8 +448,7 @@ def _is_sentence(column: _Column) -> bool:
 
 
 def _is_prose(cell: str) -> bool:
-    words = len(cell.split())
-    return words > 5 or cell.rstrip().endswith((".", "!", "。", "！")) or len(cell) > 60
+    return len(cell.split()) > 5 or cell.rstrip().endswith((".", "!", "。", "！")) or len(cell) > 60
 
 
 def _is_number(cell: str) -> bool:
