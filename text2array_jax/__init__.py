@@ -1,5 +1,6 @@
 """Turn mapping samples into padded arrays on a JAX device."""
 
+from text2array_jax._src import legacy as _legacy  # noqa: F401  (lets old pickles load)
 from text2array_jax._src.core.midi_events import MIDI_EVENTS
 from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.pickling import _new, _publish, _restore

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable
 
 from text2array_jax._src.core.display import printable
+from text2array_jax._src.core.messages import Message, Option
 from text2array_jax._src.readers.files import Place
-from text2array_jax._src.readers.messages import Message, Option
 
 PROGRAM = "text2array-jax"
 #: What the library raises for bad data or options.

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.files import PathLike
+from text2array_jax._src.core.messages import brief
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.readers.files import BLOCK_BYTES, TextFile, open_bytes
-from text2array_jax._src.readers.messages import brief
 from text2array_jax._src.readers.options import ReadOptions
 
 _HEADER = re.compile(r"([0-9]+)[ \t]([0-9]+)")

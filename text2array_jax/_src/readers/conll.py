@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.messages import brief, message
 from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers import sniff
 from text2array_jax._src.readers.cells import NOT_TOKENS, split_tokens
 from text2array_jax._src.readers.files import TextFile, to_paragraph
-from text2array_jax._src.readers.messages import brief, message
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, text_reader
 

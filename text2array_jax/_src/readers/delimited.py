@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import attrs
 
 from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.messages import Option, brief, message
 from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers import sniff
 from text2array_jax._src.readers.cells import CsvDialect, filled, last_line
 from text2array_jax._src.readers.files import TextFile
-from text2array_jax._src.readers.messages import Option, brief, message
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, find_columns, text_reader
 

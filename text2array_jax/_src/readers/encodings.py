@@ -3,7 +3,7 @@
 import codecs
 import re
 
-from text2array_jax._src.readers.messages import message
+from text2array_jax._src.core.messages import message
 
 #: What a warning calls each of the encodings that are not Unicode.
 OLDER_ENCODINGS = {

@@ -2,9 +2,9 @@
 
 import re
 
+from text2array_jax._src.core.messages import brief
 from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers.files import TextFile, to_line
-from text2array_jax._src.readers.messages import brief
 from text2array_jax._src.readers.records import Format, text_opener
 from text2array_jax._src.readers.sniff import is_fasttext
 

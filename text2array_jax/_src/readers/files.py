@@ -11,9 +11,9 @@ from typing import IO, NamedTuple, TypeAlias, final
 import attrs
 
 from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.messages import Option, error_at, message, too_large
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.readers import encodings
-from text2array_jax._src.readers.messages import Option, error_at, message, too_large
 from text2array_jax._src.readers.options import ReadOptions
 
 #: How much of a file is read at a time.

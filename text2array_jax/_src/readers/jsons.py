@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias, final
 
+from text2array_jax._src.core.messages import brief
 from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
-from text2array_jax._src.readers.messages import brief
 from text2array_jax._src.readers.records import Format, Open, Record, text_opener
 from text2array_jax._src.readers.sniff import is_json, is_jsonl
 

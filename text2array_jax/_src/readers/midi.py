@@ -12,10 +12,10 @@ from fractions import Fraction
 from typing import TypeAlias
 
 from text2array_jax._src.core import midi_events
+from text2array_jax._src.core.messages import too_large
 from text2array_jax._src.core.midi_events import MIDI_EVENTS, STEPS_PER_SECOND, Note
 from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.readers.files import read_blocks
-from text2array_jax._src.readers.messages import too_large
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader
 

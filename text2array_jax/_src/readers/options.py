@@ -8,8 +8,8 @@ import attrs
 from attrs.converters import optional
 
 from text2array_jax._src.core.checks import check_int, check_optional_int
+from text2array_jax._src.core.messages import must
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.readers.messages import must
 
 MAX_RECORD_BYTES = 2**28
 

@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from text2array_jax._src.core.messages import too_large
 from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.core.samples import arrow_values
 from text2array_jax._src.readers.files import BLOCK_BYTES, Place, is_compressed, open_bytes
-from text2array_jax._src.readers.messages import too_large
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, find_columns
 

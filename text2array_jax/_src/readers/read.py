@@ -9,11 +9,11 @@ from typing import final
 import attrs
 
 from text2array_jax._src.core.files import PathLike
+from text2array_jax._src.core.messages import Option, message, must
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.readers import conll, delimited, fasttext, jsons, midi, parquet, plain
 from text2array_jax._src.readers.files import TextFile, count_lines, line_offsets, to_line
-from text2array_jax._src.readers.messages import Option, message, must
 from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, Records, find_columns
 from text2array_jax._src.readers.sniff import guess_format

@@ -10,9 +10,9 @@ import attrs
 
 from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.files import digest
+from text2array_jax._src.core.messages import brief, error_at
 from text2array_jax._src.core.rows import Numbered, Rows, RowSource
 from text2array_jax._src.readers.files import Advance, TextFile
-from text2array_jax._src.readers.messages import brief, error_at
 from text2array_jax._src.readers.options import ReadOptions
 
 Record: TypeAlias = dict[str, Any]

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 import attrs
 
+from text2array_jax._src.core.messages import Option, brief, message
 from text2array_jax._src.readers.cells import (
     NOT_TOKENS,
     QUOTED_REST,
@@ -21,7 +22,6 @@ from text2array_jax._src.readers.cells import (
     split_tokens,
 )
 from text2array_jax._src.readers.files import BLOCK_BYTES, TextFile, read_blocks
-from text2array_jax._src.readers.messages import Option, brief, message
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format
 
