@@ -69,7 +69,9 @@ def test_stray_zeros_are_not_taken_for_utf_16(write):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
-@pytest.mark.parametrize("lines", [["a"], ["a,1", "b"], ["Привет, мир"], ["今天天气很好 ok"]])
+@pytest.mark.parametrize(
+    "lines", [["a"], ["[]"], ["__ __"], ["a,1", "b"], ["Привет, мир"], ["今天天气很好 ok"]]
+)
 def test_a_short_wide_file_needs_no_mark(write, lines, encoding):
     assert texts(write("a.txt", ("\n".join(lines) + "\n").encode(encoding))) == lines
 
@@ -92,6 +94,9 @@ def test_a_late_windows_byte_is_read_with_one_warning(write):
         (["it costs £5 each, or £9 for two"] * 20 + ["ok Ì© a Ìä b Ì© c Ì©"], "cp1252"),
         (["it costs £5"], "cp1252"),
         (["Il est à Paris."], "cp1252"),
+        ([f"item {i} £{i * 37}" for i in range(300)], "cp1252"),
+        (["caf\0é"], "cp1252"),
+        (["In plain English first."] * 2000 + ["Сегодня хорошая погода"] * 3, "cp1251"),
         (["BMW wächst", "Müller fährt größere Wagen"], "cp1252"),
         (["ok", "Привет, мир", "Сегодня хорошая погода"], "cp1251"),
         (["ok", "今天天气很好", "我们一起去公园散步"], "gb18030"),
@@ -110,6 +115,49 @@ def test_every_part_is_read_in_the_encoding_of_the_whole_file(write):
     lines = ["Le café était très bon, et déjà payé.", "€5"]
     with pytest.warns(UserWarning, match="line 1: not UTF-8, so read as Windows-1252"):
         assert texts(write("a.txt", "\n".join(lines).encode("cp1252"))) == lines
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("line", "encoding"),
+    [
+        ("Le café était payé", "cp1252"),
+        ("我们一起去公园散步", "gb18030"),
+        ("表を見てください。", "cp932"),
+    ],
+)
+def test_a_detected_encoding_holds_from_one_read_to_the_next(write, line, encoding, end):
+    lines = [f"{i} {line}" for i in range(30_000)]
+    path = write("a.txt", end.join(lines).encode(encoding))
+    with pytest.warns(UserWarning, match=f"encoding='{encoding}'") as caught:
+        assert [sample["text"] for sample in t2a.read(path)] == lines
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options"),
+    [
+        ("a.csv", "sep=;\ntext;label\ncafé;1\n", {}),
+        ("a.tsv", 'text\tlabel\n"café"\t1\n', {"quoting": True}),
+        ("a.json", '{"data": [{"text": "café"}], "by": "Zoë"}', {"records": "data"}),
+    ],
+)
+def test_a_file_that_is_looked_at_twice_warns_once(write, name, content, options):
+    with pytest.warns(UserWarning, match="Windows-1252") as caught:
+        [sample] = t2a.read(write(name, content.encode("cp1252")), **options)
+    assert (sample["text"], len(caught)) == ("café", 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_line_is_measured_in_the_bytes_of_its_file(write, encoding):
+    path, size = write("a.txt", "a\nété é\n".encode(encoding)), len("été é".encode(encoding))
+    assert texts(path, encoding=encoding, max_record_bytes=size) == ["a", "été é"]
+    assert "line 2: a record" in refusal(path, encoding=encoding, max_record_bytes=size - 1)
+
+
+def test_a_late_stray_byte_does_not_change_a_utf_8_file_s_encoding(write):
+    content = "été déjà\n".encode() * 30_000 + b"caf\xe9 noir\n" + "été\n".encode()
+    assert "line 30001: the bytes" in refusal(write("a.txt", content))
 
 
 def test_a_stray_byte_in_utf_8_is_an_error_with_its_line(write):
