@@ -155,9 +155,51 @@ def test_a_line_is_measured_in_the_bytes_of_its_file(write, encoding):
     assert "line 2: a record" in refusal(path, encoding=encoding, max_record_bytes=size - 1)
 
 
-def test_a_late_stray_byte_does_not_change_a_utf_8_file_s_encoding(write):
-    content = "été déjà\n".encode() * 30_000 + b"caf\xe9 noir\n" + "été\n".encode()
-    assert "line 30001: the bytes" in refusal(write("a.txt", content))
+def test_windows_bytes_that_pass_for_utf_8_do_not_decide(write):
+    lines = ["NESCAFÉ® Gold", *["a plain line"] * 30_000, "café crème"]
+    with pytest.warns(UserWarning, match="line 1: not UTF-8, so read as Windows-1252"):
+        read = list(t2a.read(write("a.txt", "\n".join(lines).encode("cp1252"))))
+    assert [sample["text"] for sample in read[1:]] == lines[1:]
+
+
+@pytest.mark.parametrize("ascii_bytes", [30_000, 2**18 - 2, 2**18 - 1])
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [("Сегодня хорошая погода", "cp1251"), ("我们一起去公园散步", "gb18030")],
+)
+def test_a_script_is_found_late_in_a_long_line(write, ascii_bytes, words, encoding):
+    line = ("in plain English " * 20_000)[:ascii_bytes] + " ".join([words] * 3)
+    with pytest.warns(UserWarning, match=f"encoding='{encoding}'"):
+        assert list(t2a.read(write("a.txt", line.encode(encoding)))) == [{"text": line}]
+
+
+def test_the_parts_of_a_table_do_not_repeat_its_warning(write):
+    path = write("a.csv", ("text,label\n" + "café noir,1\n" * 100).encode("cp1252"))
+    with pytest.warns(UserWarning, match="Windows-1252") as caught:
+        parts = [list(part) for part in t2a.read(path).parts(100)]
+    assert len(parts) > 5
+    assert [sample["text"] for part in parts for sample in part] == ["café noir"] * 100
+    assert len(caught) == 1
+
+
+def test_a_mark_that_shares_bytes_with_the_text_stays(write):
+    path = write("a.txt", "\ufeffété".encode("utf-7"))
+    assert texts(path, encoding="utf-7") == ["\ufeffété"]
+
+
+@pytest.mark.parametrize("size", [1000, 2**14, 10**5])
+def test_parallel_parts_stay_in_step_over_many_reads(write, size):
+    pairs = [{"a": str(i), "b": "b" * (i % 31)} for i in range(20_000)]
+    paths = {key: write(key, "".join(pair[key] + "\n" for pair in pairs)) for key in "ab"}
+    parts = t2a.read_parallel(**paths).parts(size)
+    assert len(parts) > 3
+    assert [sample for part in parts for sample in part] == pairs
+
+
+@pytest.mark.parametrize("above", [500, 30_000])
+def test_a_late_stray_byte_does_not_change_a_utf_8_file_s_encoding(write, above):
+    content = "été déjà\n".encode() * above + b"caf\xe9 noir\n" + "été\n".encode()
+    assert f"line {above + 1}: the bytes" in refusal(write("a.txt", content))
 
 
 def test_a_stray_byte_in_utf_8_is_an_error_with_its_line(write):

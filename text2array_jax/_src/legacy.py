@@ -59,7 +59,8 @@ class _OldRecords(Records):
         part, state = self._current, self._state.get("records", self._state)
         if not (state.get("parser") and isinstance(part, FileRecords)):
             return part._rows()
-        # A part of a table or a column file holds what was guessed, and not the options.
+        # A part of a table or a column file holds what was guessed, and not the options. The
+        # parsers of other formats had no attributes, so came out empty above.
         text = TextFile.open(part.paths[0], part.options)
         guessed = state["parser"] | {"fields": dict(state["parser"]["fields"])}
         if "dialect" in guessed:

@@ -36,7 +36,7 @@ class CsvDialect:
     def rows(self, text: TextFile, blocks: Iterable[tuple[int, str]]) -> Iterator[NumberedCells]:
         """The cells of each row that is not blank, after the number of its first line."""
         delimiter, blank, tidy = self.delimiter, self.delimiter + " \t", self._tidier()
-        size = 0  # of the lines of a row that the csv reader has so far
+        size = 0  # of what the csv reader has of its row so far, so 0 between rows
 
         def split(start: int, block: str) -> Iterator[tuple[int, str]]:
             """A block's lines. One that lies wholly within a quoted cell counts as one line."""
@@ -45,7 +45,7 @@ class CsvDialect:
             return enumerate([block] if within_cell else block.split("\n"), start)
 
         def next_lines() -> str:
-            """A row's first line. The csv reader asks again only for the rest of a quoted cell."""
+            """Feed the csv reader the loop's ``line``, and then the rest of each quoted cell."""
             nonlocal size
             if not size:
                 size = utf8_size(line)

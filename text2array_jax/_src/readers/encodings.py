@@ -40,7 +40,8 @@ def encoding_of_head(path: str, head: bytes, given: str | None) -> str | None:
     if given:
         return given
     start = head[:4096]
-    wide = next((name for name in _UNICODE[1:] if _zeros_fit(start, name)), None)
+    wides = _UNICODE[1:] if b"\0" in start else ()
+    wide = next((name for name in wides if _zeros_fit(start, name)), None)
     controls = len(re.findall(r"[\x01-\x07\x0e-\x19]", start.decode(wide or "latin-1", "replace")))
     if path.lower().endswith(".bin") and (b"\0" in head or controls):
         raise ValueError(f"{path} is {_TOKEN_IDS}")
@@ -60,12 +61,16 @@ def _zeros_fit(start: bytes, name: str) -> bool:
     return fit and (high[-1] > 64 or line_ends * 2 >= start.count(b"\n"))
 
 
-def encoding_of_block(block: bytes) -> str:
+def around_non_ascii(data: bytes) -> bytes:
+    """``data`` without the middle of each long run of ASCII, which would drown out the rest."""
+    return re.sub(rb"([\0-\x7f]{40})[\0-\x7f]+([\0-\x7f]{40})", rb"\1\2", data)
+
+
+def encoding_of_excerpt(excerpt: bytes) -> str:
     """The encoding of bytes that are not all ASCII: UTF-8, or one of ``OLDER_ENCODINGS``."""
     import chardet
 
-    # chardet weighs only the start of what it gets, and takes a leading "BM" for an image.
-    lines = b"\n" + b"".join(line for line in block.splitlines(True) if not line.isascii())
+    lines = b"\n" + excerpt  # or chardet takes a leading "BM" for an image
     found = chardet.detect(lines, include_encodings=["utf-8", *OLDER_ENCODINGS])["encoding"]
     # Release 0.1 read Western text as Windows-1252, but chardet takes "£5" for Cyrillic.
     other_script = any(len(set(word)) > 4 for word in re.findall(rb"[\x80-\xff]{6,}", lines))

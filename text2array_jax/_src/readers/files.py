@@ -23,6 +23,7 @@ Advance: TypeAlias = Callable[[IO[bytes], int], None]
 #: Pieces of text, each after the number of its first line.
 NumberedText: TypeAlias = Iterator[tuple[int, str]]
 
+_EXCERPT_BYTES = 4096  # from which chardet tells the encoding
 _BREAK = re.compile(r"(\n(?:[^\S\n]*\n)+)")
 _MEND_ENCODING = "set {encoding} to the file's own, or mend it if it is damaged or mixes encodings"
 _GUESSED = "{}: not UTF-8, so read as {}; pass {} to confirm that, or the file's own encoding"
@@ -99,10 +100,11 @@ class TextFile:
     def open(cls, path: str, options: ReadOptions) -> "TextFile":
         data = b"".join(read_blocks(path, stop=BLOCK_BYTES))
         encoding = encodings.encoding_of_head(path, data, options.encoding)
-        head = _with_lf(data.decode(encoding or "utf-8", "replace"))
-        mark = len("\ufeff".encode(encoding or "utf-8")) if head.startswith("\ufeff") else 0
-        line_end = max("\n\r", key=head.count)
-        head = head.removeprefix("\ufeff").replace(line_end, "\n")
+        bom = "\ufeff".encode(encoding or "utf-8", "ignore")
+        mark = len(bom) if data.startswith(bom) else 0
+        head = _with_lf(data[mark:].decode(encoding or "utf-8", "replace"))
+        line_end = "\r" if head.count("\r") > head.count("\n") else "\n"
+        head = head.replace(line_end, "\n")
         if len(data) == BLOCK_BYTES:
             head = head[: head.rfind("\n") + 1] or head
         skip = options.skip_rows or 0
@@ -121,7 +123,7 @@ class TextFile:
             return []
         cuts: list[int] = []
         with open(self.path, "rb") as file:
-            file.seek(max(self.mark, *line_offsets(self.path, [self.skip])))
+            file.seek(next(line_offsets(self.path, [self.skip])) or self.mark)
             while file.tell() + size < total:
                 advance(file, size)
                 cuts.append(file.tell())
@@ -148,14 +150,15 @@ class TextFile:
         line, size = 1, 0
         texts = self._decoded() if self.line_end == "\n" else _cr_as_lf(self._decoded())
         try:
-            for text in itertools.chain(filter(None, texts), [""]):
+            for text in itertools.chain(filter(None, texts), [""]):  # "" stands for the end
+                # Text in another encoding has at least one byte for each character.
                 size_of = utf8_size if self.encoding in (None, "utf-8") else len
                 # No read is over the limit, so only the record that began before it can be.
                 size += size_of(text.partition(end)[0])
                 self.check_size(line, size)
                 whole, found, rest = text.rpartition(end)
                 if found or not text:
-                    block = "".join([*held, whole, found]).removesuffix("\r")
+                    block = "".join([*held, whole, found]).removesuffix("\r")  # the last line's end
                     if kept := _drop_lines(block, self.skip + 1 - line):
                         yield max(line, self.skip + 1), _with_lf(kept)
                     held, size, line = [], size_of(rest), line + block.count("\n")
@@ -195,7 +198,7 @@ class TextFile:
                     line += lines.count("\n") + gap.count("\n")
 
     def _decoded(self) -> Iterator[str]:
-        """The text of each read."""
+        """The text of each read. An unknown encoding is taken for UTF-8 until that fails."""
         size, known = min(BLOCK_BYTES, self.options.max_record_bytes), self.encoding
         stream = read_blocks(self.path, self.start or self.mark, self.stop, size)
         try:
@@ -203,17 +206,20 @@ class TextFile:
         except UnicodeDecodeError as error:
             if known:
                 raise
-            self.encoding = self.encoding or self._detect()
+            self.encoding = self.encoding or self._detect()  # another pass may have been first
             yield from codecs.iterdecode(itertools.chain([error.object], stream), self.encoding)
 
     def _detect(self) -> str:
-        """The encoding of the whole file's first block that is not ASCII, so all parts agree."""
-        line = 1
+        """The encoding, judged from the start of the file so that all its parts agree."""
+        excerpt, line = b"", 1
         for data in read_blocks(self.path):
-            line += re.split(rb"[\x80-\xff]", data, maxsplit=1)[0].count(self.line_end.encode())
-            if not data.isascii():
+            if excerpt.isascii():  # the warning names the first line that is not
+                line += re.split(rb"[\x80-\xff]", data, maxsplit=1)[0].count(self.line_end.encode())
+            had_other_bytes = "\ufffd" in excerpt.decode("utf-8", "replace")
+            excerpt = encodings.around_non_ascii(excerpt + data)[:_EXCERPT_BYTES]
+            if had_other_bytes or len(excerpt) == _EXCERPT_BYTES:
                 break
-        encoding = encodings.encoding_of_block(data)
+        encoding = encodings.encoding_of_excerpt(excerpt)
         if name := encodings.OLDER_ENCODINGS.get(encoding):
             warn(message(_GUESSED, Place(self.path, line), name, Option("encoding", encoding)))
         return encoding
@@ -253,14 +259,12 @@ def to_paragraph(file: IO[bytes], size: int) -> None:
 
 def line_offsets(path: str, steps: Iterable[int]) -> Iterator[int]:
     """The offset after each of ``steps`` further lines, or the end of the file."""
-    offset = 0
-    for step in steps:
-        blocks = read_blocks(path, offset)
-        while step and (data := next(blocks, None)):
-            *lines, rest = data.split(b"\n", step)
-            step -= len(lines)
-            offset += len(data) - (0 if step else len(rest))
-        yield offset
+    with open(path, "rb") as file:
+        for step in steps:
+            while step > 0 and (data := file.read(2**13)):
+                if (step := step - data.count(b"\n")) <= 0:  # too far: back to the line end due
+                    file.seek(len(data.rsplit(b"\n", 1 - step)[0]) + 1 - len(data), os.SEEK_CUR)
+            yield file.tell()
 
 
 def _pass_line(file: IO[bytes]) -> bool:

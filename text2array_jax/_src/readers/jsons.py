@@ -86,9 +86,10 @@ def _document_values(text: TextFile) -> _Values:
         streamed = text.options.records.split(".")[0]
         pairs = [(key, value) for key, value in _Scanner(text).members(streamed) if key is not None]
         try:
-            yield scanner.line, (outer := _object(pairs))
+            outer = _object(pairs)
         except ValueError as error:
             raise _invalid(text, scanner.line, error) from None
+        yield scanner.line, outer
         items = (item for key, item in scanner.members(streamed) if key is None)
         yield from ((line, outer | {streamed: [value]}) for line, value in items)
     while scanner.peek():

@@ -75,8 +75,7 @@ def _chunks(file: io.BytesIO) -> tuple[int, int, list[bytes]]:
 
 
 def _take(file: io.BytesIO, size: int) -> bytes:
-    data = file.read(size)
-    if len(data) < size:
+    if len(data := file.read(size)) < size:
         raise ValueError("it ends too early")
     return data
 

@@ -155,13 +155,15 @@ class FileRecords(Records):
     #: The range of a part, which has one path. See ``Reader`` for its unit.
     start: int = 0
     stop: int | None = None
+    #: The opened file of a part, so that it is not guessed at again. A pickle leaves it out.
+    reader: Reader | None = attrs.field(default=None, eq=False)
 
     @property
     def formats(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(map(self._format, self.paths)))
 
     def _rows(self) -> Iterator[Rows]:
-        return (self._rows_of(path, self._open(path)) for path in self.paths)
+        return (self._rows_of(path, self.reader or self._open(path)) for path in self.paths)
 
     def _rows_of(self, path: str, reader: Reader) -> Rows:
         rows, options = reader.rows(self.start, self.stop), self.options
@@ -175,7 +177,7 @@ class FileRecords(Records):
         if (self.start, self.stop) != (0, None):
             return [self]
         return [
-            FileRecords((path,), reader.options, self.file_field, start, stop)
+            FileRecords((path,), reader.options, self.file_field, start, stop, reader)
             for path, reader in zip(self.paths, map(self._open, self.paths), strict=True)
             for start, stop in _ranges(reader.cuts(size) if reader.cuts else [])
         ]
@@ -196,10 +198,9 @@ class FileRecords(Records):
 
 def _selected(rows: Rows, columns: tuple[str, ...]) -> Numbered:
     """The values of just the fields that ``columns`` names."""
-    present = None
     for number, sample in rows.samples():
-        if sample.keys() != present:
-            present, found = sample.keys(), find_columns(columns, list(sample), rows.place(number))
+        exact = all(map(sample.__contains__, columns))
+        found = columns if exact else find_columns(columns, list(sample), rows.place(number))
         yield number, *map(sample.__getitem__, found)
 
 

@@ -112,6 +112,7 @@ class Format:
 
 def text_reader(text: TextFile, parse: Parse, advance: Advance | None, fields: Fields) -> Reader:
     """The reader whose rows ``parse`` gives. Without ``advance`` the file is never divided."""
+    text = attrs.evolve(text, head="")  # the parts of thousands of files may be held at once
 
     def rows(start: int, stop: int | None) -> Rows:
         part = text.between(start, stop)

@@ -342,9 +342,7 @@ def find_header(text: TextFile, rows: list[NumberedCells]) -> int:
     if may_skip and (next_is_named or one_column):
         other = rows[at + 1 if next_is_named else 0][1]
         problem = f"either {brief(cells)} or {brief(other)} may be the header"
-        advice = (
-            "set {skip_rows} to the lines above it, or {delimiter} if the rows are split wrongly"
-        )
+        advice = "set {skip_rows} to the lines above it, or {delimiter} if rows are split wrongly"
         raise text.error(number, problem, advice)
     if _looks_like_data(columns):
         raise text.error(number, f"{brief(cells)} looks like data, not a header", _NAME_COLUMNS)
