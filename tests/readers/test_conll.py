@@ -75,6 +75,11 @@ def test_a_column_that_counts_is_not_the_tokens(write, name):
     assert named == [{"word": ["Ulm", "wächst"], "outer": ["B-LOC", "O"]}] * 2
 
 
+def test_a_blank_line_within_a_count_does_not_make_numbers_the_tokens(write):
+    found = samples(write("a.conll", "1 Ulm B-LOC\n\n2 grows O\n3 . O\n\n1 Yes O\n2 . O\n"))
+    assert [sample["tokens"] for sample in found] == [["Ulm"], ["grows", "."], ["Yes", "."]]
+
+
 def test_numbers_that_do_not_count_in_every_sentence_are_tokens(write):
     found = samples(write("a.conll", "1 NUM O\n2 NUM O\n\n2 NUM O\n"))
     assert [sample["tokens"] for sample in found] == [["1", "2"], ["2"]]

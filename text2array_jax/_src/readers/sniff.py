@@ -202,12 +202,14 @@ def guess_token_columns(text: TextFile) -> tuple[str, int, bool]:
 
 
 def _is_numbered(head: str, delimiter: str, width: int) -> bool:
-    """Whether the first column counts from 1 in every sentence."""
+    """Whether the first column counts rows, in each sentence from 1 or on from the last."""
     rows: list[list[str]] = []
+    due = 0
     for sentence in re.split(r"\n\s*\n", head, maxsplit=100)[:100]:
         lines = [line for line in _token_lines(sentence) if not line.startswith("#")]
-        for due, line in enumerate(lines, 1):
+        for at, line in enumerate(lines):
             rows.append(split_tokens(line, delimiter))
+            due = 1 if at == 0 and rows[-1][0] == "1" else due + 1
             if rows[-1][0] != str(due):
                 return False
     if width == 2:  # numbers that never pass 1, or stand beside tags, are the tokens
