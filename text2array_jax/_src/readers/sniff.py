@@ -234,10 +234,11 @@ def _first_lines(text: TextFile) -> _Lines:
 def guess_dialect(text: TextFile) -> tuple[TextFile, CsvDialect]:
     """A table past any ``sep=;`` line, and its dialect."""
     delimiter, quoting = text.options.delimiter, text.options.quoting
-    number, line = next(text.lines(), (0, ""))
-    if hint := re.fullmatch(r'"?sep=([^"])"?[,;\t ]*', line, re.IGNORECASE):
-        text, delimiter = attrs.evolve(text, skip=number), delimiter or hint[1]
     lines = _first_lines(text)
+    top = dict(lines).get(text.skip + 1, "")
+    if hint := re.fullmatch(r'"?sep=([^"])"?[,;\t ]*', top, re.IGNORECASE):
+        text, delimiter = attrs.evolve(text, skip=text.skip + 1), delimiter or hint[1]
+        lines = _first_lines(text)
     delimiter = delimiter or _guess_delimiter(text, lines)
     if quoting is None:
         quoting = delimiter != "\t" or _quotes_are_markup(text)
