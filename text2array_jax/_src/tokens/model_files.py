@@ -11,6 +11,7 @@ from text2array_jax._src.tokens.model_settings import conflicts
 
 _DEFINITION, _CONFIG, _TEMPLATE = "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"
 _SPECIAL_TOKENS, _ADDED_TOKENS = "special_tokens_map.json", "added_tokens.json"
+_MORE_TEMPLATES = "additional_chat_templates"
 _AUTO_TOKENIZER = "pass the AutoTokenizer, as in Subwords(AutoTokenizer.from_pretrained(...))"
 
 
@@ -19,6 +20,8 @@ class ModelFiles(NamedTuple):
 
     definition: dict[str, Any]
     settings: dict[str, Any]
+    #: Why a chat template could not be downloaded. Only a field that needs one raises it.
+    template_error: Exception | None = None
 
 
 def read_model(model: Any, revision: str | None) -> ModelFiles:
@@ -37,13 +40,16 @@ def read_model(model: Any, revision: str | None) -> ModelFiles:
             f"fast transformers tokenizer (got {type(model).__name__})"
         )
     source = _HubModel(str(model), revision) if _is_hub_name(model) else _LocalModel(model)
-    files = ModelFiles(_read_definition(source.definition), _read_settings(source))
-    if found := conflicts(*files):
+    definition, settings = _read_definition(source.definition), _read_settings(source)
+    if found := conflicts(definition, settings):
         warn(
             f"the settings of {str(model)!r} differ from its {_DEFINITION}, which gives the ids: "
             f"{'; '.join(found)}. For the ids of transformers, {_AUTO_TOKENIZER}"
         )
-    return files
+    error = source.fetch_templates(has_one=bool(settings.get("chat_template")))
+    if templates := _read_templates(source.definition.parent):
+        settings["chat_template"] = templates
+    return ModelFiles(definition, settings, error)
 
 
 def _is_hub_name(model: Any) -> bool:
@@ -70,6 +76,10 @@ class _LocalModel:
         path = self.definition.with_name(name)
         return path if path.is_file() else None
 
+    def fetch_templates(self, has_one: bool) -> Exception | None:
+        """The chat templates are in the folder already."""
+        return None
+
 
 class _HubModel:
     """One commit of a model on the Hugging Face Hub."""
@@ -78,6 +88,11 @@ class _HubModel:
         self.model, self.hub = model, require("huggingface_hub", "subwords")
         try:
             self.definition = Path(self.hub.hf_hub_download(model, _DEFINITION, revision=revision))
+        except self.hub.errors.GatedRepoError as error:
+            raise OSError(
+                f"{model!r} is a gated model: log in and accept its licence, with `hf auth login` "
+                "and on the model's page of the Hugging Face Hub"
+            ) from error
         except Exception as error:
             what = "the name" if revision is None else f"the name and revision={revision!r}"
             raise OSError(
@@ -99,6 +114,25 @@ class _HubModel:
                     "online, or pass a folder that has the file"
                 )
             return None
+
+    def fetch_templates(self, has_one: bool) -> Exception | None:
+        """Download the chat templates to the cache, and return the error that kept one away.
+
+        ``has_one`` tells whether the configuration holds a template.
+        """
+        try:
+            files = self.hub.model_info(self.model, revision=self.commit, timeout=10).siblings
+            names = [file.rfilename for file in files if _is_template(file.rfilename)]
+        except Exception:  # offline, the cache must do
+            names = [] if has_one else [_TEMPLATE]
+        for name in names:
+            try:
+                self.hub.hf_hub_download(self.model, name, revision=self.commit)
+            except Exception as error:
+                if not self._is_known_to_lack(name, error):
+                    error.add_note(f"raised by the download of {name} of {self.model!r}")
+                    return error
+        return None
 
     def _is_known_to_lack(self, name: str, error: Exception) -> bool:
         """Whether the Hub has said that there is no such file, now or when the cache was filled."""
@@ -135,9 +169,18 @@ def _read_settings(source: _LocalModel | _HubModel) -> dict[str, Any]:
         settings |= _read_mapping(source.find(_SPECIAL_TOKENS))
         added = _read_mapping(source.find(_ADDED_TOKENS))
         settings["added_tokens_decoder"] = {id_: {"content": token} for token, id_ in added.items()}
-    if template := source.find(_TEMPLATE):
-        settings["chat_template"] = template.read_text("utf-8")
     return settings
+
+
+def _is_template(name: str) -> bool:
+    return name == _TEMPLATE or bool(re.fullmatch(rf"{_MORE_TEMPLATES}/[^/]+\.jinja", name))
+
+
+def _read_templates(folder: Path) -> dict[str, str]:
+    """The chat templates that have files, by name. They replace those of the configuration."""
+    more = {file.stem: file for file in sorted(folder.glob(f"{_MORE_TEMPLATES}/*.jinja"))}
+    files = {"default": folder / _TEMPLATE} | more
+    return {name: file.read_text("utf-8") for name, file in files.items() if file.is_file()}
 
 
 def _read_mapping(path: Path | None) -> dict[str, Any]:

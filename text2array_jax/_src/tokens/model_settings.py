@@ -16,6 +16,18 @@ def token_text(token: Any) -> Any:
     return token.get("content") if isinstance(token, dict) else token
 
 
+def named_tokens(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The special tokens that have a role, such as ``{"pad": "[PAD]", "image": "<image>"}``."""
+    extra = settings.get("extra_special_tokens")
+    entries = {**settings, **extra} if isinstance(extra, dict) else settings
+    texts = {key: token_text(value) for key, value in entries.items() if key.endswith("_token")}
+    return {
+        key.removesuffix("_token"): text
+        for key, text in texts.items()
+        if text and isinstance(text, str)
+    }
+
+
 def conflicts(definition: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
     """Words for each of the ``settings`` that the ``definition`` does not follow."""
     found = [

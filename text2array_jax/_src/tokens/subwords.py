@@ -12,7 +12,7 @@ from text2array_jax._src.tokens.base import Encoder, IdTokenizer
 from text2array_jax._src.tokens.control import ControlTokenizer
 from text2array_jax._src.tokens.counting import VocabOptions
 from text2array_jax._src.tokens.model_files import read_model
-from text2array_jax._src.tokens.model_settings import token_text
+from text2array_jax._src.tokens.model_settings import named_tokens, token_text
 from text2array_jax._src.tokens.pair_template import PairTemplate, find_pair_template
 from text2array_jax._src.tokens.subword_model import load_model, ragged_ids, refuse_surrogates
 
@@ -53,8 +53,9 @@ class Subwords(IdTokenizer):
     """
 
     _splits_words = True
-    #: The model's chat templates by name. They are not saved: a Chat keeps the one that it uses.
-    _chat_templates: Mapping[str, str] = {}
+    # These are not saved: a Chat keeps the template that it uses.
+    _templates: Mapping[str, str] = {}
+    _template_error: Exception | None = None
 
     def __init__(
         self,
@@ -64,7 +65,7 @@ class Subwords(IdTokenizer):
         split_special_tokens: bool | None = None,
         revision: str | None = None,
     ) -> None:
-        definition, settings = read_model(model, revision)
+        definition, settings, self._template_error = read_model(model, revision)
         named = {role: token_text(settings.get(f"{role}_token")) for role in _USUAL_SPECIALS}
         named["pad"] = named["pad"] or (definition.get("padding") or {}).get("pad_token")
         # What pickles and saved Schemas hold, under these keys.
@@ -73,12 +74,14 @@ class Subwords(IdTokenizer):
             "definition": json.dumps(definition | {"padding": None, "truncation": None}),
             "named": named,
             "add_special_tokens": bool(add_special_tokens),
+            # Only chat templates read these. Older files lack the key.
+            "other_named": {r: t for r, t in named_tokens(settings).items() if r not in named},
         }
         if split_special_tokens is None:
             split_special_tokens = settings.get("split_special_tokens")
         if split_special_tokens:  # the first release had no such key
             self._state["split_special_tokens"] = True
-        self._chat_templates = _by_name(settings.get("chat_template"))
+        self._templates = _by_name(settings.get("chat_template"))
 
     def _arguments(self) -> dict[str, Any]:
         return self._state
@@ -98,7 +101,8 @@ class Subwords(IdTokenizer):
         return f"Subwords({self._state['name']!r})"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Subwords) and self._state == other._state
+        ignored = {"other_named": None}  # so that a model equals itself from an older file
+        return isinstance(other, Subwords) and self._state | ignored == other._state | ignored
 
     def __hash__(self) -> int:
         return hash(self._state["definition"])
@@ -119,13 +123,24 @@ class Subwords(IdTokenizer):
         model = load_model(self._state["definition"])
         return find_pair_template(model, self._state["add_special_tokens"])
 
+    @property
+    def _chat_templates(self) -> Mapping[str, str]:
+        """The model's chat templates by name, of which ``"default"`` is the usual one."""
+        if self._template_error:
+            raise self._template_error
+        return self._templates
+
     def _named_tokens(self) -> dict[str, str]:
         """The special tokens by role: those that the configuration names, or else usual ones."""
         named = {role: token for role, token in self._state["named"].items() if token}
+        others: dict[str, str] = self._state.get("other_named", {})
         if "eos" in named:
-            return named
+            return named | others
         encoder = _SubwordEncoder("", self, {}, None)
-        return {role: encoder.model.tokens[id_] for role, id_ in encoder.special_ids.items()}
+        usual = {role: encoder.model.tokens[id_] for role, id_ in encoder.special_ids.items()}
+        if "other_named" in self._state and all(encoder.model.wrapping):  # as in BERT and its kin
+            usual |= {"cls": usual["bos"], "sep": usual["eos"]}
+        return usual | others
 
 
 def as_subwords(model: Any) -> Subwords:
