@@ -68,12 +68,24 @@ def around_non_ascii(data: bytes) -> bytes:
 
 def encoding_of_excerpt(excerpt: bytes) -> str:
     """The encoding of bytes that are not all ASCII: UTF-8, or one of ``OLDER_ENCODINGS``."""
+    if _is_mostly_utf8(excerpt):
+        return "utf-8"
     import chardet
 
     lines = b"\n" + excerpt  # or chardet takes a leading "BM" for an image
-    found = chardet.detect(lines, include_encodings=["utf-8", *OLDER_ENCODINGS])["encoding"]
+    found = chardet.detect(lines, include_encodings=list(OLDER_ENCODINGS))["encoding"]
     # Release 0.1 read Western text as Windows-1252, but chardet takes "£5" for Cyrillic.
     other_script = any(len(set(word)) > 4 for word in re.findall(rb"[\x80-\xff]{6,}", lines))
-    if found != "utf-8" and not other_script and "\ufffd" not in lines.decode("cp1252", "replace"):
+    if not other_script and "\ufffd" not in lines.decode("cp1252", "replace"):
         return "cp1252"
     return codecs.lookup(found or "utf-8").name
+
+
+def _is_mostly_utf8(excerpt: bytes) -> bool:
+    """Whether two characters that are not ASCII decode as UTF-8 for each byte that does not.
+
+    In the older encodings few bytes do so by chance, so such text is UTF-8 with stray bytes in it.
+    """
+    text = excerpt.decode("utf-8", "ignore")
+    stray_bytes = len(excerpt) - len(text.encode())
+    return sum(not character.isascii() for character in text) >= 2 * stray_bytes
