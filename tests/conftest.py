@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from pathlib import Path
 
 import jax
@@ -11,6 +12,11 @@ import text2array_jax as t2a
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_disable_most_optimizations", True)  # tests compile much and compute little
 gc.set_threshold(50_000)  # or Python scans the corpora and tokenizers over and over
+
+# A process inherits how signals are set: a shell starts a background job with SIGINT ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, exit statuses are lost
+signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 settings.register_profile(
     "quick",

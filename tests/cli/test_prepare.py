@@ -98,7 +98,6 @@ def test_interrupted_run_leaves_the_earlier_result(cli):
                 return signal.raise_signal(signal.SIGINT)
 
     watcher = threading.Thread(target=interrupt_at_the_first_shard)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     watcher.start()
     try:
         words = ["prepare", *[large()] * 20, "--out", "out", "--schema", "bytes.json"]
@@ -106,7 +105,6 @@ def test_interrupted_run_leaves_the_earlier_result(cli):
     finally:
         over.set()
         watcher.join()
-        signal.signal(signal.SIGINT, handler)
         gc.collect()
     assert stored("out") == before
 
