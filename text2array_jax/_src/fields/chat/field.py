@@ -27,14 +27,14 @@ from text2array_jax._src.fields.base import (
     UncutField,
     string_option,
 )
-from text2array_jax._src.fields.chat_messages import plain_data, read_messages
-from text2array_jax._src.fields.chat_template import (
+from text2array_jax._src.fields.chat.messages import plain_data, read_messages
+from text2array_jax._src.fields.chat.template import (
     ChatError,
     ChatTemplate,
     Message,
     compile_template,
 )
-from text2array_jax._src.fields.chat_turns import TurnFinder
+from text2array_jax._src.fields.chat.turns import TurnFinder
 from text2array_jax._src.fields.decoding import Decoding, shown_ids
 from text2array_jax._src.fields.sources import MissingSource, fetch
 from text2array_jax._src.tokens.base import Encoder

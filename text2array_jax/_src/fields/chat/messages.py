@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from text2array_jax._src.core.nested import entries, is_nested
-from text2array_jax._src.fields.chat_template import ChatError, Message
+from text2array_jax._src.fields.chat.template import ChatError, Message
 from text2array_jax._src.tokens.control import ControlTokenizer
 
 #: The roles of the speakers that a message names under ``from``.

@@ -11,7 +11,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, final
 
-from text2array_jax._src.fields.chat_template import ChatError, ChatTemplate, Message
+from text2array_jax._src.fields.chat.template import ChatError, ChatTemplate, Message
 from text2array_jax._src.tokens.control import new_marker
 
 _TAG_OR_CHARACTER = re.compile(r"<[^<>\s]+>|.", re.DOTALL)
