@@ -43,6 +43,7 @@ from text2array_jax._src.loading.loader import DataLoader
 from text2array_jax._src.loading.report import Report
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.batch import Batch, collate
+from text2array_jax._src.readers.conll_writing import write_conll
 from text2array_jax._src.readers.read import read, read_parallel
 from text2array_jax._src.readers.synthetic import synthetic
 from text2array_jax._src.schema.schema import Schema
@@ -116,6 +117,7 @@ __all__ = [
     "sinusoidal",
     "synthetic",
     "windows",
+    "write_conll",
     "write_midi",
     "yarn_frequencies",
 ]

@@ -127,3 +127,49 @@ def test_conllu_plus_keeps_to_its_columns(write):
     other = "# global.columns = UPOS FORM\nX\ta\n"
     assert "line 4: global.columns differs" in refusal(write("a.conllu", start + other))
     assert "twice" in refusal(write("a.conllu", "# global.columns = ID ID\n"))
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.conll"])
+@pytest.mark.parametrize("mark", [" ", "\t"])
+@pytest.mark.parametrize("after", ["0", "0.98", "_", "0 4"])
+def test_tags_may_come_before_numbers(write, name, mark, after):
+    content = f"Mara B-PER {after}\nleft O {after}\n\n".replace(" ", mark) * 2
+    expected = {"tokens": ["Mara", "left"], "tags": ["B-PER", "O"]}
+    assert samples(write(name, content)) == [expected] * 2
+
+
+def test_words_after_the_tags_stay_the_tags_with_a_warning(write):
+    path = write("a.txt", "Mara B-PER noun\nleft O verb\n\n" * 2)
+    with pytest.warns(UserWarning, match="'tags' is column 3 .*names="):
+        assert samples(path)[0]["tags"] == ["noun", "verb"]
+    assert samples(path, names=["word", "ner", "pos"])[0]["ner"] == ["B-PER", "O"]
+
+
+@pytest.mark.parametrize("mark", [" ", "\t"])
+@pytest.mark.parametrize("tokens", [["Mara", "\t"], ["\t", "Mara"], ["a", "\t", " ", "\xa0", "b"]])
+def test_a_token_may_be_white_space(write, mark, tokens):
+    path = write("a.conll", "".join(f"{token}{mark}B-PER\n" for token in tokens))
+    assert samples(path) == [{"tokens": tokens, "tags": ["B-PER"] * len(tokens)}]
+
+
+CONLL_2012 = """\
+#begin document (a); part 000
+a   0   0   Mara   NNP   (TOP*   -       -    -   Al   (PERSON)   (ARG0*)   (7)
+a   0   1   left   VBD   *)      leave   01   1   Al   *          (V*)      -
+
+a   0   0   Yes    UH    (TOP*)  -       -    -   Bo   *          -
+
+#end document
+"""
+
+
+@pytest.mark.parametrize("name", ["a.conll", "a.v4_gold_conll"])
+def test_conll_2012_gives_the_common_columns_and_the_last(write, name):
+    path = write(name, CONLL_2012 * 2)
+    first, second, *_ = found = samples(path)
+    assert (len(found), len(first), len(second)) == (4, 12, 12)
+    assert (first["tokens"], first["entities"]) == (["Mara", "left"], ["(PERSON)", "*"])
+    assert (first["tags"], second["tags"], second["speaker"]) == (["(7)", "-"], ["-"], ["Bo"])
+    named = samples(path, names=["doc", "part", "n", "word", "coref"], documents=True)
+    assert [sample["coref"] for sample in named] == [[["(7)", "-"], ["-"]]] * 2
+    assert "line 3: 12 columns where 13" in refusal(write(name, CONLL_2012.replace("(V*)", "")))

@@ -230,3 +230,19 @@ def test_a_pickled_part_keeps_the_quoting_of_its_file(write):
     path.write_bytes(path.read_bytes() + b'5" disk\t1\n')
     assert next(iter(t2a.read(path)))["text"] == '"a,b"'
     assert list(pickle.loads(data)) == [{"text": "a,b", "label": "1"}]
+
+
+@pytest.mark.parametrize("name", ["a.tsv", "a.csv", "a.txt"])
+@pytest.mark.parametrize("short_rows", [1, 300])
+def test_rows_may_lack_the_last_names(write, name, short_rows):
+    path = write(name, "5\ta, then\tb\n" * short_rows + '3\t"c\td\tsrc\n')
+    names = ["score", "one", "two", "source"]
+    with pytest.warns(UserWarning, match="line 1: .* fewer cells than the 4 of names=") as caught:
+        found = [list(sample.values()) for sample in t2a.read(path, names=names)]
+    assert found == [["5", "a, then", "b", None]] * short_rows + [["3", '"c', "d", "src"]]
+    assert len(caught) == 1
+    assert "list all of those in names=" in refusal(path, names=names[:3])
+
+
+def test_a_lone_cell_is_no_short_row(write):
+    assert "line 2: 1 cells" in refusal(write("a.csv", "a,1\nbroken\nb,2\n"), names=NAMES)

@@ -14,12 +14,14 @@ import attrs
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import Rows
 from text2array_jax._src.readers.cells import CsvDialect
-from text2array_jax._src.readers.conll import token_reader
+from text2array_jax._src.readers.conll import ConllLayout
 from text2array_jax._src.readers.delimited import table_reader
-from text2array_jax._src.readers.files import Place, TextFile
+from text2array_jax._src.readers.files import FilePlace, TextFile
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.read import FileRecords, ParallelRecords
 from text2array_jax._src.readers.records import Records
+from text2array_jax._src.readers.sentences import sentence_reader
+from text2array_jax._src.readers.table_rows import Table
 
 
 @final
@@ -64,9 +66,10 @@ class _OldRecords(Records):
         text = TextFile.open(part.paths[0], part.options)
         guessed = state["parser"] | {"fields": dict(state["parser"]["fields"])}
         if "dialect" in guessed:
-            reader = table_reader(text, **guessed | {"dialect": CsvDialect(**guessed["dialect"])})
+            dialect = CsvDialect(**guessed.pop("dialect"))
+            reader = table_reader(text, dialect, Table(**guessed))
         else:
-            reader = token_reader(text, **guessed)
+            reader = sentence_reader(text, ConllLayout(**guessed))
         return iter([part._rows_of(text.path, reader)])
 
     def _split(self, size: int) -> list[Records]:
@@ -105,6 +108,6 @@ _bind(_OldRecords, "files.FileRecords files.Tagged parallel.ParallelRecords")
 _bind(_OldRecords, "textrecords.TextRecords binary.ParquetRecords binary.MidiRecords")
 _bind(_Attributes, "textfile.TextFile tables.Table cells.Dialect conll.Conll conll.Conllu")
 _bind(_Attributes, "jsons.Json jsons.JsonLines plain.Lines plain.Paragraphs plain.WholeText")
-_bind(Place, "places.Place")
+_bind(FilePlace, "places.Place")
 # ``options.ReadOptions`` still exists. Its old attributes are the keywords of ``read``.
 ReadOptions.__setstate__ = lambda self, state: self.__init__(**state)  # type: ignore[attr-defined]

@@ -1,12 +1,13 @@
 """Output that any terminal or pipe can take, with the options of ``read`` named as flags."""
 
 import os
+import shlex
 import sys
 from collections.abc import Callable
 
 from text2array_jax._src.core.display import printable
 from text2array_jax._src.core.messages import Message, Option
-from text2array_jax._src.readers.files import Place
+from text2array_jax._src.readers.files import FilePlace
 
 PROGRAM = "text2array-jax"
 #: What the library raises for bad data or options.
@@ -23,6 +24,8 @@ def _as_flag(option: Option) -> str:
         return flag(option.name)
     if option.value is False:
         return flag(f"no_{option.name}")
+    if isinstance(option.value, list):
+        return f"{flag(option.name)} {shlex.quote(','.join(option.value))}"
     return f"{flag(option.name)} {'A,B,...' if option.value is ... else option.value}"
 
 
@@ -52,7 +55,7 @@ def warning_printer() -> Callable[..., None]:
     def show(warning: Warning, *_: object, **__: object) -> None:
         message = _reader_message(warning)
         parts = message.parts if message else [warning]
-        key = "".join(str(part.path if isinstance(part, Place) else part) for part in parts)
+        key = "".join(str(part.path if isinstance(part, FilePlace) else part) for part in parts)
         if key not in seen:
             seen.add(key)
             tell("warning", explain(warning))

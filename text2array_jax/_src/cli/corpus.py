@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, final
 
 import attrs
@@ -24,7 +24,8 @@ class Corpus(RowSource):
 
     def __init__(self, records: Records, limit: int) -> None:
         """At most ``limit`` samples, or with 0 all of them. Refuses files that have none."""
-        stream = records.located()
+        self._class_names: dict[str, Sequence[str]] = {}
+        stream = self._located(records)
         located = list(itertools.islice(stream, limit or None))
         if not located:
             raise ValueError(f"{records.paths[0]} holds no samples: check the file")
@@ -34,11 +35,18 @@ class Corpus(RowSource):
         #: Whether the files hold no more than these.
         self.complete = next(stream, None) is None
 
+    def _located(self, records: Records) -> Iterator[tuple[Record, object]]:
+        """As ``records.located()``, and notes the names of classes on the way."""
+        for rows in records._rows():
+            self._class_names |= rows.class_names
+            for line, sample in rows.samples():
+                yield sample, rows.place(line)
+
     def __iter__(self) -> Iterator[Record]:
         return iter(self.samples)
 
     def _rows(self) -> Iterator[Rows]:
-        yield Rows(enumerate(self.samples), None, self.chunk.place)
+        yield Rows(enumerate(self.samples), None, self.chunk.place, self._class_names)
 
     def without_folder(self, text: str) -> str:
         """``text`` without the folder that all the files share."""

@@ -19,7 +19,7 @@ SAMPLE = Path(__file__).with_name("sample.conllu")
 
 def changed(options: attrs.AttrsInstance) -> dict[str, Any]:
     """The attributes of ``options`` that differ from their defaults."""
-    return attrs.asdict(options, recurse=False, filter=lambda own, value: value != own.default)
+    return attrs.asdict(options, recurse=False, filter=lambda field, value: value != field.default)
 
 
 @final
@@ -173,6 +173,10 @@ def _add_read_flags(parser: argparse.ArgumentParser) -> None:
     _add_number(add, "--skip-rows", "lines to leave out at the top", least=0)
     add("--encoding", metavar="NAME", help="the text encoding")
     add("--records", metavar="A.B", help="the keys that lead to the samples in a JSON document")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--lists", type=_names, metavar="A,B", help="the columns whose cells look like ['a', 'b']")
+    add("--comments", action="store_true", help="add the '# key = value' lines of a CoNLL file")
+    add("--documents", action="store_true", help="one sample for each document of a CoNLL file")
     add("--file-field", metavar="NAME", help="a column to add, with the name of the file")
     add("--folder-field", metavar="NAME", help="a column to add, with the name of its folder")
     _add_number(add, "--max-record-bytes", "the largest record", default=MAX_RECORD_BYTES)

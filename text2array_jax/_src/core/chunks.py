@@ -3,13 +3,13 @@
 import bisect
 import itertools
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, final
 
 import numpy as np
 
 from text2array_jax._src.core.nested import joined
-from text2array_jax._src.core.rows import RowCursor, RowSource
+from text2array_jax._src.core.rows import ClassNames, PlaceOf, RowCursor, RowSource
 from text2array_jax._src.core.samples import (
     ForeignTable,
     as_samples,
@@ -33,17 +33,15 @@ CHUNK_SIZES = _FIRST_SIZE, _MAX_SIZE, _WEIGHT, _SHARE, _MAX_WEIGHT
 class Chunk:
     """Some consecutive samples, by row or by column, that know where they came from."""
 
-    #: For each key whose values number some classes, the names of those.
-    class_names: Mapping[str, Sequence[str]] = {}
-
     def __init__(
         self,
         data: list[Any] | dict[str, Any],
         first: int = 0,
-        places: Callable[[int], object] | None = None,
+        places: PlaceOf | None = None,
         names: Sequence[str] | None = None,
     ) -> None:
         self.first, self.places = first, places
+        self.class_names: ClassNames = {}
         #: What a field worked out when counting, under its name and a key of its choice. It is
         #: used if this same chunk is then encoded, as in ``fit_encode``.
         self.from_counting: dict[object, Any] = {}
@@ -138,6 +136,15 @@ def one_chunk(samples: Any, names: Sequence[str] | None = None) -> Chunk:
     if type(samples) is list:
         return Chunk(samples, names=names)
     check_samples(samples)
+    if isinstance(samples, RowSource):
+        read: list[Any] = []
+        classes: ClassNames = {}
+        for rows in samples._rows():
+            read += [sample for _, sample in rows.samples()]
+            classes = {**classes, **rows.class_names}
+        chunk = Chunk(read)
+        chunk.class_names = classes
+        return chunk
     chunk = Chunk(list(iterate(samples)), names=names)
     chunk.class_names = class_names(samples)
     return chunk
@@ -169,7 +176,8 @@ def _small_chunks(
     samples: Any, names: Sequence[str] | None, keys: Collection[str]
 ) -> Iterator[tuple[Chunk, int]]:
     """Chunks with their weights. Each takes as many samples as the one before suggests."""
-    source, classes = as_samples(samples), class_names(samples)
+    source = as_samples(samples)
+    classes: ClassNames = class_names(samples)
     cursor = RowCursor(source, keys) if isinstance(source, RowSource) else None
     stream = iter(()) if cursor or isinstance(source, ForeignTable) else iterate(source)
     first, size = 0, _FIRST_SIZE
@@ -177,7 +185,7 @@ def _small_chunks(
         if isinstance(source, ForeignTable) and first < len(source):
             chunk = Chunk(source.columns(first, first + size), first)
         elif cursor and (taken := cursor.take(size)):
-            chunk = Chunk(taken[0], first, taken[1])
+            chunk, classes = Chunk(taken[0], first, taken[1]), cursor.class_names
         elif block := list(itertools.islice(stream, size)):
             chunk = Chunk(block, first, names=names)
         else:
@@ -193,8 +201,8 @@ def _form(chunk: Chunk) -> object:
     if isinstance(chunk.data, list):
         return None
     return {
-        name: (own.dtype, own.shape[1:]) if isinstance(own, np.ndarray) else type(own)
-        for name, own in chunk.data.items()
+        name: (column.dtype, column.shape[1:]) if isinstance(column, np.ndarray) else type(column)
+        for name, column in chunk.data.items()
     }
 
 
@@ -216,5 +224,5 @@ def _joined(parts: Sequence[Chunk]) -> Chunk:
 
     data = joined(tables) if isinstance(head.data, list) else {n: column(n) for n in head.data}
     chunk = Chunk(data, head.first, place if head.places else None)
-    chunk.class_names = head.class_names
+    chunk.class_names = parts[-1].class_names
     return chunk

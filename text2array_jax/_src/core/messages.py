@@ -46,7 +46,7 @@ def error_at(place: object, problem: str, advice: str, *values: object) -> Value
     return ValueError(message("{}: {}: " + advice, place, problem, *values))
 
 
-def too_large(place: object, limit: int, advice: str = "") -> ValueError:
+def record_too_large(place: object, limit: int, advice: str = "") -> ValueError:
     """The error for a record over the limit, with any further ``advice``."""
     problem = f"a record is larger than {limit:,} bytes"
     return error_at(place, problem, "raise {max_record_bytes}" + advice)

@@ -3,11 +3,17 @@
 import abc
 import itertools
 import operator
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, TypeAlias, final
 
 #: For each sample, the number of its first line and then its values.
 Numbered: TypeAlias = Iterator[tuple[Any, ...]]
+#: Turns a row's number into something whose ``str`` names the file and the line.
+PlaceOf: TypeAlias = Callable[[int], object]
+#: For each key whose values number some classes, the names of those. Inner keys follow a dot.
+ClassNames: TypeAlias = Mapping[str, Sequence[str]]
+NO_CLASS_NAMES: ClassNames = MappingProxyType({})
 
 
 class Rows(NamedTuple):
@@ -16,8 +22,8 @@ class Rows(NamedTuple):
     numbered: Numbered
     #: The name of each value. With None, a row has one value: the whole sample, as a dict.
     fields: tuple[str, ...] | None
-    #: Turns a row's number into something whose ``str`` names the file and the line.
-    place: Callable[[int], object]
+    place: PlaceOf
+    class_names: ClassNames = NO_CLASS_NAMES
 
     def samples(self) -> Iterator[tuple[int, dict[str, Any]]]:
         """Each row's number, and its values as a dict."""
@@ -31,7 +37,7 @@ class Rows(NamedTuple):
         if not keys or self.fields is None or not set(keys) < set(self.fields):
             return self
         pick = operator.itemgetter(0, *(1 + self.fields.index(key) for key in keys))
-        return Rows(map(pick, self.numbered), tuple(keys), self.place)
+        return self._replace(numbered=map(pick, self.numbered), fields=tuple(keys))
 
 
 class RowSource(abc.ABC):
@@ -67,19 +73,22 @@ class RowCursor:
     def __init__(self, source: RowSource, keys: Collection[str] = ()) -> None:
         self._files = (rows.only(keys) for rows in source._rows())
         self._rows = next(self._files, None)
+        #: Those of all the files that rows were taken from.
+        self.class_names: ClassNames = {}
 
-    def take(self, count: int) -> tuple[list[Any] | dict[str, Any], Callable[[int], object]] | None:
+    def take(self, count: int) -> tuple[list[Any] | dict[str, Any], PlaceOf] | None:
         """At most ``count`` rows with the same fields, and what gives the place of each.
 
         They come as columns, or as a list if they are dicts. At the end, the result is None.
         """
         cells: list[Any] = []
-        places: list[Callable[[int], object]] = []
+        places: list[PlaceOf] = []
         fields = None
         while (rows := self._rows) and len(places) < count:
             if places and rows.fields != fields:
                 break
             fields, width = rows.fields, 2 if rows.fields is None else 1 + len(rows.fields)
+            self.class_names = {**self.class_names, **rows.class_names}
             cells += itertools.chain.from_iterable(
                 itertools.islice(rows.numbered, count - len(places))
             )

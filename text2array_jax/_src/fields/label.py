@@ -118,7 +118,7 @@ class LabelCodec(Codec[Any]):
             found if names is targets.leaves else itertools.compress(targets.leaves, names)
         )
         counts.seen |= {_label_type(labels)} if labels else set()
-        counts.declared = declared
+        counts.declared = declared or counts.declared
 
     def fit(self, counts: Mapping[str, Counts]) -> None:
         if (classes := self.field.classes) is not None:

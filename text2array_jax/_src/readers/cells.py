@@ -15,7 +15,7 @@ from text2array_jax._src.readers.files import BLOCK_BYTES, Advance, TextFile, to
 NumberedCells: TypeAlias = tuple[int, list[str]]
 
 #: Lines between tokens. As "#" may start a token, only these forms are taken for comments.
-NOT_TOKENS = re.compile(r"-DOCSTART-|# [^\t=]+ = [^\t]*$")
+NOT_TOKENS = re.compile(r"-DOCSTART-|#(?:begin|end) document\b|# newdoc$|# [^\t=]+ = [^\t]*$")
 #: What follows an opening quote, up to and with the closing one.
 QUOTED_REST = r'[^"]*(?:""[^"]*)*"(?!")'
 #: No text holds a lone surrogate, so one can mark a CR that ends no row.
@@ -146,11 +146,26 @@ def last_line(row: NumberedCells) -> int:
 def split_tokens(line: str, delimiter: str, width: int = 0) -> list[str]:
     """The cells of one line of tokens. A space stands for any run of spaces and tabs.
 
-    In a line that would be one short of ``width`` cells, a space in the token's place is the token.
+    A delimiter in the token's place is the token, if the line has ``width`` cells only then.
     """
     if delimiter != " ":
-        return line.rstrip(" \t").split(delimiter)
+        cells = line.rstrip(" \t").split(delimiter)
+        at = int(cells[0].isdecimal())  # the token may follow its number
+        if len(cells) == width + 1 and cells[at : at + 2] == ["", ""]:
+            cells[at : at + 2] = [delimiter]
+        return cells
     cells = list(filter(None, line.replace("\t", " ").split(" ")))
     if len(cells) == width - 1:
-        return re.findall(r"(?:^|(?<=\d )) (?= [^ \t])|[^ \t]+", line)
+        return re.findall(r"(?:^|(?<=\d ))[ \t](?= [^ \t])|[^ \t]+", line)
     return cells
+
+
+def token_columns(rows: str, width: int, delimiter: str) -> list[list[Any]] | None:
+    """Lines turned into columns, or None if one of them has not ``width`` cells."""
+    # Each line end stays as a cell of its own, which shows whether the rows line up.
+    marked = rows.replace("\n", f"{delimiter}\n{delimiter}")
+    cells = marked.split(delimiter)
+    count = (len(marked) - len(rows)) // 2  # each line end gained two characters
+    if len(cells) != count * (width + 1) + width or cells[width :: width + 1].count("\n") != count:
+        return None
+    return [cells[i :: width + 1] for i in range(width)]

@@ -11,7 +11,7 @@ from typing import IO, NamedTuple, TypeAlias, final
 import attrs
 
 from text2array_jax._src.core.checks import warn
-from text2array_jax._src.core.messages import Option, error_at, message, too_large
+from text2array_jax._src.core.messages import Option, error_at, message, record_too_large
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.readers import encodings
 from text2array_jax._src.readers.options import ReadOptions
@@ -68,7 +68,7 @@ def count_lines(path: str, start: int, stop: int | None) -> int:
 
 
 @stored("place", "path number start unit")
-class Place(NamedTuple):
+class FilePlace(NamedTuple):
     """A line or row of a file, counted from 1 at byte ``start``."""
 
     path: str
@@ -133,8 +133,8 @@ class TextFile:
         """The text between two line starts, which must be 0 or lie past the skipped lines."""
         return attrs.evolve(self, start=start, stop=stop, skip=0 if start else self.skip)
 
-    def place(self, line: int) -> Place:
-        return Place(self.path, line, self.start)
+    def place(self, line: int) -> FilePlace:
+        return FilePlace(self.path, line, self.start)
 
     def error(self, line: int, problem: str, advice: str, *values: object) -> ValueError:
         return error_at(self.place(line), problem, advice, *values)
@@ -142,7 +142,7 @@ class TextFile:
     def check_size(self, line: int, size: int, advice: str = "") -> None:
         """Refuse a record of ``size`` bytes if that is over the limit."""
         if size > (limit := self.options.max_record_bytes):
-            raise too_large(self.place(line), limit, advice)
+            raise record_too_large(self.place(line), limit, advice)
 
     def blocks(self, end: str = "\n") -> NumberedText:
         """Runs of text that close with ``end``, bar the last."""
@@ -221,7 +221,7 @@ class TextFile:
                 break
         encoding = encodings.encoding_of_excerpt(excerpt)
         if name := encodings.OLDER_ENCODINGS.get(encoding):
-            warn(message(_GUESSED, Place(self.path, line), name, Option("encoding", encoding)))
+            warn(message(_GUESSED, FilePlace(self.path, line), name, Option("encoding", encoding)))
         return encoding
 
 

@@ -46,7 +46,8 @@ def _samples(
         raise text.error(line, problem, "check {records}")
     items = value[key] if isinstance(value[key], list) else [value[key]]
     above = {name: inner for name, inner in value.items() if name != key}
-    return (above | own for item in items for own in _samples(text, line, item, keys, depth + 1))
+    below = (sample for item in items for sample in _samples(text, line, item, keys, depth + 1))
+    return (above | sample for sample in below)
 
 
 def _invalid(text: TextFile, line: int, error: Exception) -> ValueError:

@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import TypeAlias
 
 from text2array_jax._src.core import midi_events
-from text2array_jax._src.core.messages import too_large
+from text2array_jax._src.core.messages import record_too_large
 from text2array_jax._src.core.midi_events import MIDI_EVENTS, STEPS_PER_SECOND, Note
 from text2array_jax._src.core.rows import Numbered, Rows
 from text2array_jax._src.readers.files import read_blocks
@@ -40,7 +40,7 @@ def _open(path: str, options: ReadOptions) -> Reader:
 def _piece(path: str, limit: int) -> Numbered:
     """The file's one row."""
     if len(data := b"".join(read_blocks(path, stop=limit + 1))) > limit:
-        raise too_large(path, limit)
+        raise record_too_large(path, limit)
     try:
         format, division, tracks = _chunks(io.BytesIO(data))
         messages = _timed([message for track in tracks for message in _messages(track)], division)
@@ -179,5 +179,7 @@ def _notes(messages: _Timed) -> list[Note]:
 
 
 FORMATS = (
-    Format("midi", _open, ("mid", "midi"), signature=b"MThd\0", noun="piece", vocab=MIDI_EVENTS),
+    Format(
+        "midi", _open, ("mid", "midi"), signatures=(b"MThd\0",), noun="piece", vocab=MIDI_EVENTS
+    ),
 )

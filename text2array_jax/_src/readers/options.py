@@ -12,6 +12,11 @@ from text2array_jax._src.core.messages import must
 from text2array_jax._src.core.pickling import stored
 
 MAX_RECORD_BYTES = 2**28
+#: The options that only some formats have a use for.
+FORMAT_OPTIONS = (
+    *("skip_rows", "encoding", "names", "delimiter", "quoting", "records"),
+    *("lists", "sheet", "comments", "documents"),
+)
 
 
 def _as_names(value: str | Iterable[str]) -> tuple[str, ...]:
@@ -29,7 +34,7 @@ def _as_codec(value: str) -> str:
 
 @final
 @stored("read options")
-@attrs.frozen(kw_only=True)
+@attrs.frozen(kw_only=True, repr=False)
 class ReadOptions:
     """The arguments of ``read``. None stands for "detect it"."""
 
@@ -43,12 +48,18 @@ class ReadOptions:
     max_record_bytes: int = MAX_RECORD_BYTES
     records: str | None = None
     folder_field: str | None = None
+    lists: tuple[str, ...] | None = attrs.field(default=None, converter=optional(_as_names))
+    sheet: str | int | None = None
+    comments: bool = False
+    documents: bool = False
 
     def __attrs_post_init__(self) -> None:
-        for option, names in (("columns", self.columns), ("names", self.names)):
-            if names and not all(isinstance(name, str) for name in names):
+        for option in ("columns", "names", "lists"):
+            if (names := getattr(self, option)) is None:
+                continue
+            if not all(isinstance(name, str) for name in names):
                 raise TypeError(must(option, "be a list of strings", list(names)))
-            if names is not None and not 0 < len(names) == len(set(names)):
+            if len(set(names)) < len(names) or not (names or option == "lists"):
                 raise ValueError(must(option, "be one or more distinct names", list(names)))
         mark, rule = self.delimiter, "be one character, not a quote or a line end"
         if mark is not None and (not isinstance(mark, str) or len(mark) != 1 or mark in '"\r\n'):
@@ -57,9 +68,22 @@ class ReadOptions:
             raise TypeError(must("quoting", "be True, False or None", self.quoting))
         if self.records is not None and not (isinstance(self.records, str) and self.records):
             raise ValueError(must("records", "be keys with dots between them", self.records))
+        for option in ("comments", "documents"):
+            if getattr(self, option) not in (True, False):
+                raise TypeError(must(option, "be True or False", getattr(self, option)))
+        if not isinstance(self.sheet, str):
+            check_optional_int("sheet", self.sheet, 0)
         check_optional_int("skip_rows", self.skip_rows, 0)
         check_int("max_record_bytes", self.max_record_bytes, 1)
 
     def _arguments(self) -> dict[str, Any]:
         """Those that are set. Their names are public, as keywords of ``read``."""
-        return attrs.asdict(self, recurse=False, filter=lambda _, value: value is not None)
+        return attrs.asdict(self, recurse=False, filter=_is_set)
+
+    def __repr__(self) -> str:
+        """Fingerprints hold this, so a new option must not show while it is unset."""
+        return f"ReadOptions({self._arguments()})"
+
+
+def _is_set(option: "attrs.Attribute[Any]", value: object) -> bool:
+    return bool(value) if option.default is False else value is not None

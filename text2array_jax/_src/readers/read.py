@@ -3,25 +3,36 @@
 import glob
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import final
 
 import attrs
 
 from text2array_jax._src.core.files import PathLike
-from text2array_jax._src.core.messages import Option, message, must
+from text2array_jax._src.core.messages import Option, brief, message, must
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import Numbered, Rows
-from text2array_jax._src.readers import conll, delimited, fasttext, jsons, midi, parquet, plain
+from text2array_jax._src.readers import (
+    arrow,
+    conll,
+    conllu,
+    delimited,
+    excel,
+    fasttext,
+    jsons,
+    midi,
+    parquet,
+    plain,
+)
 from text2array_jax._src.readers.files import TextFile, count_lines, line_offsets, to_line
-from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions
+from text2array_jax._src.readers.options import FORMAT_OPTIONS, MAX_RECORD_BYTES, ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, Records, find_columns
 from text2array_jax._src.readers.sniff import guess_format
 
 # Of two formats that both recognise a file, the later wins, so the most lenient come first.
 FORMATS: dict[str, Format] = {
     format.name: format
-    for module in (delimited, jsons, parquet, conll, fasttext, plain, midi)
+    for module in (delimited, excel, jsons, parquet, arrow, conll, conllu, fasttext, plain, midi)
     for format in module.FORMATS
 }
 
@@ -40,6 +51,10 @@ def read(
     file_field: str | None = None,
     records: str | None = None,
     folder_field: str | None = None,
+    lists: str | Iterable[str] | None = None,
+    sheet: str | int | None = None,
+    comments: bool = False,
+    documents: bool = False,
 ) -> Records:
     """Read files as lazy, re-iterable samples.
 
@@ -132,6 +147,8 @@ def _expand(name: str) -> tuple[str, ...]:
     if os.path.isfile(name):
         return (os.path.abspath(name),)
     if os.path.isdir(name):
+        if saved := arrow.saved_files(name):
+            return _find_files(saved)
         pattern = os.path.join(name, "*")
         raise IsADirectoryError(f"{name} is a folder: pass a glob, such as {pattern!r}")
     if os.path.exists(name):
@@ -163,12 +180,12 @@ class FileRecords(Records):
         return tuple(dict.fromkeys(map(self._format, self.paths)))
 
     def _rows(self) -> Iterator[Rows]:
-        return (self._rows_of(path, self.reader or self._open(path)) for path in self.paths)
+        return itertools.starmap(self._rows_of, self._readers())
 
     def _rows_of(self, path: str, reader: Reader) -> Rows:
         rows, options = reader.rows(self.start, self.stop), self.options
         if options.columns and options.columns != rows.fields:
-            rows = Rows(_selected(rows, options.columns), options.columns, rows.place)
+            rows = rows._replace(numbered=_selected(rows, options.columns), fields=options.columns)
         folder, name = os.path.split(path)
         rows = _with_field(rows, "file_field", self.file_field, name)
         return _with_field(rows, "folder_field", options.folder_field, os.path.basename(folder))
@@ -178,9 +195,24 @@ class FileRecords(Records):
             return [self]
         return [
             FileRecords((path,), reader.options, self.file_field, start, stop, reader)
-            for path, reader in zip(self.paths, map(self._open, self.paths), strict=True)
+            for path, reader in self._readers()
             for start, stop in _ranges(reader.cuts(size) if reader.cuts else [])
         ]
+
+    def _readers(self) -> Iterator[tuple[str, Reader]]:
+        """Each path with its reader. Refuses files in which one number means different classes."""
+        first_seen: dict[str, tuple[str, Sequence[str]]] = {}
+        for path in self.paths:
+            reader = self.reader or self._open(path)
+            for key, names in reader.class_names.items():
+                first_path, first_names = first_seen.setdefault(key, (path, names))
+                if names != first_names:
+                    raise ValueError(
+                        f"the classes of {key!r} are {brief(names)} in {path}, but "
+                        f"{brief(first_names)} in {first_path}: encode these files apart, with "
+                        "a Label that lists its classes="
+                    )
+            yield path, reader
 
     def _format(self, path: str) -> str:
         detected = [format for format in FORMATS.values() if not format.on_request]
@@ -188,9 +220,9 @@ class FileRecords(Records):
 
     def _open(self, path: str) -> Reader:
         format = FORMATS[self._format(path)]
-        usable = format.options + (() if format.signature else ("skip_rows", "encoding"))
-        for option in ("skip_rows", "encoding", "names", "delimiter", "quoting", "records"):
-            if getattr(self.options, option) is not None and option not in usable:
+        usable = format.options + (() if format.signatures else ("skip_rows", "encoding"))
+        for option in self.options._arguments():
+            if option in FORMAT_OPTIONS and option not in usable:
                 problem = "{} is read as {}, which has no use for {}: leave it out, or set {format}"
                 raise ValueError(message(problem, path, format.name, Option(option)))
         return format.open(path, attrs.evolve(self.options, format=format.name))
@@ -216,7 +248,8 @@ def _with_field(rows: Rows, option: str, field: str | None, name: str) -> Rows:
                 raise ValueError(message(template, rows.place(row[0]), repr(field), Option(option)))
             yield (row[0], row[1] | {field: name}) if rows.fields is None else (*row, name)
 
-    return Rows(numbered(), None if rows.fields is None else (*rows.fields, field), rows.place)
+    fields = None if rows.fields is None else (*rows.fields, field)
+    return rows._replace(numbered=numbered(), fields=fields)
 
 
 @final

@@ -1,9 +1,10 @@
 """What ``read`` returns, and what a file format provides for it."""
 
 import abc
+import copy
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, final
 
 import attrs
@@ -11,12 +12,13 @@ import attrs
 from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.files import digest
 from text2array_jax._src.core.messages import brief, error_at
-from text2array_jax._src.core.rows import Numbered, Rows, RowSource
+from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.rows import NO_CLASS_NAMES, ClassNames, Numbered, Rows, RowSource
 from text2array_jax._src.readers.files import Advance, TextFile
 from text2array_jax._src.readers.options import ReadOptions
 
 Record: TypeAlias = dict[str, Any]
-Fields: TypeAlias = tuple[str, ...] | None  # as in Rows
+FieldNames: TypeAlias = tuple[str, ...] | None  # as in Rows
 Parse: TypeAlias = Callable[[TextFile], Numbered]
 Open: TypeAlias = Callable[[str, ReadOptions], "Reader"]
 
@@ -46,7 +48,9 @@ class Records(RowSource):
 
     def located(self) -> Iterator[tuple[Record, object]]:
         """Each sample, with a place whose ``str`` names its file and its line or row."""
-        return ((sample, own.place(line)) for own in self._rows() for line, sample in own.samples())
+        for rows in self._rows():
+            for line, sample in rows.samples():
+                yield sample, rows.place(line)
 
     @abc.abstractmethod
     def _split(self, size: int) -> list["Records"]: ...
@@ -67,14 +71,110 @@ class Records(RowSource):
         """
         return self._split(check_int("size", size, 1))
 
+    def filter(self, function: Callable[[Record], object]) -> "Records":
+        """The samples for which ``function`` is true. All that :meth:`map` says holds here too."""
+        return _Filtered(self, function)
+
+    def map(self, function: Callable[[Record], Mapping[str, Any]]) -> "Records":
+        """What ``function`` returns for each sample, in its place.
+
+        The function runs anew on each pass and each part, so its result should depend on the
+        sample alone. With an executor it runs in the workers, and must pickle. Errors still name
+        the sample's file and line. ``encode`` keeps no shard that another function wrote.
+
+        Example:
+            >>> from pathlib import Path
+            >>> _ = Path("notes.txt").write_text("One\\n\\nTwo\\n")
+            >>> notes = t2a.read("notes.txt").filter(lambda sample: sample["text"])
+            >>> list(notes.map(lambda sample: {"text": sample["text"].lower()}))
+            [{'text': 'one'}, {'text': 'two'}]
+        """
+        return _Mapped(self, function)
+
+    def _functions(self) -> list[Callable[[Record], Any]]:
+        """Those given to :meth:`filter` and :meth:`map`, in order."""
+        return []
+
     def fingerprint(self) -> str:
-        """A checksum of the options, the byte ranges, and each file's path, size and time."""
+        """A checksum of the options, the byte ranges, and each file's path, size and time.
+
+        It covers the order of filters and maps, but not the code of their functions.
+        """
         stats = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, self.paths)]
         return digest([repr(self._arguments()), stats])
 
     def __repr__(self) -> str:
         first, *others = self.paths
         return f"<Records of {first}{f' and {len(others)} more' if others else ''}>"
+
+
+@attrs.frozen(repr=False, slots=False)
+class _Transformed(Records):
+    """The samples of ``source``, each passed through a function of the user's."""
+
+    source: Records
+    function: Callable[[Record], Any] = attrs.field(validator=attrs.validators.is_callable())
+    paths: tuple[str, ...] = attrs.field(init=False)
+
+    @paths.default
+    def _source_paths(self) -> tuple[str, ...]:
+        return self.source.paths
+
+    @property
+    def formats(self) -> tuple[str, ...]:
+        return self.source.formats
+
+    def _rows(self) -> Iterator[Rows]:
+        for rows in self.source._rows():
+            yield rows._replace(numbered=self._transform(rows), fields=None)
+
+    @abc.abstractmethod
+    def _transform(self, rows: Rows) -> Numbered: ...
+
+    def _call(self, sample: Record, rows: Rows, line: int) -> Any:
+        try:
+            return self.function(sample)
+        except Exception as error:
+            error.add_note(f"raised by {self.function!r} for the sample at {rows.place(line)}")
+            raise
+
+    def _split(self, size: int) -> list[Records]:
+        return [type(self)(part, self.function) for part in self.source._split(size)]
+
+    def _functions(self) -> list[Callable[[Record], Any]]:
+        return [*self.source._functions(), self.function]
+
+    def fingerprint(self) -> str:
+        return digest([self.source.fingerprint(), type(self).__name__])
+
+
+@final
+@stored("filtered records", "source function")
+class _Filtered(_Transformed):
+    def _transform(self, rows: Rows) -> Numbered:
+        return ((line, sample) for line, sample in rows.samples() if self._call(sample, rows, line))
+
+
+@final
+@stored("mapped records", "source function")
+class _Mapped(_Transformed):
+    def _transform(self, rows: Rows) -> Numbered:
+        class_columns = {key.partition(".")[0] for key in rows.class_names}
+        for line, sample in rows.samples():
+            before = {key: copy.deepcopy(sample[key]) for key in class_columns if key in sample}
+            result = self._call(sample, rows, line)
+            if not isinstance(result, Mapping):
+                raise TypeError(
+                    f"{rows.place(line)}: the function given to map must return a dict (got "
+                    f"{brief(result)}): return the sample, and leave samples out with filter"
+                )
+            for key, value in before.items():
+                if result.get(key, value) != value:
+                    raise ValueError(
+                        f"{rows.place(line)}: the function given to map changed {key!r}, whose "
+                        "numbers stand for the file's class names: put new values under a new key"
+                    )
+            yield line, dict(result)
 
 
 class Reader(NamedTuple):
@@ -86,6 +186,7 @@ class Reader(NamedTuple):
     rows: Callable[[int, int | None], Rows]
     #: Where to divide the file into ranges of about so many bytes, if it can be divided.
     cuts: Callable[[int], list[int]] | None = None
+    class_names: ClassNames = NO_CLASS_NAMES
 
 
 @final
@@ -96,13 +197,13 @@ class Format:
     name: str
     open: Open
     extensions: tuple[str, ...] = ()  # in lower case, without the dot
-    #: Which of ``names``, ``delimiter``, ``quoting`` and ``records`` it takes.
+    #: Which ``FORMAT_OPTIONS`` it takes, besides the ``skip_rows`` and ``encoding`` of any text.
     options: tuple[str, ...] = ()
     #: Whether a text file is in this format. Asked if no format has the file's extension.
     sniff: Callable[[TextFile], bool] | None = None
     also_under: tuple[str, ...] = ()  # extensions of other formats under which it is asked too
     on_request: bool = False  # whether ``read`` uses it only when named; ``inspect`` still sniffs
-    signature: bytes = b""  # what every file of a binary format starts with
+    signatures: tuple[bytes, ...] = ()  # each file of a binary format starts with one of them
     #: For ``inspect``: what a sample is called, all tokens if they are fixed, and the columns that
     #: suit no field.
     noun: str = "record"
@@ -110,7 +211,9 @@ class Format:
     free_form: tuple[str, ...] = ()
 
 
-def text_reader(text: TextFile, parse: Parse, advance: Advance | None, fields: Fields) -> Reader:
+def text_reader(
+    text: TextFile, parse: Parse, advance: Advance | None, fields: FieldNames
+) -> Reader:
     """The reader whose rows ``parse`` gives. Without ``advance`` the file is never divided."""
     text = attrs.evolve(text, head="")  # the parts of thousands of files may be held at once
 
@@ -121,7 +224,7 @@ def text_reader(text: TextFile, parse: Parse, advance: Advance | None, fields: F
     return Reader(text.options, rows, advance and functools.partial(text.cuts, advance))
 
 
-def text_opener(parse: Parse, advance: Advance | None = None, fields: Fields = None) -> Open:
+def text_opener(parse: Parse, advance: Advance | None = None, fields: FieldNames = None) -> Open:
     """The ``open`` of a text format with nothing to guess."""
     return lambda path, options: text_reader(TextFile.open(path, options), parse, advance, fields)
 

@@ -11,7 +11,8 @@ from typing import NamedTuple, TypeAlias
 
 import attrs
 
-from text2array_jax._src.core.messages import Option, brief, message
+from text2array_jax._src.core.messages import Option, brief, error_at, message
+from text2array_jax._src.core.rows import PlaceOf
 from text2array_jax._src.readers.cells import (
     NOT_TOKENS,
     QUOTED_REST,
@@ -54,7 +55,7 @@ def guess_format(path: str, options: ReadOptions, formats: Sequence[Format]) -> 
     Where several formats recognise the lines, the last of them wins.
     """
     start, extension = b"".join(read_blocks(path, stop=16)), _extension(path)
-    signed = [each for each in formats if each.signature and start.startswith(each.signature)]
+    signed = [each for each in formats if start.startswith(each.signatures)]
     likely = signed or [each for each in formats if extension in each.extensions]
     rivals = [each for each in formats if not likely or extension in each.also_under]
     if rivals and not signed:
@@ -91,7 +92,7 @@ def declared_columns(lines: str) -> tuple[str, ...]:
 def is_conll(text: TextFile) -> bool:
     """Whether each line is a word and its tags, and blank lines part the sentences."""
     lines, options = _token_lines(text.head), text.options
-    if text.head.lstrip().startswith("-DOCSTART-"):
+    if text.head.lstrip().startswith("-DOCSTART-") or is_conll_2012(text):
         return True
     delimiter = options.delimiter or ("\t" if _is_tabbed(lines) else " ")
     width = len(split_tokens(lines[0], delimiter)) if lines else 0
@@ -104,12 +105,26 @@ def is_conll(text: TextFile) -> bool:
     if all(map(_SPAN_TAG.fullmatch, tags)):
         named_tsv = _extension(text.path) in ("tsv", "tab")
         return breaks > 0 or (not named_tsv and any(len(tag) > 1 for tag in tags))
+    if breaks and span_tag_columns(regular) and not (options.names and delimiter == "\t"):
+        return True
     if breaks < 2 or len(rows) < 1.5 * (breaks + 1):
         return False
     if all(_is_name(cell, options) for cell in rows[0]) or any(map(str.isdigit, tags)):
         return False
     recurring = len(set(tags)) * 2 <= len(tags)
     return all(tag == tag.upper() and (recurring or tag.isascii()) for tag in tags)
+
+
+def is_conll_2012(text: TextFile) -> bool:
+    """Whether the file starts as those of CoNLL-2012 do."""
+    return text.head.lstrip().startswith("#begin document")
+
+
+def span_tag_columns(rows: list[list[str]]) -> list[int]:
+    """The columns after the first that hold only tags of spans, and not only ``O``."""
+    columns = list(enumerate(map(set, zip(*rows, strict=True))))[1:]
+    tagged = [(at, tags) for at, tags in columns if all(map(_SPAN_TAG.fullmatch, tags))]
+    return [at for at, tags in tagged if any(len(tag) > 1 for tag in tags)]
 
 
 def is_fasttext(text: TextFile) -> bool:
@@ -191,17 +206,16 @@ def _token_lines(head: str) -> list[str]:
 # Delimiters
 
 
-def guess_token_columns(text: TextFile) -> tuple[str, int, bool]:
-    """For a file with one token a line: its delimiter, its width, and whether it is numbered."""
-    lines, names = _token_lines(text.head), text.options.names
-    tabbed = sum("\t" in line for line in lines) * 2 > len(lines)
+def guess_token_rows(text: TextFile) -> tuple[str, list[list[str]]]:
+    """For a file with one token a line: its delimiter, and the cells of its first tokens."""
+    lines = _token_lines(text.head)
+    tabbed = sum("\t" in line.removeprefix("\t ") for line in lines) * 2 > len(lines)
     delimiter = text.options.delimiter or ("\t" if tabbed else " ")
-    widths = collections.Counter(len(split_tokens(line, delimiter)) for line in lines)
-    width = len(names) if names else max(widths, key=widths.__getitem__, default=2)
-    return delimiter, width, _is_numbered(text.head, delimiter, width)
+    sure = [line for line in lines if not line[0].isspace()]  # the token of another may be a space
+    return delimiter, [split_tokens(line, delimiter) for line in sure or lines]
 
 
-def _is_numbered(head: str, delimiter: str, width: int) -> bool:
+def is_numbered(head: str, delimiter: str, width: int) -> bool:
     """Whether the first column counts rows, in each sentence from 1 or on from the last."""
     rows: list[list[str]] = []
     due = 0
@@ -260,8 +274,10 @@ def _guess_delimiter(text: TextFile, lines: _Lines) -> str:
     if not lines or len(text.options.names or ()) == 1:
         return default
     present = [mark for mark in _DELIMITERS if any(mark in line for _, line in lines)]
-    scores = {mark: _evenness(text, lines, mark) for mark in present}
-    best = max(scores.values(), default=0)
+    for least in (len(text.options.names or ()) or 2, 2):  # most rows may lack the last names
+        scores = {mark: _evenness(text, lines, mark, least) for mark in present}
+        if (best := max(scores.values(), default=0)) >= 0.5:
+            break
     winners = [mark for mark in present if scores[mark] == best]
     first = lines[0][1].strip('" ')
     if best < 0.5 or _is_name(first, text.options):
@@ -276,10 +292,9 @@ def _guess_delimiter(text: TextFile, lines: _Lines) -> str:
     return winners[0]
 
 
-def _evenness(text: TextFile, lines: _Lines, mark: str) -> float:
-    """The share of rows that ``mark`` splits into the same number of cells, two or more."""
+def _evenness(text: TextFile, lines: _Lines, mark: str, least: int) -> float:
+    """The share of rows that ``mark`` splits into the same number of cells, ``least`` or more."""
     options, best = text.options, 0.0
-    least = len(options.names) if options.names else 2
     by_default = (True, False) if mark == "\t" else (True,)
     for quoting in by_default if options.quoting is None else (options.quoting,):
         widths: collections.Counter[int] = collections.Counter()
@@ -327,9 +342,8 @@ def _all_names(cells: list[str], options: ReadOptions) -> bool:
     return all(_is_name(cell, options) for cell in cells if cell)
 
 
-def find_header(text: TextFile, rows: list[NumberedCells]) -> int:
+def find_header(rows: list[NumberedCells], options: ReadOptions, place: PlaceOf) -> int:
     """The position of the header among the first rows of a table."""
-    options = text.options
     may_skip = options.skip_rows is None
     wanted = {name.casefold() for name in options.columns or ()}
     for at, (_, cells) in enumerate(rows[: _MAX_TITLE_ROWS if may_skip else 1]):
@@ -346,15 +360,16 @@ def find_header(text: TextFile, rows: list[NumberedCells]) -> int:
         other = rows[at + 1 if next_is_named else 0][1]
         problem = f"either {brief(cells)} or {brief(other)} may be the header"
         advice = "set {skip_rows} to the lines above it, or {delimiter} if rows are split wrongly"
-        raise text.error(number, problem, advice)
+        raise error_at(place(number), problem, advice)
     if _looks_like_data(columns):
-        raise text.error(number, f"{brief(cells)} looks like data, not a header", _NAME_COLUMNS)
+        raise error_at(
+            place(number), f"{brief(cells)} looks like data, not a header", _NAME_COLUMNS
+        )
     return at
 
 
-def find_data(text: TextFile, rows: list[NumberedCells]) -> int:
+def find_data(rows: list[NumberedCells], options: ReadOptions, place: PlaceOf) -> int:
     """The position of the first row of data in a table whose columns the caller named."""
-    options = text.options
     names = [name.casefold() for name in options.names or ()]
     titles = _count_titles(rows, options) if options.skip_rows is None else 0
     if [cell.strip().casefold() for cell in filled(rows[titles][1])] == names:
@@ -375,13 +390,13 @@ def find_data(text: TextFile, rows: list[NumberedCells]) -> int:
             "pass {} to leave it out, or {} if it is data"
         )
         skips = Option("skip_rows", number), Option("skip_rows", number - 1)
-        raise ValueError(message(template, text.place(number), brief(cells), *skips))
+        raise ValueError(message(template, place(number), brief(cells), *skips))
     return at
 
 
 def is_total(cells: list[str]) -> bool:
     """Whether a row holds the word "Total" and otherwise only numbers."""
-    word, *sums = [cell.strip() for cell in cells if cell.strip()] or [""]
+    word, *sums = [cell.strip() for cell in cells if cell and cell.strip()] or [""]
     return word.rstrip(":") in _TOTALS and bool(sums) and all(map(_is_number, sums))
 
 

@@ -149,7 +149,9 @@ def _begins_with(folder: Path, entry: Entry, table: FieldTable[Ragged]) -> bool:
 def _part_key(state: SchemaState, serving: bool, part: work.Part) -> list[object]:
     """What stands for ``part``: its files, or else the values that the fields read."""
     if not isinstance(part, list):
-        return [records.fingerprint() for records in part]
+        files: list[object] = [records.fingerprint() for records in part]
+        functions = part[0]._functions()
+        return [*files, _code_key(functions)] if functions else files
     key: list[object] = [part[0].first]
     for chunk, (name, codec) in itertools.product(part, state.codecs.items()):
         try:
@@ -161,15 +163,19 @@ def _part_key(state: SchemaState, serving: bool, part: work.Part) -> list[object
 
 
 def _schema_key(state: SchemaState) -> str:
-    """What stands for a Schema, with the code and the state of the user's tokenizers.
+    """What stands for a Schema, with the user's tokenizers."""
+    return digest([saving.to_content(state), _code_key(saving.callables(state))])
+
+
+def _code_key(functions: Any) -> str:
+    """What stands for the code and the state of the user's functions.
 
     If one of them cannot be looked into, the key is new each time, so no shard is kept.
     """
     try:
-        code = value_key(saving.callables(state), _CodePickler)
+        return value_key(functions, _CodePickler)
     except Exception:
-        code = uuid.uuid4().hex
-    return digest([saving.to_content(state), code])
+        return uuid.uuid4().hex
 
 
 class _CodePickler(pickle.Pickler):

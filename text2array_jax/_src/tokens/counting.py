@@ -46,6 +46,7 @@ class Counts:
         for source, tokens in later.by_source.items():
             self.add(tokens, later.depth, source)
         self.seen |= later.seen
+        self.declared = self.declared or later.declared
 
 
 def total(fields: Iterable[Counts]) -> Counter[str]:
