@@ -5,13 +5,8 @@ from text2array_jax._src.core.midi_events import MIDI_EVENTS
 from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.pickling import _new, _publish, _restore
 from text2array_jax._src.core.samples import FieldName, FieldValue, Sample
-from text2array_jax._src.data.concatenate import concatenate
 from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.data.mix import mix
-from text2array_jax._src.data.pack import pack
 from text2array_jax._src.data.stats import FieldStats, Stats
-from text2array_jax._src.data.vectors import Vectors, read_vectors
-from text2array_jax._src.data.windows import windows
 from text2array_jax._src.fields.answer_mask import AnswerMask
 from text2array_jax._src.fields.chat import Chat
 from text2array_jax._src.fields.head import Head
@@ -46,6 +41,7 @@ from text2array_jax._src.padding.batch import Batch, collate
 from text2array_jax._src.readers.conll_writing import write_conll
 from text2array_jax._src.readers.read import read, read_parallel
 from text2array_jax._src.readers.synthetic import synthetic
+from text2array_jax._src.readers.vectors import Vectors, read_vectors
 from text2array_jax._src.schema.schema import Schema
 from text2array_jax._src.tokens.hashed import Hashed
 from text2array_jax._src.tokens.midi import write_midi
@@ -53,6 +49,10 @@ from text2array_jax._src.tokens.splitters import Words
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.subwords import Subwords
 from text2array_jax._src.tokens.vocab import Vocab
+from text2array_jax._src.transforms.concatenate import concatenate
+from text2array_jax._src.transforms.mix import mix
+from text2array_jax._src.transforms.pack import pack
+from text2array_jax._src.transforms.windows import windows
 
 __version__ = "0.1.0"
 __all__ = [

@@ -10,9 +10,9 @@ import text2array_jax as t2a
 from tests.benchmarks import workloads
 from tests.benchmarks.timing import compare, drain, race
 from tests.reference import assert_same_batches
-from text2array_jax._src.data import storage
 from text2array_jax._src.data.columns import weights
-from text2array_jax._src.data.stored import to_stored
+from text2array_jax._src.storage import folders
+from text2array_jax._src.storage.keys import to_stored
 
 PARTS, BATCH = 2000, 32
 
@@ -20,11 +20,11 @@ PARTS, BATCH = 2000, 32
 def save_in_parts(data, folder, count):
     """Save `data` in about `count` shards, and give their number. Real shards are far larger."""
     size = len(data) + sum(weights(own).sum() for own in to_stored(data._table)[0].values())
-    usual, storage.SHARD_VALUES = storage.SHARD_VALUES, -(-size // count)
+    usual, folders.SHARD_VALUES = folders.SHARD_VALUES, -(-size // count)
     try:
         data.save(folder)
     finally:
-        storage.SHARD_VALUES = usual
+        folders.SHARD_VALUES = usual
     return len(list(folder.glob("shards/*")))
 
 

@@ -16,8 +16,8 @@ from tests import reference
 from tests.data.test_storage import counting, datasets, descriptors_left, files, saved
 from tests.integrations.support import assert_same_batches, assert_same_data
 from text2array_jax._src.core.ragged import Ragged
-from text2array_jax._src.data import mapping, shards, storage
 from text2array_jax._src.schema import writing
+from text2array_jax._src.storage import folders, mapping, shards
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="lists maps through /proc")
 
@@ -107,8 +107,8 @@ def test_shards_of_other_dtypes_and_depths(tmp_path):
     parts = []
     for number, row in enumerate(rows):
         folder, column = tmp_path / str(number), t2a.Dataset.from_arrays(x=[row])._table["x"].values
-        entry = storage.write_shard(folder, {"x": column}, None)
-        parts.append(storage.shard_columns(folder, entry)["x"])
+        entry = folders.write_shard(folder, {"x": column}, None)
+        parts.append(folders.shard_columns(folder, entry)["x"])
     column = shards.chain_shards(parts, "x")
     assert column.take(np.arange(len(rows))[::-1]).tolist() == rows[::-1]
     assert column.take(np.array([3])).dtype == np.float64

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 
 import text2array_jax as t2a
 from tests.integrations.support import assert_same_batches, assert_same_data
-from text2array_jax._src.data import storage
+from text2array_jax._src.storage import folders
 
 DTYPES = [
     *np.typecodes["AllInteger"],
@@ -51,9 +51,9 @@ def datasets(draw):
     return data
 
 
-def saved(data, path, shard_values=storage.SHARD_VALUES):
+def saved(data, path, shard_values=folders.SHARD_VALUES):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(storage, "SHARD_VALUES", shard_values)
+        patch.setattr(folders, "SHARD_VALUES", shard_values)
         data.save(path)
     return t2a.Dataset.load(path)
 

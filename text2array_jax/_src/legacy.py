@@ -13,6 +13,7 @@ import attrs
 
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import Rows
+from text2array_jax._src.readers import vectors
 from text2array_jax._src.readers.cells import CsvDialect
 from text2array_jax._src.readers.conll import ConllLayout
 from text2array_jax._src.readers.delimited import table_reader
@@ -109,5 +110,7 @@ _bind(_OldRecords, "textrecords.TextRecords binary.ParquetRecords binary.MidiRec
 _bind(_Attributes, "textfile.TextFile tables.Table cells.Dialect conll.Conll conll.Conllu")
 _bind(_Attributes, "jsons.Json jsons.JsonLines plain.Lines plain.Paragraphs plain.WholeText")
 _bind(FilePlace, "places.Place")
+# A pickle of the class Vectors itself holds the module that it had.
+sys.modules["text2array_jax._src.data.vectors"] = vectors
 # ``options.ReadOptions`` still exists. Its old attributes are the keywords of ``read``.
 ReadOptions.__setstate__ = lambda self, state: self.__init__(**state)  # type: ignore[attr-defined]

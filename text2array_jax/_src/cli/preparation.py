@@ -14,13 +14,13 @@ from text2array_jax._src.cli.flags import FieldOptions, PrepareOptions
 from text2array_jax._src.cli.guessing import SourceValues
 from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.display import printable
-from text2array_jax._src.data.storage import SCHEMA_FILE, check_folder
 from text2array_jax._src.fields.base import Field
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.text import Text
 from text2array_jax._src.schema.schema import Schema
 from text2array_jax._src.schema.writing import write
+from text2array_jax._src.storage.folders import SCHEMA_FILE, check_folder
 from text2array_jax._src.tokens.subwords import Subwords
 
 _FIRST_SAMPLES = 100

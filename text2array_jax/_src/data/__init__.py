@@ -1,1 +1,1 @@
-"""The Dataset, its storage and its transforms."""
+"""The Dataset, its table, axes and columns."""

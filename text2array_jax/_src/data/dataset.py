@@ -14,24 +14,26 @@ from text2array_jax._src.core.nested import int_array, to_ragged
 from text2array_jax._src.core.pickling import restores, stored
 from text2array_jax._src.core.ragged import Column, Ragged, where_value
 from text2array_jax._src.core.samples import Array, Sample, Where, as_samples, sample_number
-from text2array_jax._src.data import adding, arrow, building, storage, token_ids
+from text2array_jax._src.data import editing
 from text2array_jax._src.data.columns import select
 from text2array_jax._src.data.extracting import field_named, values_of
 from text2array_jax._src.data.joining import copied, join_tables
+from text2array_jax._src.data.rows import from_samples, plain_info, to_samples
 from text2array_jax._src.data.source_index import Numbering
-from text2array_jax._src.data.split import first_part
 from text2array_jax._src.data.stats import Stats, describe
-from text2array_jax._src.data.stored import from_stored
 from text2array_jax._src.data.table import PLAIN, FieldData, FieldTable, recheck
+from text2array_jax._src.storage import arrow, folders, token_files
+from text2array_jax._src.storage.keys import from_stored
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocab import Vocab
 from text2array_jax._src.tokens.vocabulary import lookup
+from text2array_jax._src.transforms.split import first_part
 
 
 @stored("dataset of fields", table="_table")
 @final
 class Dataset(Sequence[Sample]):
-    """An immutable sequence of samples, held as flat columns that remember their padding.
+    """An immutable sequence of samples, held as flat columns that remember their pediting.
 
     Make one with :meth:`Schema.encode`, :meth:`from_samples`, :meth:`from_arrays`,
     :meth:`from_tokens`, :meth:`from_arrow` or :meth:`load`. An int index gives a sample as a dict.
@@ -69,7 +71,7 @@ class Dataset(Sequence[Sample]):
         parts: list[FieldTable[Ragged]] = []
         places: list[object] = []
         for chunk in chunks(as_items(samples), names):
-            part = building.from_samples(chunk)
+            part = from_samples(chunk)
             if parts and (odd := sorted(part.keys() ^ parts[0].keys(), key=str)):
                 raise lacks_field(odd[0], places[0] if odd[0] in part else chunk.place(0))
             for name in stores.keys() & part.keys():
@@ -130,7 +132,7 @@ class Dataset(Sequence[Sample]):
                 can be joined or mixed.
         """
         model = None if like is None else table_of(like)
-        field = token_ids.from_tokens(source, dtype, eos, name, model)
+        field = token_files.from_tokens(source, dtype, eos, name, model)
         return cls(_as_source(FieldTable({name: field})))
 
     @classmethod
@@ -147,12 +149,12 @@ class Dataset(Sequence[Sample]):
 
     def save(self, path: PathLike) -> None:
         """Write the Dataset to a folder. One already there stays whole until this one is."""
-        storage.save(path, self._table)
+        folders.save(path, self._table)
 
     @classmethod
     def load(cls, path: PathLike, *, verify: bool = False) -> "Dataset":
         """Open a saved Dataset, memory-mapped. Only ``verify`` reads it, to compare checksums."""
-        return cls(storage.load(path, verify))
+        return cls(folders.load(path, verify))
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -172,13 +174,13 @@ class Dataset(Sequence[Sample]):
     def __getitem__(self, index: Any) -> Any:
         size = len(self)
         if hasattr(index, "__index__") and np.ndim(index) == 0:
-            return building.to_samples(self._table, _positions([operator.index(index)], size))[0]
+            return to_samples(self._table, _positions([operator.index(index)], size))[0]
         rows = _positions(index, size)
         return Dataset(self._table.map(lambda column: select(column, rows)))
 
     def __iter__(self) -> Iterator[Sample]:
         for start in range(0, size := len(self), 128):
-            yield from building.to_samples(self._table, np.arange(start, min(start + 128, size)))
+            yield from to_samples(self._table, np.arange(start, min(start + 128, size)))
 
     def split(
         self, fraction: float, *, seed: int = 0, stratify: Any = None
@@ -227,7 +229,7 @@ class Dataset(Sequence[Sample]):
                     f"field '{name}' is given a Dataset with the fields {list(given.fields)}: "
                     "select() one of them"
                 )
-        return Dataset(adding.with_fields(self._table, plain, described))
+        return Dataset(editing.with_fields(self._table, plain, described))
 
     @property
     def source_index(self) -> Array:
@@ -296,7 +298,7 @@ def _plain_field(values: Any, name: str) -> FieldData[Ragged]:
         raise TypeError(f"field '{name}' must have one value per sample (got {values!r:.40})")
     values = values if isinstance(values, np.ndarray) else list(values)
     column = to_ragged(values, name, sample_number).compact()
-    return FieldData(column, building.plain_info(values, column))
+    return FieldData(column, plain_info(values, column))
 
 
 def _positions(index: Any, size: int) -> Array:

@@ -10,8 +10,8 @@ import numpy as np
 from text2array_jax._src.core.nested import is_nested
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.samples import Array, batched, iterate
-from text2array_jax._src.data.building import to_samples
 from text2array_jax._src.data.dataset import Dataset, as_items, table_of
+from text2array_jax._src.data.rows import to_samples
 from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.padding.batch import Batch
 

@@ -11,7 +11,7 @@ import numpy as np
 from text2array_jax._src.core.checks import suggest
 from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.pickling import _restore, restores
-from text2array_jax._src.data.building import TrackedList
+from text2array_jax._src.data.rows import TrackedList
 from text2array_jax._src.kernels.masks import (
     attention_mask_in,
     length_mask_in,

@@ -11,9 +11,9 @@ from text2array_jax._src.core.chunks import Chunk, check_samples
 from text2array_jax._src.core.pad import NO_PAD, Pad, check_pad
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Sample, iterate, numbered
-from text2array_jax._src.data.building import Row, from_samples, to_samples
 from text2array_jax._src.data.dataset import Dataset, as_items, table_of
 from text2array_jax._src.data.missing import none_missing
+from text2array_jax._src.data.rows import Row, from_samples, to_samples
 from text2array_jax._src.data.table import FieldTable, with_word_starts
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame, assemble, gather

@@ -6,8 +6,8 @@ from typing import Any
 
 from text2array_jax._src.core.files import PathLike, document_bytes, load_document
 from text2array_jax._src.core.pickling import SAVABLE, Savable
-from text2array_jax._src.data.storage import current_schema
 from text2array_jax._src.schema.state import SchemaState
+from text2array_jax._src.storage.folders import current_schema
 from text2array_jax._src.tokens.store import from_state
 from text2array_jax._src.tokens.vocab import Vocab
 

@@ -20,7 +20,12 @@ from text2array_jax._src.core.nested import joined
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.source_index import Numbering, is_row_number
-from text2array_jax._src.data.storage import (
+from text2array_jax._src.data.table import WINDOW_FIELDS, FieldTable
+from text2array_jax._src.fields.sources import fetch
+from text2array_jax._src.schema import saving, work
+from text2array_jax._src.schema.encoding import Encoded, encode_chunk
+from text2array_jax._src.schema.state import SchemaState
+from text2array_jax._src.storage.folders import (
     SHARD_VALUES,
     Entry,
     Target,
@@ -30,12 +35,7 @@ from text2array_jax._src.data.storage import (
     write_shard,
     writing,
 )
-from text2array_jax._src.data.stored import to_stored
-from text2array_jax._src.data.table import WINDOW_FIELDS, FieldTable
-from text2array_jax._src.fields.sources import fetch
-from text2array_jax._src.schema import saving, work
-from text2array_jax._src.schema.encoding import Encoded, encode_chunk
-from text2array_jax._src.schema.state import SchemaState
+from text2array_jax._src.storage.keys import to_stored
 
 _WRAPPERS = staticmethod, classmethod, type(functools.cache(len))
 

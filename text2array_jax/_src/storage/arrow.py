@@ -17,8 +17,8 @@ from text2array_jax._src.core.samples import (
 )
 from text2array_jax._src.data.columns import Concat, Utf8, scan
 from text2array_jax._src.data.missing import still_missing
-from text2array_jax._src.data.stored import check_names, from_stored, to_stored
 from text2array_jax._src.data.table import FieldTable, recheck
+from text2array_jax._src.storage.keys import check_names, from_stored, to_stored
 
 #: Keys of the metadata: the traits of the columns, and the rest of their description.
 _TRAITS, _REST = b"text2array_jax.traits.1", b"text2array_jax.description.1"

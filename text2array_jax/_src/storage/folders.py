@@ -33,15 +33,15 @@ from text2array_jax._src.core.files import (
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import Utf8, blocks, weights
-from text2array_jax._src.data.shards import FIX, ShardColumn, chain_shards, checked_path
 from text2array_jax._src.data.source_index import (
     Numbering,
     NumberingByPart,
     chain_source_indices,
     is_row_number,
 )
-from text2array_jax._src.data.stored import check_names, from_stored, to_stored
 from text2array_jax._src.data.table import FieldTable
+from text2array_jax._src.storage.keys import check_names, from_stored, to_stored
+from text2array_jax._src.storage.shards import FIX, ShardColumn, chain_shards, checked_path
 
 #: A shard as its description and the Dataset's manifest record it.
 Entry: TypeAlias = dict[str, Any]

@@ -12,10 +12,10 @@ from text2array_jax._src.core.truncation import TRUNCATING, kept_span, refuse_ov
 from text2array_jax._src.data.columns import Spans
 from text2array_jax._src.data.cutting import LengthGroups
 from text2array_jax._src.data.dataset import Dataset, table_of
-from text2array_jax._src.data.flat import FlatFields
 from text2array_jax._src.data.table import FieldData, FieldTable
 from text2array_jax._src.plans import packing
 from text2array_jax._src.plans.packing import Pieces
+from text2array_jax._src.transforms.flat_packing import FlatFields
 
 #: The length group of the fields that have one value for each sample of a row.
 _PER_SEGMENT = "#segment"

@@ -23,7 +23,7 @@ from text2array_jax._src.core.ragged import (
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import Concat, Measure, Utf8, blocks, valueless
 from text2array_jax._src.data.joining import common_blank
-from text2array_jax._src.data.mapping import descriptors_to_spare, map_file, side_by_side
+from text2array_jax._src.storage.mapping import descriptors_to_spare, map_file, side_by_side
 
 FIX = "restore it from a copy, or write the Dataset again"
 #: Small shards are measured together, up to about this many offsets.

@@ -6,12 +6,11 @@ from typing import Any, Self, TypeAlias, final
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.nested import flatten, to_ragged
-from text2array_jax._src.core.pickling import restores, stored
+from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.data.joining import common_info
 from text2array_jax._src.data.missing import edit_error, none_missing
-from text2array_jax._src.data.stored import from_stored
 from text2array_jax._src.data.table import COUNTS, PLAIN, ColumnInfo, FieldData, FieldTable, recheck
 
 #: One sample's entry in each side column of a field.
@@ -90,14 +89,6 @@ def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
                 if own[name]["missing"]:
                     sample[name] = MissingScalar(name, sample.origin)
     return samples
-
-
-@restores("row")
-def _row_of_format_1(fields: Any, index: int, origin: Any, hidden: Mapping[str, Any]) -> Row:
-    description = {"traits": {name: traits for name, (traits, _) in origin.items()}}
-    table = from_stored({name: blank for name, (_, blank) in origin.items()}, description)
-    entries = from_stored(dict.fromkeys(table) | dict(hidden), description)  # type: ignore[type-var]
-    return Row(fields, index, (table, {name: own.side_columns() for name, own in entries.items()}))
 
 
 def from_samples(chunk: Chunk, max_bytes: int | None = None) -> FieldTable[Ragged]:

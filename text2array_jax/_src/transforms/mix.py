@@ -7,9 +7,9 @@ import numpy as np
 from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import select
-from text2array_jax._src.data.concatenate import end_to_end, tables_of
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.plans import packing
+from text2array_jax._src.transforms.concatenate import end_to_end, tables_of
 
 
 def mix(

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from text2array_jax._src.core.pickling import _restore, restores
 from text2array_jax._src.core.ragged import Column
+from text2array_jax._src.data.rows import Row
 from text2array_jax._src.data.source_index import Numbering, is_row_number
 from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, FieldTable
 
@@ -123,6 +124,14 @@ def _pickled(table: FieldTable[Any]) -> Any:
     columns, description = to_stored(table)
     arguments = {"columns": columns, "description": description, "source_index": table.source_index}
     return _restore, ("table", arguments)
+
+
+@restores("row")
+def _row_of_format_1(fields: Any, index: int, origin: Any, hidden: Mapping[str, Any]) -> Row:
+    description = {"traits": {name: traits for name, (traits, _) in origin.items()}}
+    table = from_stored({name: blank for name, (_, blank) in origin.items()}, description)
+    entries = from_stored(dict.fromkeys(table) | dict(hidden), description)  # type: ignore[type-var]
+    return Row(fields, index, (table, {name: own.side_columns() for name, own in entries.items()}))
 
 
 copyreg.pickle(FieldTable, _pickled)

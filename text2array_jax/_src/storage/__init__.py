@@ -1,0 +1,1 @@
+"""Tables in folders of shards, in Arrow and in files of tokens."""

@@ -1,0 +1,1 @@
+"""Datasets made of other Datasets, one file for each operation."""
