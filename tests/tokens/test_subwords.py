@@ -189,8 +189,8 @@ def test_split_special_tokens_follows_the_model_and_is_saved_only_if_set(tmp_pat
     small_model(tmp_path, {"tokenizer_config": {"split_special_tokens": True}})
     schema = schema_of(tmp_path)
     schema.save(file)
-    for own in (schema, t2a.Schema.load(file), pickle.loads(pickle.dumps(schema))):
-        assert ids_of(own) == split
+    for copy in (schema, t2a.Schema.load(file), pickle.loads(pickle.dumps(schema))):
+        assert ids_of(copy) == split
     assert ids_of(schema_of(tmp_path, split_special_tokens=False)) == whole
     assert t2a.Subwords(tmp_path) != t2a.Subwords(tmp_path, split_special_tokens=False)
 
@@ -284,9 +284,8 @@ def test_files_that_are_no_tokenizer_json_point_to_the_auto_tokenizer(tmp_path):
     (tmp_path / "vocab.txt").write_text("[PAD]\na\n")
     with pytest.raises(FileNotFoundError, match="pass the AutoTokenizer"):
         t2a.Subwords(tmp_path)
-    for file in (tmp_path / "vocab.txt", hf_hub_download(T5, "spiece.model")):
-        with pytest.raises(ValueError, match=r"is not a tokenizer.*pass the AutoTokenizer"):
-            t2a.Subwords(file)
+    with pytest.raises(ValueError, match=r"is not a tokenizer.*pass the AutoTokenizer"):
+        t2a.Subwords(tmp_path / "vocab.txt")
     with pytest.raises(ValueError, match=r"tokenizer_config\.json holds no JSON object"):
         t2a.Subwords(small_model(tmp_path, {"tokenizer_config": ["a list"]}))
 

@@ -40,11 +40,8 @@ from text2array_jax._src.tokens.splitters import Tokenizers, join_tokens
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.stretches import KnownStretches
 from text2array_jax._src.tokens.strings import Strings
+from text2array_jax._src.tokens.subwords import wrap_tokenizer_objects
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
-
-
-def _tuple_for_list(tokenizer: Any) -> Any:
-    return tuple(tokenizer) if isinstance(tokenizer, list) else tokenizer
 
 
 def _check_lower(lower: Any) -> bool:
@@ -122,7 +119,7 @@ class Text(Field):
     )
 
     source: str | None = string_option(kw_only=False)
-    tokenizer: Any = attrs.field(default=None, converter=_tuple_for_list)
+    tokenizer: Any = attrs.field(default=None, converter=wrap_tokenizer_objects)
     lower: bool = attrs.field(default=False, converter=_check_lower)
     min_count: int = int_field("min_count", 0, default=1)
     max_size: int | None = int_field("max_size", 0, optional=True, default=None)

@@ -18,7 +18,8 @@ import numpy as np
 
 from text2array_jax._src.core.ragged import Ragged, offsets_of
 from text2array_jax._src.core.samples import Array, Where
-from text2array_jax._src.tokens.subword_model import load_model, ragged_ids
+from text2array_jax._src.tokens.hugging_face_model import load_model
+from text2array_jax._src.tokens.subword_model import ragged_ids
 
 
 def new_marker() -> str:

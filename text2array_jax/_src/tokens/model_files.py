@@ -16,7 +16,7 @@ _AUTO_TOKENIZER = "pass the AutoTokenizer, as in Subwords(AutoTokenizer.from_pre
 
 
 class ModelFiles(NamedTuple):
-    """A parsed ``tokenizer.json``, and the settings under the keys of ``tokenizer_config.json``."""
+    """What defines a model as JSON, and settings under the keys of ``tokenizer_config.json``."""
 
     definition: dict[str, Any]
     settings: dict[str, Any]
@@ -24,22 +24,18 @@ class ModelFiles(NamedTuple):
     template_error: Exception | None = None
 
 
-def read_model(model: Any, revision: str | None) -> ModelFiles:
+def read_hugging_face(model: Any, revision: str | None) -> ModelFiles:
     """What ``model`` stands for. Warns of settings that its ``tokenizer.json`` does not follow."""
     require("tokenizers", "subwords")
-    if revision is not None and not _is_hub_name(model):
-        raise ValueError(
-            f"revision={revision!r} is for a model on the Hugging Face Hub, not a file, a folder "
-            f"or an object (got {model!r:.60}): leave it out"
-        )
     if hasattr(backend := getattr(model, "backend_tokenizer", model), "to_str"):
         return ModelFiles(json.loads(backend.to_str()), _settings_of_object(model))
     if not isinstance(model, str | os.PathLike):
         raise TypeError(
-            "Subwords takes a model name, a file, a tokenizers.Tokenizer (before compile()) or a "
-            f"fast transformers tokenizer (got {type(model).__name__})"
+            "Subwords takes a model name, a file, a tokenizers.Tokenizer (before compile()), a "
+            "fast transformers tokenizer, a SentencePieceProcessor or a tiktoken.Encoding "
+            f"(got {type(model).__name__})"
         )
-    source = _HubModel(str(model), revision) if _is_hub_name(model) else _LocalModel(model)
+    source = _HubModel(str(model), revision) if is_hub_name(model) else _LocalModel(model)
     definition, settings = _read_definition(source.definition), _read_settings(source)
     if found := conflicts(definition, settings):
         warn(
@@ -52,7 +48,7 @@ def read_model(model: Any, revision: str | None) -> ModelFiles:
     return ModelFiles(definition, settings, error)
 
 
-def _is_hub_name(model: Any) -> bool:
+def is_hub_name(model: Any) -> bool:
     """Whether ``model`` is spelled like a model's name, and no tokenizer on disk has that path."""
     if not isinstance(model, str) or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", model):
         return False
@@ -67,8 +63,8 @@ class _LocalModel:
         self.definition = path / _DEFINITION if path.is_dir() else path
         if not self.definition.is_file():
             raise FileNotFoundError(
-                f"no tokenizer at {self.definition}: pass a {_DEFINITION} or a model name. For a "
-                f"model without that file, {_AUTO_TOKENIZER}"
+                f"no tokenizer at {self.definition}: pass a {_DEFINITION}, a SentencePiece "
+                f"model or a model name. For a model without those files, {_AUTO_TOKENIZER}"
             )
 
     def find(self, name: str) -> Path | None:
@@ -156,8 +152,8 @@ def _read_definition(path: Path) -> dict[str, Any]:
         definition["model"]
     except (ValueError, KeyError, TypeError):
         raise ValueError(
-            f"{path} is not a tokenizer: pass a {_DEFINITION} file. For another format, such as "
-            f"spiece.model or vocab.txt, {_AUTO_TOKENIZER}"
+            f"{path} is not a tokenizer: pass a {_DEFINITION} or a SentencePiece model. For "
+            f"another format, such as vocab.txt, {_AUTO_TOKENIZER}"
         ) from None
     return definition
 

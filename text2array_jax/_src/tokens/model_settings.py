@@ -64,8 +64,7 @@ def _special_tokens(settings: Mapping[str, Any]) -> list[str]:
 
 def _switches(definition: Mapping[str, Any]) -> dict[str, bool]:
     """The value of each on-or-off setting that would describe the ``definition``."""
-    parts = ("normalizer", "piece_normalizer", "pre_tokenizer")
-    steps = {step["type"]: step for part in parts for step in _steps(definition.get(part))}
+    steps = steps_by_type(definition)
     bert = steps.get("BertNormalizer", {})
     switches = {"do_lower_case": "Lowercase" in steps or bool(bert.get("lowercase"))}
     if bert:
@@ -77,6 +76,12 @@ def _switches(definition: Mapping[str, Any]) -> dict[str, bool]:
     elif definition["model"].get("byte_level"):  # tokenizers 1.0 saves no ByteLevel step
         switches["add_prefix_space"] = False
     return switches
+
+
+def steps_by_type(definition: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """The steps that a text goes through before the model sees it."""
+    parts = ("normalizer", "piece_normalizer", "pre_tokenizer")
+    return {step["type"]: step for part in parts for step in _steps(definition.get(part))}
 
 
 def _steps(step: Mapping[str, Any] | None) -> Iterator[Mapping[str, Any]]:

@@ -7,7 +7,8 @@ import numpy as np
 
 from text2array_jax._src.core.ragged import Ragged, interleaved
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.tokens.subword_model import SubwordModel, ragged_ids
+from text2array_jax._src.tokens.hugging_face_model import HuggingFaceModel
+from text2array_jax._src.tokens.subword_model import ragged_ids
 
 
 class PairTemplate(NamedTuple):
@@ -47,7 +48,7 @@ class PairTemplate(NamedTuple):
         return types.repeat(slot_lengths.ravel())
 
 
-def find_pair_template(model: SubwordModel, special: bool) -> PairTemplate | None:
+def find_pair_template(model: HuggingFaceModel, special: bool) -> PairTemplate | None:
     """The template that explains what ``model`` makes of a few pairs; None if there is none.
 
     Asking the model works for every post-processor, however a file spells it.
@@ -55,7 +56,7 @@ def find_pair_template(model: SubwordModel, special: bool) -> PairTemplate | Non
     short, long = model.probe, f"{model.probe} {model.probe}"
     firsts, seconds = [short, short, long], [short, long, short]
     encodings = model.encode_pairs(list(zip(firsts, seconds, strict=True)), special)
-    first, second = (ragged_ids(model.encode(texts)) for texts in (firsts, seconds))
+    first, second = (ragged_ids(model.encode(texts, sample=False)) for texts in (firsts, seconds))
     wanted_ids = [ids for ids, _ in encodings]
     wanted_types = [type_ for _, types in encodings for type_ in types]
 

@@ -91,7 +91,10 @@ def _modifies_emoji(character: str) -> bool:
 def _pattern(punctuation: str, separators: str, marks: str, keep: Sequence[str]) -> re.Pattern[str]:
     letter = rf"[^\s{re.escape(punctuation + separators)}]"
     # A token to keep does not end in the middle of a word.
-    kept = [re.escape(own) + f"(?!{letter})" * bool(re.match(letter, own[-1])) for own in keep]
+    kept = [
+        re.escape(token) + (f"(?!{letter})" if re.match(letter, token[-1]) else "")
+        for token in keep
+    ]
     word = "|".join([*kept, f"{letter}+"])
     split_off = "".join(c for c in punctuation if c not in separators and not c.isspace())
     if not split_off:

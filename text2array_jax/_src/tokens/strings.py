@@ -60,8 +60,8 @@ class Split(NamedTuple):
         """Number the strings in ``lists``, without holding on to their repeats."""
         numbers, offsets = numbering(), [0]
         codes: list[int] = []
-        for own in lists:
-            codes += map(numbers.__getitem__, own)
+        for strings in lists:
+            codes += map(numbers.__getitem__, strings)
             offsets.append(len(codes))
         return cls(Strings(list(numbers), int_array(codes, "i")), int_array(offsets))
 

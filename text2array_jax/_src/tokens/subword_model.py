@@ -1,14 +1,12 @@
-"""A loaded tokenizer of the Hugging Face ``tokenizers`` library, in its 0.2x or 1.0 API."""
+"""A loaded subword tokenizer, of whichever library."""
 
+import abc
 import functools
-import json
 import re
-from collections.abc import Sequence
-from typing import final
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.nested import joined, offsets_for
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Where
@@ -16,56 +14,62 @@ from text2array_jax._src.core.samples import Where
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-@final
-class SubwordModel:
+class SubwordModel(abc.ABC):
     """A loaded tokenizer, with its tokens and the way it treats spaces and wraps a sequence."""
 
-    def __init__(self, text: str) -> None:
-        tokenizer = require("tokenizers", "subwords").Tokenizer.from_str(text)
-        self.tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
-        definition = json.loads(text)
-        self.ids: dict[str, int] = self.tokenizer.get_vocab()
-        added = definition.get("added_tokens") or ()
-        self.added = {token["content"]: token["id"] for token in added if token["special"]}
-        names = {i: token for token, i in self.ids.items()}
-        self.tokens = tuple(names.get(i, "") for i in range(max(names, default=-1) + 1))
-        model = definition["model"]
-        self.unk = model.get("unk_id", self.ids.get(model.get("unk_token")))
+    #: The ids before and after a sequence.
+    wrapping: tuple[Sequence[int], Sequence[int]] = ((), ())
+    #: Whether it samples among the ways to split a text, as BPE with dropout does.
+    is_random = False
 
-        ordinary = (t for t in ("a", *self.tokens) if t not in self.added and self.encode([t])[0])
-        #: A text that gives ordinary ids, to find out what the tokenizer puts around them.
-        self.probe = probe = next(ordinary, "a")
-        alone, spaced, twice = self.encode([probe, f" {probe}", f"{probe} {probe}"])
-        #: Byte-level BPE keeps the space before a word in its first subword.
-        self._space = " " if twice != alone + alone and twice == alone + spaced else ""
-        [wrapped] = self.encode([probe], special=True)
-        at = max(i for i in range(len(wrapped) + 1) if wrapped[i : i + len(alone)] == alone)
-        self.wrapping = wrapped[:at], wrapped[at + len(alone) :]
+    def __init__(self, ids: Mapping[str, int], special: Iterable[str], unk: int | None) -> None:
+        self.ids, self.unk = ids, unk
+        #: The ids of the special tokens.
+        self.added = {token: ids[token] for token in special}
+        names = {id_: token for token, id_ in ids.items()}
+        self.tokens = tuple(names.get(id_, "") for id_ in range(max(names, default=-1) + 1))
 
-    def encode(self, texts: Sequence[str], special: bool = False) -> list[list[int]]:
-        """The ids of each text; with ``special``, wrapped as the model does."""
-        encode = getattr(self.tokenizer, "encode_batch_fast", self.tokenizer.encode_batch)
-        return [encoding.ids for encoding in encode(texts, add_special_tokens=special)]
+    @abc.abstractmethod
+    def encode(self, texts: Sequence[str], sample: bool = True) -> list[list[int]]:
+        """The ids of each text. Without ``sample``, a random model gives its likeliest ones."""
 
-    def encode_pairs(
-        self, pairs: Sequence[tuple[str, str]], special: bool
-    ) -> list[tuple[list[int], list[int]]]:
-        """The ids and the type ids of each pair of texts."""
-        encodings = self.tokenizer.encode_batch(pairs, add_special_tokens=special)
-        return [(encoding.ids, encoding.type_ids) for encoding in encodings]
+    @abc.abstractmethod
+    def encode_separator(self, text: str) -> list[int]:
+        """The likeliest ids of a text in which special tokens are meant as such."""
+
+    @abc.abstractmethod
+    def decode(self, ids: list[int]) -> str:
+        """The text of ``ids``, special tokens included."""
+
+    @abc.abstractmethod
+    def token_bytes(self, id_: int) -> bytes:
+        """The text that an id stands for as UTF-8, without marks such as ``##``."""
+
+    @functools.cached_property
+    def probe(self) -> str:
+        """A text that gives ordinary ids, to find out what the tokenizer puts around them."""
+        ordinary = (token for token in ("a", *self.tokens) if token not in self.added)
+        return next((token for token in ordinary if self.encode([token], sample=False)[0]), "a")
+
+    @functools.cached_property
+    def _space(self) -> str:
+        """What a word needs before it. Byte-level BPE keeps the space in its first subword."""
+        texts = [self.probe, f" {self.probe}", f"{self.probe} {self.probe}"]
+        alone, spaced, twice = self.encode(texts, sample=False)
+        return " " if twice != alone + alone and twice == alone + spaced else ""
 
     def encode_words(self, words: list[str], firsts: Sequence[int]) -> list[list[int]]:
         """At least one id for each word. Those at ``firsts`` begin a sentence."""
         spaced = [self._space + word for word in words]
         for at in firsts:
             spaced[at] = words[at]
-        distinct = list(dict.fromkeys(spaced))
+        if self.is_random:
+            found: Iterable[list[int]] = self.encode(spaced)
+        else:
+            distinct = list(dict.fromkeys(spaced))
+            found = map(dict(zip(distinct, self.encode(distinct), strict=True)).__getitem__, spaced)
         stand_in = [self.unk] if self.unk is not None else self.encode([" "])[0] or [0]
-        ids = dict(zip(distinct, self.encode(distinct), strict=True))
-        return [ids[word] or stand_in for word in spaced]
-
-
-load_model = functools.lru_cache(8)(SubwordModel)
+        return [ids or stand_in for ids in found]
 
 
 def ragged_ids(lists: Sequence[list[int]]) -> Ragged:

@@ -1,9 +1,9 @@
-"""Subwords: a pretrained Hugging Face tokenizer, from its files, its name or an object."""
+"""Subwords: a pretrained tokenizer, from its files, its name or an object."""
 
 import functools
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, final
 
 from text2array_jax._src.core.ragged import Ragged
@@ -11,10 +11,17 @@ from text2array_jax._src.core.samples import Where
 from text2array_jax._src.tokens.base import Encoder, IdTokenizer
 from text2array_jax._src.tokens.control import ControlTokenizer
 from text2array_jax._src.tokens.counting import VocabOptions
-from text2array_jax._src.tokens.model_files import read_model
+from text2array_jax._src.tokens.hugging_face_model import load_model
+from text2array_jax._src.tokens.model_files import ModelFiles, is_hub_name, read_hugging_face
 from text2array_jax._src.tokens.model_settings import named_tokens, token_text
 from text2array_jax._src.tokens.pair_template import PairTemplate, find_pair_template
-from text2array_jax._src.tokens.subword_model import load_model, ragged_ids, refuse_surrogates
+from text2array_jax._src.tokens.sentencepiece_model import (
+    SentencePieceModel,
+    is_sentencepiece,
+    read_sentencepiece,
+)
+from text2array_jax._src.tokens.subword_model import SubwordModel, ragged_ids, refuse_surrogates
+from text2array_jax._src.tokens.tiktoken_model import TiktokenModel, is_tiktoken, read_tiktoken
 
 #: What models call their special tokens, for a tokenizer that comes with no configuration.
 _USUAL_SPECIALS = {
@@ -24,24 +31,38 @@ _USUAL_SPECIALS = {
     "eos": ("[SEP]", "[EOS]", "</s>", "<eos>", "<|end_of_text|>", "<|endoftext|>"),
     "mask": ("[MASK]", "<mask>"),
 }
+_HUGGING_FACE = "tokenizers"
+#: What loads a saved definition, for each library. Users' files hold these keys.
+_LOADERS: dict[str, Callable[[str], SubwordModel]] = {
+    _HUGGING_FACE: load_model,
+    "sentencepiece": functools.lru_cache(8)(SentencePieceModel),
+    "tiktoken": functools.lru_cache(8)(TiktokenModel),
+}
 
 
 @final
 class Subwords(IdTokenizer):
-    """A pretrained Hugging Face tokenizer, which brings its own ids and needs no fit.
+    """A pretrained tokenizer, which brings its own ids and needs no fit.
 
     A string gets the ids that the tokenizer gives it. A list of words becomes one flat
     sequence, as if they were joined by spaces, and :meth:`Arrays.word_starts` ties it back to
     them; a word that yields no subword gets the unknown id. The tokenizer's own truncation and
-    padding are not used. It is saved with the Schema. Needs the extra ``subwords``.
+    padding are not used. One that samples, as BPE with dropout does, samples each text and each
+    word anew. It is saved with the Schema.
 
     Args:
         model: A model name on the Hugging Face Hub, a ``tokenizer.json`` or its folder, or a
-            tokenizer of ``tokenizers`` or ``transformers``.
+            tokenizer of ``tokenizers`` or ``transformers``, with the extra ``subwords``. Or a
+            SentencePiece model file or processor, or a ``tiktoken.Encoding``, with the extra
+            ``sentencepiece`` or ``tiktoken``. :class:`Pair` and :class:`Chat` take only the first
+            kind.
         add_special_tokens: Wrap each sequence as the model does, as in ``[CLS] ... [SEP]``.
+            SentencePiece adds only what a processor's ``add_bos`` and ``add_eos`` ask for, and
+            tiktoken adds nothing.
         split_special_tokens: Encode a control token that is typed in a text, such as ``</s>``,
             as ordinary characters. The model's wrapping and a field's ``bos``, ``eos`` and
-            ``sep`` stay control tokens. By default as the tokenizer is set, which is mostly False.
+            ``sep`` stay control tokens. By default as a Hugging Face tokenizer is set, which is
+            mostly False, and True for tiktoken. For SentencePiece it is always True.
         revision: The branch, tag or commit of a model on the Hub.
 
     Example:
@@ -65,7 +86,13 @@ class Subwords(IdTokenizer):
         split_special_tokens: bool | None = None,
         revision: str | None = None,
     ) -> None:
-        definition, settings, self._template_error = read_model(model, revision)
+        if revision is not None and not is_hub_name(model):
+            raise ValueError(
+                f"revision={revision!r} is for a model on the Hugging Face Hub, not a file, a "
+                f"folder or an object (got {model!r:.60}): leave it out"
+            )
+        library, files = _read(model, revision, split_special_tokens)
+        definition, settings, self._template_error = files
         named = {role: token_text(settings.get(f"{role}_token")) for role in _USUAL_SPECIALS}
         named["pad"] = named["pad"] or (definition.get("padding") or {}).get("pad_token")
         # What pickles and saved Schemas hold, under these keys.
@@ -79,7 +106,10 @@ class Subwords(IdTokenizer):
         }
         if split_special_tokens is None:
             split_special_tokens = settings.get("split_special_tokens")
-        if split_special_tokens:  # the first release had no such key
+        # The first release had neither key. Other libraries split special tokens by themselves.
+        if library != _HUGGING_FACE:
+            self._state["library"] = library
+        elif split_special_tokens:
             self._state["split_special_tokens"] = True
         self._templates = _by_name(settings.get("chat_template"))
 
@@ -114,6 +144,10 @@ class Subwords(IdTokenizer):
     def _encoder(self, name: str, options: VocabOptions, sep: str | None) -> Encoder:
         return _SubwordEncoder(name, self, options.roles(), sep)
 
+    @property
+    def _library(self) -> str:
+        return str(self._state.get("library", _HUGGING_FACE))
+
     def _control_tokenizer(self) -> ControlTokenizer:
         """The model for text in which only some control tokens are meant as such."""
         return _load_control_tokenizer(self._state["definition"])
@@ -143,27 +177,51 @@ class Subwords(IdTokenizer):
         return usual | others
 
 
+def _read(model: Any, revision: str | None, split_specials: bool | None) -> tuple[str, ModelFiles]:
+    """The library of ``model``, and what defines the model."""
+    if is_tiktoken(model):
+        return "tiktoken", read_tiktoken(model, split_specials)
+    if is_sentencepiece(model):
+        return "sentencepiece", read_sentencepiece(model, split_specials)
+    return _HUGGING_FACE, read_hugging_face(model, revision)
+
+
+def wrap_tokenizer_objects(option: Any) -> Any:
+    """A ``tokenizer`` option with Subwords in place of a library's object, and tuples for lists."""
+    if isinstance(option, list | tuple):
+        return tuple(map(wrap_tokenizer_objects, option))
+    if callable(option):  # a subclass with a __call__ of its own is a user's splitter
+        module = getattr(type(option).__call__, "__module__", "")
+        is_object = module.startswith("transformers.tokenization")
+    elif isinstance(option, str | os.PathLike):
+        is_object = False
+    else:
+        is_object = hasattr(option, "to_str") or is_sentencepiece(option) or is_tiktoken(option)
+    return Subwords(option) if is_object else option
+
+
 def as_subwords(model: Any) -> Subwords:
-    """``model`` if it is Subwords already, and otherwise its Subwords."""
-    if isinstance(model, Subwords):
-        return model
+    """``model`` as Subwords, for a field that needs its pair template or its chat template."""
     is_splitter_name = isinstance(model, str) and model in ("words", "whitespace", "chars", "bytes")
-    if is_splitter_name or isinstance(model, IdTokenizer | tuple | list):
+    if not is_splitter_name and not isinstance(model, IdTokenizer | tuple | list):
+        model = Subwords(model)
+    if not isinstance(model, Subwords) or model._library != _HUGGING_FACE:
         raise TypeError(
             f"this field needs a pretrained model's template, and {model!r:.60} has none: pass "
-            "Subwords or a model's name, or join the texts with Text(prompt=..., sep=...)"
+            "Subwords or a model's name for a Hugging Face tokenizer, or join the texts with "
+            "Text(prompt=..., sep=...)"
         )
-    return Subwords(model)
+    return model
 
 
 @final
 class _SubwordEncoder(Encoder):
     def __init__(self, name: str, subwords: Subwords, roles: dict[str, str], sep: str | None):
-        self.name, self.model = name, load_model(subwords._state["definition"])
+        self.name, self.model = name, _LOADERS[subwords._library](subwords._state["definition"])
         model, (before, after) = self.model, self.model.wrapping
         self.tokens, self.size = model.tokens, len(model.tokens)
         self.wrapping = model.wrapping if subwords._state["add_special_tokens"] else ((), ())
-        self.separator = model.encode([sep or ""])[0]
+        self.separator = model.encode_separator(sep or "")
         # Not the flag of tokenizers, under which a Unigram model such as T5 still finds "</s>".
         splits_specials = subwords._state.get("split_special_tokens")
         self.text_model = subwords._control_tokenizer().model if splits_specials else model
@@ -194,7 +252,7 @@ class _SubwordEncoder(Encoder):
         return ragged_ids(lists)
 
     def decode(self, ids: list[int]) -> str:
-        return str(self.model.tokenizer.decode(ids, skip_special_tokens=False))
+        return self.model.decode(ids)
 
 
 def _by_name(templates: Any) -> dict[str, str]:

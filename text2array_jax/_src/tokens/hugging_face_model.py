@@ -1,0 +1,74 @@
+"""A tokenizer of the Hugging Face ``tokenizers`` library, in its 0.2x or 1.0 API."""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any, final
+
+from text2array_jax._src.core.checks import require
+from text2array_jax._src.tokens.byte_tokens import from_byte_level, from_piece
+from text2array_jax._src.tokens.model_settings import steps_by_type
+from text2array_jax._src.tokens.subword_model import SubwordModel
+
+
+@final
+class HuggingFaceModel(SubwordModel):
+    """The tokenizer whose ``tokenizer.json`` is ``text``."""
+
+    def __init__(self, text: str) -> None:
+        definition = json.loads(text)
+        model, steps = definition["model"], steps_by_type(definition)
+        self.is_random = bool(model.get("dropout"))
+        self._sampling = self._steady = _compiled(text)
+        if self.is_random:
+            self._steady = _compiled(json.dumps(definition | {"model": model | {"dropout": None}}))
+
+        added = definition.get("added_tokens") or ()
+        ids = self._steady.get_vocab()
+        special = [token["content"] for token in added if token["special"]]
+        super().__init__(ids, special, model.get("unk_id", ids.get(model.get("unk_token"))))
+        self._verbatim = {token["content"] for token in added}
+        self._is_byte_level = "ByteLevel" in steps or bool(model.get("byte_level"))
+        self._space_mark = steps.get("Metaspace", {}).get("replacement", "▁")
+        self._prefix = model.get("continuing_subword_prefix") or ""
+        self._suffix = model.get("end_of_word_suffix") or ""
+
+        [alone] = self.encode([self.probe], sample=False)
+        wrapped = self._steady.encode(self.probe).ids
+        at = max(i for i in range(len(wrapped) + 1) if wrapped[i : i + len(alone)] == alone)
+        self.wrapping = wrapped[:at], wrapped[at + len(alone) :]
+
+    def encode(self, texts: Sequence[str], sample: bool = True) -> list[list[int]]:
+        tokenizer = self._sampling if sample else self._steady
+        encode = getattr(tokenizer, "encode_batch_fast", tokenizer.encode_batch)
+        return [encoding.ids for encoding in encode(texts, add_special_tokens=False)]
+
+    def encode_separator(self, text: str) -> list[int]:
+        return self.encode([text], sample=False)[0]
+
+    def encode_pairs(
+        self, pairs: Sequence[tuple[str, str]], special: bool
+    ) -> list[tuple[list[int], list[int]]]:
+        """The likeliest ids and the type ids of each pair of texts."""
+        encodings = self._steady.encode_batch(pairs, add_special_tokens=special)
+        return [(encoding.ids, encoding.type_ids) for encoding in encodings]
+
+    def decode(self, ids: list[int]) -> str:
+        return str(self._steady.decode(ids, skip_special_tokens=False))
+
+    def token_bytes(self, id_: int) -> bytes:
+        token = self.tokens[id_]
+        if token in self._verbatim:
+            return token.encode()
+        token = token.removeprefix(self._prefix).removesuffix(self._suffix) or token
+        if self._is_byte_level:
+            return from_byte_level(token)
+        return from_piece(token, self._space_mark)
+
+
+def _compiled(text: str) -> Any:
+    tokenizer = require("tokenizers", "subwords").Tokenizer.from_str(text)
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+
+
+load_model = functools.lru_cache(8)(HuggingFaceModel)
