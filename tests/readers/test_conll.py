@@ -170,6 +170,15 @@ def test_conll_2012_gives_the_common_columns_and_the_last(write, name):
     assert (len(found), len(first), len(second)) == (4, 12, 12)
     assert (first["tokens"], first["entities"]) == (["Mara", "left"], ["(PERSON)", "*"])
     assert (first["tags"], second["tags"], second["speaker"]) == (["(7)", "-"], ["-"], ["Bo"])
-    named = samples(path, names=["doc", "part", "n", "word", "coref"], documents=True)
+    assert "13 columns where 4" in refusal(path, names=["doc", "part", "n", "word"])
+    named = samples(path, names=[*"abcdefghijk", "coref"], documents=True)
     assert [sample["coref"] for sample in named] == [[["(7)", "-"], ["-"]]] * 2
     assert "line 3: 12 columns where 13" in refusal(write(name, CONLL_2012.replace("(V*)", "")))
+
+
+def test_other_files_that_begin_so_may_vary_too(write):
+    content = "#begin document (a); part 000\nMara NNP * (7)\n\nYes UH -\n#end document\n"
+    assert samples(write("a.txt", content)) == [
+        {"tokens": ["Mara"], "tags": ["(7)"]},
+        {"tokens": ["Yes"], "tags": ["-"]},
+    ]

@@ -143,7 +143,8 @@ def headline(pipeline: Pipeline) -> str:
     corpus = pipeline.corpus
     paths, formats = corpus.paths, corpus.formats
     files = os.path.basename(paths[0]) if len(paths) == 1 else counted(len(paths), "file")
-    nouns = {FORMATS[name].noun for name in formats}
+    by_document = pipeline.input.options.documents
+    nouns = {"document" if by_document else FORMATS[name].noun for name in formats}
     counts = [counted(len(corpus.samples), nouns.pop() if len(nouns) == 1 else "sample")]
     if texts := [name for name in pipeline.sequences if name in pipeline.texts]:
         tokens = sum(pipeline.stats[name].tokens for name in texts)

@@ -42,7 +42,8 @@ class ConllLayout(Layout):
         numbered: bool = False,
         varying: bool = False,
     ) -> None:
-        self.delimiter, self.fields = delimiter, fields
+        self.delimiter = delimiter
+        self.fields = {name: -1 if at == width - 1 else at for name, at in fields.items()}
         self._width, self._numbered, self._varying = width, numbered, varying
         #: A sentence that holds none of these can be split in one go.
         self._irregular = ["-DOCSTART-", "# ", "#begin", "#end", " \n"]
@@ -93,19 +94,20 @@ class ConllLayout(Layout):
 def guess_layout(text: TextFile) -> ConllLayout:
     """The layout that the options and the first lines call for."""
     delimiter, rows = sniff.guess_token_rows(text)
-    names, varying = text.options.names, sniff.is_conll_2012(text)
-    if varying and not names and rows and rows[0][2:3] == ["0"] and len(rows[0]) > 4:
-        names = (*_CONLL_2012[: min(map(len, rows)) - 1], "tags")
-    widths = [len(row) for row in rows] or [2]
-    usual_width = min(widths) if varying else statistics.mode(widths)
-    width = len(names) if names else usual_width
+    names, widths = text.options.names, [len(row) for row in rows] or [2]
+    width, varying = statistics.mode(widths), False
+    if sniff.is_conll_2012(text):
+        common = _CONLL_2012[: min(widths) - 1]
+        if not names and "tokens" in common and rows[0][common.index("number")] in ("0", "1"):
+            names = (*common, "tags")
+        # With too few names, the last would not stand for the column that the caller meant.
+        width, varying = min(widths), not names or len(names) > len(common)
+    width = len(names) if names else width
     numbered = sniff.is_numbered(text.head, delimiter, width)
     if names:
         fields = {name: at for at, name in enumerate(names)}
     else:
         fields = _tokens_and_tags(text, rows, width, numbered)
-    if varying:
-        fields = {name: -1 if at == width - 1 else at for name, at in fields.items()}
     return ConllLayout(delimiter, width, fields, numbered, varying)
 
 
@@ -117,8 +119,9 @@ def _tokens_and_tags(
     if last <= token:
         return {"tokens": token}
     rows = [row for row in rows if len(row) == width]
-    spans = sniff.span_tag_columns(rows) or [last]
-    has_letters = any(character.isalpha() for row in rows for character in row[last])
+    last_cells = {row[last] for row in rows}
+    spans = [last] if last_cells == {"O"} else sniff.span_tag_columns(rows) or [last]
+    has_letters = any(map(str.isalpha, "".join(last_cells)))
     tags = last if has_letters else spans[-1]
     if tags != spans[-1] or (numbered and width > 3):
         warn(message(_SEVERAL_TAGS, text.path, last - token, tags + 1, width))

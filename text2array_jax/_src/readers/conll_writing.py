@@ -62,8 +62,7 @@ def write_conll(path: PathLike, source: PathLike | Records, **columns: Iterable[
 
 def _open_source(source: PathLike | Records) -> tuple[TextFile, Layout]:
     records = source if isinstance(source, Records) else read(source)
-    is_whole = isinstance(records, FileRecords) and (records.start, records.stop) == (0, None)
-    if not isinstance(records, FileRecords) or not is_whole or len(records.paths) > 1:
+    if not isinstance(records, FileRecords) or records.is_part or len(records.paths) > 1:
         raise ValueError(f"source must be one whole file, with no filter or map (got {records!r})")
     [path], [format] = records.paths, records.formats
     if format not in _LAYOUTS:

@@ -55,7 +55,7 @@ def _padded(cells: list[str], width: int) -> list[str]:
 
 def _filled_rows(path: str, options: ReadOptions) -> Iterator[NumberedCells]:
     """The rows of the chosen sheet that are not blank, without their empty last cells."""
-    has_results = _check_archive(path, options.max_record_bytes)
+    was_computed = _check_archive(path, options.max_record_bytes)
     with contextlib.ExitStack() as stack:
         sheet = _choose_sheet(stack.enter_context(_workbook(path)), path, options.sheet)
 
@@ -72,7 +72,8 @@ def _filled_rows(path: str, options: ReadOptions) -> Iterator[NumberedCells]:
                 cells = next(row for at, row in results if at == number)
                 for formula in formulas:
                     result = cells[formula.column - 1]
-                    if not has_results or (result.value is None and result.data_type == "n"):
+                    is_blank = result.value is None and result.data_type == "n"
+                    if is_blank or (not result.value and not was_computed):
                         problem = f"the formula {brief(formula.value)} has no saved result"
                         raise error_at(f"{path}, cell {formula.coordinate}", problem, _MEND_FORMULA)
             if texts := filled([_text(cell.value) for cell in cells]):

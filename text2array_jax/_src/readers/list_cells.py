@@ -52,14 +52,16 @@ def parsed(rows: Numbered, fields: list[str], lists: Sequence[str], place: Place
 
 
 def warn_of_lists(rows: list[NumberedCells], fields: dict[str, int], place: PlaceOf) -> None:
-    """Warn if, in ``rows``, some of ``fields`` hold nothing but lists."""
+    """Warn if, in ``rows``, some of ``fields`` hold mostly lists."""
     examples = {}
     for name, at in fields.items():
         cells = [(number, row[at]) for number, row in rows if at < len(row) and row[at]]
-        if cells and all(cell.startswith("[") and cell.endswith("]") for _, cell in cells):
-            number, longest = max(cells, key=lambda pair: len(pair[1]))
-            if parse(longest):
-                examples[name] = place(number), brief(longest)
+        bracketed = [(number, cell) for number, cell in cells if cell[0] + cell[-1] == "[]"]
+        if len(bracketed) * 2 > len(cells):
+            for number, cell in bracketed:
+                if parse(cell):
+                    examples[name] = place(number), brief(cell)
+                    break
     if examples:
         options = Option("lists", list(examples)), Option("lists", [])
         warn(message(_LOOK_LIKE_LISTS, *next(iter(examples.values())), *options))

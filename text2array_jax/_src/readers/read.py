@@ -62,24 +62,36 @@ def read(
     raises a ``ValueError`` that names the file, the line and the option to set.
 
     Args:
-        path: A path, a glob or a list of either. Files may be gzip, bz2, xz or zstd archives.
-        format: One of ``csv``, ``tsv``, ``jsonl``, ``json``, ``parquet``, ``conllu``, ``conll``,
-            ``fasttext``, ``lines``, ``paragraphs``, ``text`` and ``midi``.
+        path: A path, a glob or a list of either. Files may be gzip, bz2, xz or zstd archives. A
+            folder that Hugging Face's ``save_to_disk`` wrote stands for its files.
+        format: One of ``csv``, ``tsv``, ``excel``, ``jsonl``, ``json``, ``parquet``, ``arrow``,
+            ``conllu``, ``conll``, ``fasttext``, ``lines``, ``paragraphs``, ``text`` and ``midi``.
         columns: The fields to keep. A name with no exact match may differ in letter case.
-        names: The names of all columns of a table with no header, or of a ``conll`` file.
+        names: The names of all columns of a table with no header, or of a ``conll`` file. A
+            CSV or TSV row that lacks the last of them has None there, with a warning.
         delimiter: The character between cells.
         quoting: Whether double quotes around a table's cell are markup, or part of its text.
         skip_rows: How many lines at the top of each file to leave out.
         encoding: The text encoding. Without it, it is detected, with a warning if it is not
             UTF-8, UTF-16 or UTF-32.
-        max_record_bytes: The size over which a record is refused.
+        max_record_bytes: The size over which a record, or an unpacked workbook, is refused.
         file_field: A field to add, with the name of the sample's file, as for one file per class.
         records: The keys that lead to the samples in a JSON document, as in ``"data.paragraphs"``.
-            Each sample also gets the other keys of the records above it; its own win a clash.
+            Each sample also gets the other keys of the records above it; inner keys win a clash.
         folder_field: A field to add, with the name of the file's folder.
+        lists: The columns of a table whose cells are lists, as Python, NumPy or JSON print them.
+            An empty cell is None. ``[]`` says that there are none, and so ends the warning.
+        sheet: The name of a workbook's sheet, or its position from 0. By default the first visible
+            one that holds anything, with a warning if there are several.
+        comments: Add each ``# key = value`` line of a CoNLL sentence as a field. The values of a
+            repeated key are joined by line ends. A key that is also a column becomes ``"# key"``.
+        documents: Give one sample for each ``# newdoc``, ``-DOCSTART-`` or ``#begin document`` of
+            a CoNLL file, and one for any sentences before the first. Each field is a list over
+            the sentences, with None for one that lacks a comment.
 
     Returns:
-        One dict per record. Cells of CSV and TSV files stay strings.
+        One dict per record. The cells of a table are strings. The result's ``filter(function)``
+        and ``map(function)`` give samples of the same kind, and call the function on each pass.
 
     Raises:
         FileNotFoundError: If a file is missing or a glob matches nothing.
@@ -179,6 +191,10 @@ class FileRecords(Records):
     def formats(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(map(self._format, self.paths)))
 
+    @property
+    def is_part(self) -> bool:
+        return (self.start, self.stop) != (0, None)
+
     def _rows(self) -> Iterator[Rows]:
         return itertools.starmap(self._rows_of, self._readers())
 
@@ -191,7 +207,7 @@ class FileRecords(Records):
         return _with_field(rows, "folder_field", options.folder_field, os.path.basename(folder))
 
     def _split(self, size: int) -> list[Records]:
-        if (self.start, self.stop) != (0, None):
+        if self.is_part:
             return [self]
         return [
             FileRecords((path,), reader.options, self.file_field, start, stop, reader)

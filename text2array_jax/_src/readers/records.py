@@ -11,7 +11,7 @@ import attrs
 
 from text2array_jax._src.core.checks import check_int
 from text2array_jax._src.core.files import digest
-from text2array_jax._src.core.messages import brief, error_at
+from text2array_jax._src.core.messages import Option, brief, error_at
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import NO_CLASS_NAMES, ClassNames, Numbered, Rows, RowSource
 from text2array_jax._src.readers.files import Advance, TextFile
@@ -229,7 +229,9 @@ def text_opener(parse: Parse, advance: Advance | None = None, fields: FieldNames
     return lambda path, options: text_reader(TextFile.open(path, options), parse, advance, fields)
 
 
-def find_columns(wanted: Iterable[str], present: Sequence[str], place: object) -> list[str]:
+def find_columns(
+    wanted: Iterable[str], present: Sequence[str], place: object, option: str = "columns"
+) -> list[str]:
     """For each wanted name, the one present that matches it exactly, or else in any case."""
     found = []
     for name in wanted:
@@ -238,6 +240,7 @@ def find_columns(wanted: Iterable[str], present: Sequence[str], place: object) -
         if len(matches) != 1:
             count = "more than one column" if matches else "no column"
             problem = f"{count} is named {name!r} among {brief(list(present), 300)}"
-            raise error_at(place, problem, "rename it in the file, or choose others with {columns}")
+            advice = "rename it in the file, or choose others with {}"
+            raise error_at(place, problem, advice, Option(option))
         found += matches
     return found

@@ -105,7 +105,8 @@ def is_conll(text: TextFile) -> bool:
     if all(map(_SPAN_TAG.fullmatch, tags)):
         named_tsv = _extension(text.path) in ("tsv", "tab")
         return breaks > 0 or (not named_tsv and any(len(tag) > 1 for tag in tags))
-    if breaks and span_tag_columns(regular) and not (options.names and delimiter == "\t"):
+    asked_as_table = options.names and (options.delimiter or delimiter == "\t")
+    if breaks and span_tag_columns(regular) and not asked_as_table:
         return True
     if breaks < 2 or len(rows) < 1.5 * (breaks + 1):
         return False
@@ -362,9 +363,8 @@ def find_header(rows: list[NumberedCells], options: ReadOptions, place: PlaceOf)
         advice = "set {skip_rows} to the lines above it, or {delimiter} if rows are split wrongly"
         raise error_at(place(number), problem, advice)
     if _looks_like_data(columns):
-        raise error_at(
-            place(number), f"{brief(cells)} looks like data, not a header", _NAME_COLUMNS
-        )
+        problem = f"{brief(cells)} looks like data, not a header"
+        raise error_at(place(number), problem, _NAME_COLUMNS)
     return at
 
 
@@ -394,7 +394,7 @@ def find_data(rows: list[NumberedCells], options: ReadOptions, place: PlaceOf) -
     return at
 
 
-def is_total(cells: list[str]) -> bool:
+def is_total(cells: Sequence[str | None]) -> bool:
     """Whether a row holds the word "Total" and otherwise only numbers."""
     word, *sums = [cell.strip() for cell in cells if cell and cell.strip()] or [""]
     return word.rstrip(":") in _TOTALS and bool(sums) and all(map(_is_number, sums))

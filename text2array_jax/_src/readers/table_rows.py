@@ -100,7 +100,7 @@ def find_table(
 
     if options.lists is None:
         list_cells.warn_of_lists(rows[above:], fields, place)
-    lists = find_columns(options.lists or (), list(fields), names_place) if rows else ()
+    lists = find_columns(options.lists or (), list(fields), names_place, "lists") if rows else ()
     return Table(len(names), fields, unnamed, header, lists), above
 
 
