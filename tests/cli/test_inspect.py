@@ -1,6 +1,7 @@
 import json
 import re
 
+import pandas as pd
 import pytest
 
 import text2array_jax as t2a
@@ -85,6 +86,11 @@ def test_snippet_runs_for_every_format(cli, format):
         parquet = pytest.importorskip("pyarrow.parquet")
         table = t2a.Dataset.from_arrays(ids=[[1, 2], [3]], text=["a b", "c"]).to_arrow()
         parquet.write_table(table, "data")
+    elif format == "arrow":
+        pd.DataFrame({"text": ["a b", "c"]}).to_feather("data")
+    elif format == "excel":
+        with open("data", "wb") as file:
+            pd.DataFrame({"text": ["a b", "c"]}).to_excel(file, engine="openpyxl")
     elif format == "midi":
         t2a.write_midi([376, 60, 355, 188], "data")
     else:
