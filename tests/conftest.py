@@ -48,9 +48,9 @@ def ewt(corpora):
     return list(t2a.read(corpora / "ud_english_ewt" / "*.conllu"))
 
 
-@pytest.fixture
-def compilations():
-    """A list that gets the name of each function that XLA compiles."""
+@pytest.fixture(scope="session")
+def compiled_names():
+    """One listener serves all tests, as older releases of JAX cannot remove one."""
     names = []
 
     def listen(event, seconds, **details):
@@ -58,5 +58,11 @@ def compilations():
             names.append(details["fun_name"])
 
     jax.monitoring.register_event_duration_secs_listener(listen)
-    yield names
-    jax.monitoring.unregister_event_duration_listener(listen)
+    return names
+
+
+@pytest.fixture
+def compilations(compiled_names):
+    """A list that gets the name of each function that XLA compiles."""
+    compiled_names.clear()
+    return compiled_names

@@ -94,10 +94,13 @@ def everything(batch):
     return kernels(batch) | members(batch)
 
 
+def kernel_inputs(batch):
+    return {name: batch[name] for name in ("ids", "x", "at", "segments", "real")}
+
+
 def jitted(batch):
     """`everything` under jit. Given a plain dict, the kernels compile once for all layouts."""
-    fields = {name: batch[name] for name in ("ids", "x", "at", "segments", "real")}
-    return jax.jit(kernels)(fields) | jax.jit(members)(batch)
+    return jax.jit(kernels)(kernel_inputs(batch)) | jax.jit(members)(batch)
 
 
 @functools.cache
@@ -127,8 +130,8 @@ def plain(layout):
 
 
 def assert_same(found, wanted):
-    for name, own in found.items():
-        for one, other in zip(jax.tree.leaves(own), jax.tree.leaves(wanted[name]), strict=True):
+    for name, result in found.items():
+        for one, other in zip(jax.tree.leaves(result), jax.tree.leaves(wanted[name]), strict=True):
             np.testing.assert_allclose(np.asarray(one), other, atol=1e-5, err_msg=name, strict=True)
 
 
@@ -149,8 +152,8 @@ def strict():
 
 
 def assert_split_by_row(results):
-    for name, own in results.items():
-        assert all(leaf.sharding.spec[0] == "data" for leaf in jax.tree.leaves(own)), name
+    for name, result in results.items():
+        assert all(leaf.sharding.spec[0] == "data" for leaf in jax.tree.leaves(result)), name
 
 
 def test_every_kernel_and_member_is_listed():
@@ -222,6 +225,67 @@ def test_a_scan_may_close_over_parameters_on_the_mesh(axes):
     with set_mesh(mesh := make_mesh("Explicit", shape)):
         found = gradients(split(weights, mesh), split(batch, mesh, *spec))
     np.testing.assert_allclose(np.asarray(found), gradients(weights, batch), atol=1e-5)
+
+
+def with_gradients(batch):
+    """`everything`, and the gradient of each kernel that takes floats."""
+
+    def loss(x, name):
+        return sum((leaf**2).sum() for leaf in jax.tree.leaves(KERNELS[name](batch | {"x": x})))
+
+    names = ["masked_mean", "rope", "segment_pool", "segment_scan", "segment_windows"]
+    gradients = {f"gradient of {name}": jax.grad(loss)(batch["x"], name) for name in names}
+    return everything(batch) | gradients
+
+
+def as_one_row(row):
+    found = with_gradients(jax.tree.map(lambda leaf: leaf[None], row))
+    return jax.tree.map(lambda leaf: leaf[0], found)
+
+
+@functools.cache
+def row_by_row():
+    return jax.device_get(jax.jit(jax.vmap(as_one_row))(make_batch("packed")))
+
+
+def test_shard_map_changes_no_result_or_gradient():
+    mesh = make_mesh("Explicit", (2, 1))
+    mapped = jax.shard_map(jax.vmap(as_one_row), mesh=mesh, in_specs=P("data"), out_specs=P("data"))
+    with set_mesh(mesh), strict():
+        found = jax.jit(mapped)(split(make_batch("packed"), mesh, "data"))
+    assert_same(found, row_by_row())
+
+
+@pytest.mark.slow
+@pytest.mark.xfail(
+    jax.__version_info__ < (0, 7),
+    reason="JAX itself fails to vmap auto_axes or shard_map over an Explicit axis",
+    raises=ValueError,
+    strict=True,
+)
+def test_vmap_over_an_explicit_axis_changes_no_result_or_gradient():
+    with set_mesh(mesh := make_mesh("Explicit", (2, 1))), strict():
+        found = jax.jit(jax.vmap(as_one_row))(split(make_batch("packed"), mesh, "data"))
+    assert_same(found, row_by_row())
+    assert_split_by_row(found)
+
+
+@pytest.mark.parametrize("name", ["segment_pool", "segment_scan"])
+def test_shard_map_may_split_the_values_and_not_the_segments(name):
+    def kernel(x, segments):
+        if name == "segment_pool":
+            return t2a.segment_pool(x, segments, 3, "max")
+        return t2a.segment_scan(lambda total, cell: (total + cell,) * 2, np.zeros(DIM), x, segments)
+
+    def gradient(function):
+        return jax.jit(jax.grad(lambda x, segments: (function(x, segments) ** 2).sum()))
+
+    batch, mesh, by_head = make_batch("packed"), make_mesh("Auto", (1, 2)), P(None, None, "seq")
+    mapped = jax.shard_map(
+        jax.vmap(kernel, (2, None), 2), mesh=mesh, in_specs=(by_head, P()), out_specs=by_head
+    )
+    wanted = gradient(jax.vmap(kernel, (2, None), 2))(batch["x"], batch["segments"])
+    np.testing.assert_allclose(gradient(mapped)(batch["x"], batch["segments"]), wanted, atol=1e-5)
 
 
 def test_an_exported_function_takes_any_length():

@@ -15,6 +15,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import text2array_jax as t2a
 from tests import reference, strategies
+from text2array_jax._src.kernels.modes import enable_x64
 
 SAMPLES = [
     strategies.sentence(i, [1 + i * j % 7 for j in range(1 + i * 5 % 11)], i % 4) for i in range(50)
@@ -323,7 +324,7 @@ def test_no_thread_is_left_behind(ending):
 
 
 def test_prefetch_sees_the_callers_settings():
-    with jax.default_device(jax.devices()[1]), jax.enable_x64(True):
+    with jax.default_device(jax.devices()[1]), enable_x64(True):
         batch = next(iter(t2a.DataLoader([{"x": 2**40}], 1)))
     assert batch["x"].devices() == {jax.devices()[1]}
     assert batch["x"].tolist() == [2**40]

@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 
 import jax
 import jax.experimental
+import jax.numpy as jnp
 from jax.sharding import NamedSharding
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -50,7 +51,7 @@ def any_mode(like: str = "", *, heads: bool = False, length: str = "") -> Callab
                 lead = arguments[like]
                 spec = tuple(jax.typeof(lead).sharding.spec) if _is_explicit(lead) else ()
                 spec = (*spec[:-1], None, *spec[-1:]) if heads else spec
-                mesh = jax.typeof(next(iter(split.values()))).sharding.mesh
+                mesh = _mesh_of(next(iter(split.values())))
                 if length and spec and arguments[length] % _parts(mesh, spec[-1]):
                     spec = spec[:-1]
                 out = NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))  # type: ignore[no-untyped-call]
@@ -63,12 +64,22 @@ def any_mode(like: str = "", *, heads: bool = False, length: str = "") -> Callab
 
 def split_like(array: jax.Array, like: jax.Array, axes: int) -> jax.Array:
     """``array``, split as ``like`` is on its first ``axes`` if that is on Explicit mesh axes."""
-    if not _is_explicit(like):
-        return array
     sharding = jax.typeof(like).sharding
+    if not sharding.mesh.explicit_axes:
+        return array
     spec = jax.sharding.PartitionSpec(*sharding.spec[:axes])  # type: ignore[no-untyped-call]
     mesh = sharding.mesh if isinstance(like, jax.core.Tracer) else like.sharding.mesh  # type: ignore[attr-defined]
     return cast(jax.Array, _reshard(array, NamedSharding(mesh, spec)))
+
+
+def varying_like(tree: Any, arrays: Any) -> Any:
+    """``tree``, typed as varying over each axis of ``jax.shard_map`` that one of ``arrays`` does.
+
+    JAX's cast for this differs between releases. A choice that depends on ``arrays`` has the same
+    effect, and the compiler removes it.
+    """
+    never = jnp.array([array.any() for array in jax.tree.leaves(arrays)]).any() & False
+    return jax.tree.map(lambda leaf: jnp.where(never, leaf, leaf), tree)
 
 
 def _parts(mesh: Any, axes: str | tuple[str, ...] | None) -> int:
@@ -80,4 +91,10 @@ def _parts(mesh: Any, axes: str | tuple[str, ...] | None) -> int:
 
 def _is_explicit(value: Any) -> bool:
     """Whether ``value`` is an array on a mesh with Explicit axes."""
-    return isinstance(value, jax.Array) and bool(jax.typeof(value).sharding.mesh.explicit_axes)
+    return isinstance(value, jax.Array) and bool(_mesh_of(value).explicit_axes)
+
+
+def _mesh_of(array: jax.Array) -> Any:
+    """The abstract mesh of ``array``, or the one that is set if it has none."""
+    mesh = jax.typeof(array).sharding.mesh
+    return jax.sharding.get_abstract_mesh() if mesh.empty else mesh

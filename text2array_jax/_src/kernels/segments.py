@@ -14,12 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from text2array_jax._src.kernels.checks import ArrayLike, axis_size, sequences, static_int
-from text2array_jax._src.kernels.modes import any_mode, split_like
+from text2array_jax._src.kernels.modes import any_mode, split_like, varying_like
 
 Pooling = Literal["max", "mean", "sum", "first", "last"]
 
 
-@any_mode("segment_ids", length="size")
 def segment_pool(values: ArrayLike, segment_ids: ArrayLike, size: int, how: Pooling) -> jax.Array:
     """Reduce each segment to one entry.
 
@@ -46,8 +45,14 @@ def segment_pool(values: ArrayLike, segment_ids: ArrayLike, size: int, how: Pool
     if how not in get_args(Pooling):
         raise ValueError(f"how must be one of {get_args(Pooling)} (got {how!r})")
     segments = sequences(jnp, "segment_ids", segment_ids, bools=True).astype(jnp.int32)
-    pool = functools.partial(_pool_row, size=axis_size(size), how=how)
-    pooled: jax.Array = _by_row(pool, segments)(_per_cell("values", values, segments), segments)
+    return _pool_rows(_per_cell("values", values, segments), segments, axis_size(size), how)
+
+
+@any_mode("segments", length="size")
+def _pool_rows(values: jax.Array, segments: jax.Array, size: int, how: str) -> jax.Array:
+    """This takes JAX arrays, so that host data too gets Auto axes while a mesh is set."""
+    pool = functools.partial(_pool_row, size=size, how=how)
+    pooled: jax.Array = _by_row(pool, segments)(values, segments)
     return pooled
 
 
@@ -85,7 +90,7 @@ def _largest(values: jax.Array, ids: jax.Array, size: int) -> jax.Array:
 
 
 #: Zeros, with the derivative of the identity.
-_tangent_only = jax.custom_jvp(lambda values: jnp.zeros_like(values))
+_tangent_only = jax.custom_jvp(lambda values: varying_like(jnp.zeros_like(values), values))
 _tangent_only.defjvps(lambda tangent, *_: tangent)
 
 
@@ -180,8 +185,8 @@ def segment_scan(
     def time_back(leaf: jax.Array) -> jax.Array:
         return split_like(jnp.moveaxis(leaf, 0, time), segments, time + 1)
 
-    start, none = jax.tree.map(for_each_row, (init, jnp.int32(0)))
     cells = jax.tree.map(time_first, (xs, segments))
+    start, none = varying_like(jax.tree.map(for_each_row, (init, jnp.int32(0))), cells)
     return jax.tree.map(time_back, jax.lax.scan(step, (start, none), cells, reverse=reverse)[1])
 
 
