@@ -11,16 +11,16 @@ def drain(batches):
     collections.deque(batches, maxlen=0)
 
 
-def race(title, contenders, rounds):
+def race(title, contenders, rounds, clock=time.perf_counter):
     """The median seconds of each contender. They take turns, so that noise hits all alike."""
     gc.collect()
     gc.freeze()  # otherwise whoever allocates most pays for scanning everyone's samples
     times = {name: [] for name in contenders}
     for _ in range(rounds):
         for name, run in contenders.items():
-            start = time.perf_counter()
+            start = clock()
             run()
-            times[name].append(time.perf_counter() - start)
+            times[name].append(clock() - start)
     gc.unfreeze()
     medians = {name: statistics.median(own) for name, own in times.items()}
     print(f"\n{title}")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from text2array_jax._src.core.pickling import Savable
 from text2array_jax._src.core.ragged import Ragged
-from text2array_jax._src.core.samples import Where
+from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.counting import VocabOptions
 
 
@@ -31,6 +31,13 @@ class Encoder(abc.ABC):
 
         Tokens are words, and those at ``firsts`` begin a sentence; with None they are whole texts.
         """
+
+    def locate(self, tokens: list[str], ids: Ragged) -> Array:
+        """``[2, ids]``: the starts and ends of ``ids`` in their ``tokens``, laid end to end.
+
+        Only a tokenizer that ``_splits_words`` is asked.
+        """
+        raise NotImplementedError
 
     def decode(self, ids: list[int]) -> str | None:
         """The text of ``ids``; None if that is just their tokens, joined."""

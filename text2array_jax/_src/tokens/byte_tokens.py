@@ -1,4 +1,4 @@
-"""The two ways in which vocabularies write bytes."""
+"""The ways in which vocabularies write bytes."""
 
 import re
 
@@ -7,6 +7,11 @@ _INVISIBLE = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
 _TO_TOKEN = {byte: 0x100 + number for number, byte in enumerate(_INVISIBLE)}
 _TO_BYTE = {character: byte for byte, character in _TO_TOKEN.items()}
 _FALLBACK = re.compile("<0x([0-9A-F]{2})>")
+
+
+def as_byte_tokens(text: str) -> str:
+    """The UTF-8 of ``text``, each byte as the character with its number."""
+    return text.encode("utf-8", "surrogatepass").decode("latin-1")
 
 
 def to_byte_level(data: bytes) -> str:

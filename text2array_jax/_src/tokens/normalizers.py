@@ -1,5 +1,6 @@
 """What is done to a string before it is split."""
 
+import contextlib
 import functools
 import re
 import unicodedata
@@ -74,6 +75,14 @@ class Normalizer:
         for step in self.for_words:
             strings = list(map(step, strings))
         return strings
+
+    def apply_to_fragment(self, fragment: str) -> str:
+        """What all steps are likely to make of a few characters within a text."""
+        # A user's step was written for whole texts, so it may fail on these, or strip a space.
+        with contextlib.suppress(Exception):
+            [changed] = self.apply_to_texts([fragment], "", str)
+            fragment = fragment if fragment.isspace() and not changed else changed
+        return self.apply_to_words([fragment])[0]
 
 
 def _call(step: Callable[[str], Any], text: str, name: str, where: Where, at: int) -> str:

@@ -16,6 +16,7 @@ from text2array_jax._src.core.pickling import Savable, stored
 from text2array_jax._src.core.ragged import where_value
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.base import IdTokenizer
+from text2array_jax._src.tokens.byte_tokens import as_byte_tokens
 from text2array_jax._src.tokens.counting import token_tuple
 from text2array_jax._src.tokens.normalizers import Normalizer, steps_of
 from text2array_jax._src.tokens.stretches import KnownStretches
@@ -206,7 +207,7 @@ def _split(splitter: Splitter, tokens: Strings, name: str, where: Where) -> Spli
     """The parts of each of ``tokens``. ``where`` names one of them."""
     texts = tokens.distinct
     if splitter == "bytes":
-        texts = [text.encode("utf-8", "surrogatepass").decode("latin-1") for text in texts]
+        texts = list(map(as_byte_tokens, texts))
     if splitter in ("chars", "bytes"):
         return tokens.expanded(split_characters(texts))
     if _gives_words(splitter):

@@ -73,8 +73,12 @@ def split_characters(texts: Sequence[str]) -> Split:
     points = list(map(ord, distinct))
     codes = np.empty(max(points, default=0) + 1, np.int32)  # by code point
     codes[points] = np.arange(len(points))
-    all_points = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4")
-    return Split(Strings(distinct, codes.take(all_points)), offsets_for(texts))
+    return Split(Strings(distinct, codes.take(code_points(text))), offsets_for(texts))
+
+
+def code_points(text: str) -> Array:
+    """The number of each character."""
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<i4")
 
 
 def numbering() -> dict[str, int]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, final
 
 from text2array_jax._src.core.ragged import Ragged
-from text2array_jax._src.core.samples import Where
+from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.base import Encoder, IdTokenizer
 from text2array_jax._src.tokens.control import ControlTokenizer
 from text2array_jax._src.tokens.counting import VocabOptions
@@ -21,6 +21,7 @@ from text2array_jax._src.tokens.sentencepiece_model import (
     read_sentencepiece,
 )
 from text2array_jax._src.tokens.subword_model import SubwordModel, ragged_ids, refuse_surrogates
+from text2array_jax._src.tokens.subword_spelling import spelling_of
 from text2array_jax._src.tokens.tiktoken_model import TiktokenModel, is_tiktoken, read_tiktoken
 
 #: What models call their special tokens, for a tokenizer that comes with no configuration.
@@ -250,6 +251,9 @@ class _SubwordEncoder(Encoder):
         model = self.text_model
         lists = model.encode(tokens) if firsts is None else model.encode_words(tokens, firsts)
         return ragged_ids(lists)
+
+    def locate(self, tokens: list[str], ids: Ragged) -> Array:
+        return spelling_of(self.text_model).locate(tokens, ids)
 
     def decode(self, ids: list[int]) -> str:
         return self.model.decode(ids)
