@@ -4,13 +4,22 @@ The templates use the control tokens of SmolLM2. Each has generation tags around
 `AnswerMask` should mark, so `without_tags` of it must give the same mask.
 """
 
+import functools
+import itertools
 import json
 import random
 import re
+import tempfile
+import warnings
+from pathlib import Path
+
+from hypothesis import strategies as st
+
+import text2array_jax as t2a
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-#: A control token on each side of the role; trimmed text; tools; an own ending for a tool call.
+#: A control token on each side of the role; trimmed text; tools; another ending for a tool call.
 HEADERS = """\
 {{ bos_token }}
 {%- if tools %}
@@ -126,3 +135,122 @@ def conversations(corpora, count):
         system = [{"role": "system", "content": rng.choice(english)}] * (rng.random() < 0.5)
         chats.append(system + chat)
     return chats
+
+
+#: What real templates use as control tokens.
+CONTROL = re.compile(
+    r"<[|｜][\w▁\"]+[|｜]?>|<\w+\|>|<(?:start|end)_of_\w+>|<sop>|\[/?(?:INST|gMASK|[A-Z]+_[A-Z]+)\]"
+)
+
+
+def real_template(corpora, name):
+    [file] = corpora.glob(f"chat_templates/*/{name}.jinja")
+    return file.read_text("utf-8")
+
+
+def write_byte_model(folder, special=(), ordinary=(), **config):
+    """A tokenizer that gives each byte an id, and has these added tokens."""
+    alphabet = map(chr, [*range(33, 127), *range(161, 173), *range(174, 324)])
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    added = [
+        {"id": id_, "content": token, "special": token not in ordinary, **flags}
+        for id_, token in enumerate(dict.fromkeys(["<s>", "</s>", *special, *ordinary]), 256)
+    ]
+    step = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+    model = {"type": "BPE", "vocab": {byte: id_ for id_, byte in enumerate(alphabet)}, "merges": []}
+    definition = {"added_tokens": added, "pre_tokenizer": step, "decoder": step, "model": model}
+    config |= {"bos_token": "<s>", "eos_token": "</s>"}
+    Path(folder, "tokenizer.json").write_text(json.dumps(definition))
+    Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+@functools.cache
+def byte_model(template, ordinary=()):
+    """Subwords of bytes, with the control tokens of `template` and some `ordinary` ones."""
+    with tempfile.TemporaryDirectory() as folder:
+        return t2a.Subwords(Path(write_byte_model(folder, CONTROL.findall(template), ordinary)))
+
+
+class Encoded:
+    """One chat in `template`: its `text`, the runs of that which are `scored`, and `warnings`."""
+
+    def __init__(self, template, chat, tools=None, **options):
+        options.setdefault("tokenizer", byte_model(template))
+        field = t2a.Chat("chat", template=template, tools="tools", **options)
+        schema = t2a.Schema(ids=field, loss=t2a.AnswerMask("ids"))
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            [row] = schema.encode([{"chat": chat, "tools": tools}])
+        self.warnings = " ".join(str(warning.message) for warning in caught)
+        self.ids, self.text, self.scored = row["ids"], "", []
+        pairs = zip(row["ids"], row["loss"], strict=True)
+        for is_scored, run in itertools.groupby(pairs, lambda pair: pair[1]):
+            text = schema.decode("ids", [id_ for id_, _ in run], skip_specials=False, join=True)
+            self.text += text
+            self.scored += [text] * is_scored
+
+
+def tool(name, **parameters):
+    properties = {key: {"type": "string", "description": text} for key, text in parameters.items()}
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    function = {"name": name, "description": "Looks it up.", "parameters": schema}
+    return {"type": "function", "function": function}
+
+
+def call(name, arguments, id_="call00000"):
+    return {"type": "function", "id": id_, "function": {"name": name, "arguments": arguments}}
+
+
+def calling(*calls, **more):
+    return {"role": "assistant", "tool_calls": list(calls), **more}
+
+
+def result(text, id_="call00000"):
+    return {"role": "tool", "content": text, "tool_call_id": id_}
+
+
+#: The texts of `agent_chats`: one of a message that is not the assistant's, of an answer, of a call
+#: or of reasoning, or the name of a tool. Upper case marks a message of weight 0.
+WORD = re.compile(r"z([fkcrtKCR])\d+z")
+
+
+@st.composite
+def agent_chats(draw, weights=True):
+    """Messages and tools, in which each text holds a `WORD` that is nowhere else."""
+    numbers, maybe = itertools.count(), lambda: draw(st.booleans())
+    forms = st.sampled_from(["{}", " {}\n", 'Say "{}".', "<b>{}</b>", "é\n\n{} <|im_end|>"])
+
+    def word(kind):
+        return f"z{kind}{next(numbers)}z"
+
+    def content(kind):
+        if draw(st.integers(0, 3)) == 3:
+            return [{"type": "text", "text": word(kind)} for _ in range(draw(st.integers(1, 2)))]
+        return draw(forms).format(word(kind))
+
+    def answer(calls):
+        case = str.upper if weights and draw(st.integers(0, 4)) == 4 else str.lower
+        message = {"role": "assistant"} | ({"weight": 0} if case is str.upper else {})
+        if not calls or maybe():
+            message["content"] = content(case("k"))
+        if (not calls or "content" not in message) and maybe():
+            key = draw(st.sampled_from(["reasoning_content", "thinking", "reasoning"]))
+            message[key] = word(case("r"))
+        for _ in range(calls):
+            arguments = draw(st.sampled_from([{}, {"n": 1}, {"x": word(case("c")), "y": [2]}]))
+            arguments = json.dumps(arguments) if maybe() else arguments
+            made = call(word(case("c")), arguments, f"id{next(numbers):07}")
+            message.setdefault("tool_calls", []).append(made)
+        return message
+
+    chat = [{"role": "system", "content": content("f")}] if maybe() else []
+    for _ in range(draw(st.integers(1, 3))):
+        chat.append({"role": "user", "content": content("f")})
+        for calls in draw(st.lists(st.integers(1, 2), max_size=2)):
+            chat.append(answer(calls))
+            chat += [result(content("f"), each["id"]) for each in chat[-1]["tool_calls"]]
+        chat.append(answer(0))
+    last = draw(st.integers(0, 3))  # perhaps it ends with a call or its result
+    if any(message["role"] == "assistant" for message in chat[:-last]):
+        chat = chat[:-last]
+    return chat, [tool(word("t"), x="A place.")] if maybe() else None

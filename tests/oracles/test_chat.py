@@ -35,8 +35,8 @@ def assert_agrees(tokenizer, template, chats):
     wanted = tokenizer.apply_chat_template(
         chats, chat_template=template, return_assistant_tokens_mask=True
     )
-    for own in (template, without_tags(template)):
-        data = list(schema_of(tokenizer, own).encode([{"chat": chat} for chat in chats]))
+    for source in (template, without_tags(template)):
+        data = list(schema_of(tokenizer, source).encode([{"chat": chat} for chat in chats]))
         assert [sample["ids"] for sample in data] == wanted["input_ids"]
         assert [sample["loss"] for sample in data] == wanted["assistant_masks"]
 

@@ -26,8 +26,8 @@ from tests.chats import (
 )
 
 subwords = functools.cache(t2a.Subwords)
-EVERY_TEMPLATE = {"own": None} | TEMPLATES
-EVERY_TEMPLATE |= {f"{style}, no tags": without_tags(own) for style, own in TEMPLATES.items()}
+EVERY_TEMPLATE = {"smol": None} | TEMPLATES
+EVERY_TEMPLATE |= {f"{style}, no tags": without_tags(text) for style, text in TEMPLATES.items()}
 SHORT = [turns("Hi", "Hello"), turns("One?", "Yes", "And two, three or four?", "No, never")]
 
 
@@ -105,7 +105,7 @@ def test_an_ending_of_two_tokens_and_a_prompt_that_differs_from_history():
 def test_tool_definitions():
     schema = schema_of(HEADERS, tools="tools")
     tools = [[{"name": "é<|im_end|>"}], [{"name": "é"}], None]
-    typed, plain, none = schema.encode([{"chat": SHORT[0], "tools": own} for own in tools])
+    typed, plain, none = schema.encode([{"chat": SHORT[0], "tools": each} for each in tools])
     assert '"name": "é<|im_end|>"' in text_of(schema, typed["ids"])
     assert controls(typed) == controls(plain)
     assert schema(samples(SHORT[:1]))["ids"].tolist() == [none["ids"]]
@@ -142,9 +142,9 @@ TYPED = st.lists(
 def test_typed_control_tokens_and_template_syntax_stay_text(style, texts):
     schema, system = schema_of(EVERY_TEMPLATE[style]), {"role": "system", "content": "Be brief."}
     stand_ins = ["first", "second", "third", "fourth"]
-    typed, plain = schema.encode(samples([[system, *turns(*own)] for own in (texts, stand_ins)]))
+    typed, plain = schema.encode(samples([[system, *turns(*said)] for said in (texts, stand_ins)]))
     assert controls(typed) == controls(plain)
-    for read in (lambda own: text_of(schema, own["ids"]), functools.partial(scored, schema)):
+    for read in (lambda row: text_of(schema, row["ids"]), functools.partial(scored, schema)):
         wanted = read(plain)
         for stand_in, text in zip(stand_ins, texts, strict=True):
             wanted = wanted.replace(stand_in, text)
@@ -193,9 +193,9 @@ def test_packing_keeps_every_scored_token(strategy, chats):
 def test_truncation_cuts_the_mask_alike_and_is_counted():
     whole = list(schema_of(HEADERS).encode(samples(SHORT)))
     size = len(whole[0]["ids"])
-    for overflow, kept in [("truncate", slice(size)), ("truncate_left", slice(-size, None))]:
+    for overflow, kept in [("truncate", range(size)), ("truncate_left", [0, *range(1 - size, 0)])]:
         data = schema_of(HEADERS, max_len=size, overflow=overflow).encode(samples(SHORT))
-        assert list(data) == [{name: own[kept] for name, own in s.items()} for s in whole]
+        assert list(data) == [{name: [s[name][at] for at in kept] for name in s} for s in whole]
         assert data.stats()["ids"].truncated_tokens == len(whole[1]["ids"]) - size
     data = schema_of(HEADERS, max_len=size, overflow="skip").encode(samples(SHORT[::-1]))
     assert (list(data), data.stats().skipped) == (whole[:1], 1)

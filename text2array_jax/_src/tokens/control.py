@@ -7,11 +7,12 @@ tokens under that prefix alone, so the text is still encoded in one piece.
 """
 
 import bisect
+import functools
 import itertools
 import json
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, final
 
 import numpy as np
@@ -36,19 +37,30 @@ class ControlTokenizer:
     """The tokenizer with this JSON ``definition``. Its special tokens are the control tokens."""
 
     def __init__(self, definition: str) -> None:
+        self._definition, parsed = definition, json.loads(definition)
+        added = parsed.get("added_tokens") or []
+        #: The added tokens that are not special, such as ``<think>``.
+        self.other_added = [token["content"] for token in added if not token["special"]]
         #: Has the same ids, but reads every control token without the prefix as ordinary text.
-        self.model = model = load_model(_with_prefixed_controls(json.loads(definition)))
+        self.model = model = load_model(_with_prefixed_controls(parsed))
         controls = [token.removeprefix(_PREFIX) for token in model.added]
         any_control = "|".join(map(re.escape, sorted(controls, key=len, reverse=True))) or "(?!)"
         #: Finds the control tokens that are not escaped.
         self.pattern = re.compile(f"(?:{any_control})(?!{_ESCAPE})")
         self._first_character = re.compile(f"(?={any_control}).", re.DOTALL)
         self._prefixed = re.compile(f"{_PREFIX}(?:{any_control})")
-        self._beginnings = tuple({own[:size] for own in controls for size in range(1, len(own))})
+        self._beginnings = tuple({token[:n] for token in controls for n in range(1, len(token))})
         self._widths = np.array([len(token) for token in model.tokens])
         # Ordinary text can give the unknown id too, so that one is no landmark.
         self._is_landmark = np.zeros(len(model.tokens), bool)
         self._is_landmark[list(set(model.added.values()) - {model.unk})] = True
+
+    def with_controls(self, tokens: Collection[str]) -> "ControlTokenizer":
+        """This tokenizer, with some of its other added tokens as control tokens too."""
+        ids = self.model.ids
+        # A token that depends on the text around it cannot be found behind the prefix.
+        found = {token for token in tokens if ids[token] in self.model.encode([f"a{token}a"])[0]}
+        return _with_special(self._definition, frozenset(found)) if found else self
 
     def escape(self, text: str) -> str:
         """``text``, such that the control tokens in it will be encoded as ordinary characters."""
@@ -70,15 +82,15 @@ class ControlTokenizer:
         ids = ragged_ids(self.model.encode(texts))
         mask = Ragged(np.zeros(len(ids.values), bool), ids.offsets)
         for at, (first, last) in enumerate(itertools.pairwise(ids.offsets[0])):
-            own, landmarks = ids.values[first:last], self._landmarks(texts[at])
-            if len(landmarks) != self._is_landmark[own].sum():
+            row, landmarks = ids.values[first:last], self._landmarks(texts[at])
+            if len(landmarks) != self._is_landmark[row].sum():
                 raise ValueError(
                     f"field '{name}' of {where(at)} has a control token that the tokenizer does "
                     'not find where the template puts it: set "normalized" and "single_word" to '
                     "false for the special tokens in its tokenizer.json"
                 )
             cuts = list(itertools.accumulate(map(len, samples[at][:-1])))
-            mask.values[first:last] = self._between_cuts(texts[at], own, landmarks, cuts)
+            mask.values[first:last] = self._between_cuts(texts[at], row, landmarks, cuts)
         return ids, mask
 
     def _for_model(self, text: str) -> str:
@@ -87,7 +99,7 @@ class ControlTokenizer:
     def _landmarks(self, text: str) -> list[int]:
         """Where the control tokens in ``text`` start."""
         found = self._prefixed.finditer(text)
-        return [own.start() for own in found if self._is_landmark[self.model.added[own[0]]]]
+        return [token.start() for token in found if self._is_landmark[self.model.added[token[0]]]]
 
     def _between_cuts(self, text: str, ids: Array, landmarks: list[int], cuts: list[int]) -> Array:
         """Which ``ids`` overlap the ``text`` from the first cut to the second, and so on in pairs.
@@ -101,13 +113,23 @@ class ControlTokenizer:
         nearest = [bisect.bisect_right(text_starts, cut) - 1 for cut in cuts]
         before = [text[text_starts[k] : cut] for k, cut in zip(nearest, cuts, strict=True)]
         measured = [
-            edges[id_starts[k]] + self._widths[own].sum()
-            for k, own in zip(nearest, self.model.encode(before), strict=True)
+            edges[id_starts[k]] + self._widths[part].sum()
+            for k, part in zip(nearest, self.model.encode(before), strict=True)
         ]
+        firsts = np.searchsorted(edges[1:], measured[::2], "right")
+        ends = np.searchsorted(edges[:-1], measured[1::2])
         mask = np.zeros(len(ids), bool)
-        for start, end in zip(measured[::2], measured[1::2], strict=True):
-            mask |= (edges[1:] > start) & (edges[:-1] < end)
+        for first, end in zip(firsts, ends, strict=True):
+            mask[first:end] = True
         return mask
+
+
+@functools.lru_cache(8)
+def _with_special(definition: str, tokens: frozenset[str]) -> ControlTokenizer:
+    parsed = json.loads(definition)
+    for token in parsed["added_tokens"]:
+        token["special"] |= token["content"] in tokens
+    return ControlTokenizer(json.dumps(parsed))
 
 
 def _with_prefixed_controls(definition: dict[str, Any]) -> str:
