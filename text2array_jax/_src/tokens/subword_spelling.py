@@ -33,7 +33,7 @@ class SubwordSpelling:
         ]
         if model.unk is not None:
             self._symbols[model.unk] = UNKNOWN
-        self._table = symbols_of(self._symbols)
+        self._symbol_rows = symbols_of(self._symbols)
         self._spell = functools.lru_cache(1 << 16)(self._spell_anew)
         self._rare = next((each for each in _RARE if self._spell(each) == UNKNOWN), _RARE[0])
         unknown = "" if model.unk is None else model.tokens[model.unk]
@@ -45,7 +45,7 @@ class SubwordSpelling:
 
     def locate(self, texts: Sequence[str], ids: Ragged) -> Array:
         """``[2, ids]``: starts and ends in the joined ``texts``, each of which has a row of ids."""
-        symbols = self._table.take(ids.values)
+        symbols = self._symbol_rows.take(ids.values)
         [edges] = symbols.offsets
         output = Ragged(symbols.values, (edges[ids.offsets[0]],))
         spelling = Spelling(self._spell, as_byte_tokens, self._unknown_end)
