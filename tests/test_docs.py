@@ -41,6 +41,7 @@ def test_public_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("T2A_CACHE", str(tmp_path / "cache"))
     text = page.read_text(encoding="utf-8")
     assert "```python" not in text, "write examples as pycon blocks, which are run"
     attempted = run(re.sub(r"(?m)^```.*$", "", text), page.name, {"__name__": "__main__"})

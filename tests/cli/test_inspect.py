@@ -127,12 +127,12 @@ def test_coverage_is_that_of_a_vocabulary_which_has_not_seen_the_samples(cli):
     held = samples[9::10]
     rest = [sample for sample in samples if sample not in held]
     coverage = cli.json(jsonl(samples))["fields"]["text"]["coverage"]
-    assert len({own["held_out"] for own in coverage}) == 3
-    for own in coverage:
-        schema = t2a.Schema(text=t2a.Text(min_count=own["min_count"]))
-        assert own["size"] == schema.fit(samples).size("text")
+    assert len({row["held_out"] for row in coverage}) == 3
+    for row in coverage:
+        schema = t2a.Schema(text=t2a.Text(min_count=row["min_count"]))
+        assert row["size"] == schema.fit(samples).size("text")
         known = schema.fit(rest).encode(held).stats()["text"].coverage
-        assert own["held_out"] == pytest.approx(known)
+        assert row["held_out"] == pytest.approx(known)
 
 
 def test_outliers_name_their_file_and_line(cli, tmp_path):
@@ -148,7 +148,7 @@ def test_outliers_name_their_file_and_line(cli, tmp_path):
 def test_padding_against_the_number_of_shapes(cli):
     path = jsonl({"text": "w " * n} for n in (1, 9, 1, 9, 4, 4))
     found = cli.json(path, "--batch-size", 2, "--max-shapes", 3)
-    real = {(own["bucketed"], own["max_shapes"]): own["real"]["text"] for own in found["padding"]}
+    real = {(row["bucketed"], row["max_shapes"]): row["real"]["text"] for row in found["padding"]}
     assert real[True, 1] == 28 / 54
     assert real[True, 2] == 28 / 34
     assert real[True, 3] == 1

@@ -1,5 +1,6 @@
 """Ids that were tokenized elsewhere."""
 
+import os
 import pickle
 import tracemalloc
 
@@ -42,9 +43,9 @@ def test_documents_end_after_each_eos(tmp_path_factory, ids, eos, dtype, form, t
         source = tmp_path_factory.mktemp("ids") / f"ids.{form}"
         np.save(source, array) if form == "npy" else array.tofile(source)
     data = from_tokens(source, dtype=dtype if form == "bin" else None, eos=eos)
-    for own in (data, pickle.loads(pickle.dumps(data))):
-        assert [sample["ids"] for sample in own] == documents(rows, eos)
-        assert own.source_index.tolist() == list(range(len(data)))
+    for each in (data, pickle.loads(pickle.dumps(data))):
+        assert [sample["ids"] for sample in each] == documents(rows, eos)
+        assert each.source_index.tolist() == list(range(len(data)))
     assert not ids or t2a.collate(data)["ids"].dtype == np.int32
 
 
@@ -64,7 +65,7 @@ def test_like_makes_the_ids_stand_in_for_encoded_text(encoded, tmp_path):
         found = t2a.mix([change(tokens), change(text)], [1, 1])
         wanted = t2a.mix([change(text), change(text)], [1, 1])
         assert list(found) == list(wanted)
-        batches = [t2a.DataLoader(own, 8, device=False).peek() for own in (found, wanted)]
+        batches = [t2a.DataLoader(mix, 8, device=False).peek() for mix in (found, wanted)]
         for batch in batches:
             batch.update(real=batch.mask("text", specials=False), at=batch.segment_ids("text"))
         assert_same_batch(*map(dict, batches))
@@ -84,7 +85,7 @@ def test_memory_follows_the_number_of_documents(encoded, tmp_path):
     tracemalloc.start()
     try:
         data = from_tokens(tmp_path / "a.bin", dtype="uint16", eos=eos, name="text", like=text)
-        rows = t2a.mix([t2a.pack(own, 8192, strategy="concat") for own in (data, text)], [9, 1])
+        rows = t2a.mix([t2a.pack(each, 8192, strategy="concat") for each in (data, text)], [9, 1])
         batch = t2a.DataLoader(rows, 4, device=False).peek()
         peak = tracemalloc.get_traced_memory()[1]
     finally:
@@ -125,3 +126,35 @@ def test_bad_input_names_the_fix(encoded, tmp_path):
         pickle.loads(pickled)
     with pytest.raises(OverflowError, match="document 1 holds the id 2147483648"):
         list(from_tokens([0, 2**31], eos=0))
+
+
+@pytest.mark.parametrize(("size", "at"), [(6, 3), (2_000_000, 20_000)])
+def test_a_pickle_takes_a_copy_of_its_file_but_no_other_ids(size, at, tmp_path):
+    ids, file = np.ones(size, "uint16"), tmp_path / "a.bin"
+    ids[at] = 0
+    ids.tofile(file)
+    pickled = pickle.dumps(from_tokens(file, dtype="uint16", eos=0))
+    os.utime(file, (0, 0))
+    assert pickle.loads(pickled).lengths("ids").tolist() == [at + 1, size - at - 1]
+    np.roll(ids, 1).tofile(tmp_path / "new")
+    (tmp_path / "new").replace(file)
+    os.utime(file, (1, 1))
+    with pytest.raises(ValueError, match="changed or replaced: open it again with from_tokens"):
+        pickle.loads(pickled)
+
+
+@pytest.mark.parametrize(
+    ("magic", "version", "dtype"), [(20240520, 1, "<u2"), (20240801, 7, "<u4")]
+)
+def test_files_of_llm_c(magic, version, dtype, tmp_path):
+    for name, ids in {"train_1.bin": [8, 9], "train_0.bin": [5, 0, 6, 7, 0]}.items():
+        header = np.array([magic, version, len(ids), *[0] * 253], "<i4")
+        (tmp_path / name).write_bytes(header.tobytes() + np.array(ids, dtype).tobytes())
+    assert list(from_tokens(tmp_path / "train_1.bin", dtype=dtype)) == [{"ids": [8, 9]}]
+    data = pickle.loads(pickle.dumps(from_tokens(tmp_path / "train_*.bin", eos=0)))
+    assert [sample["ids"] for sample in data] == [[5, 0], [6, 7, 0], [8, 9]]
+    with pytest.raises(FileNotFoundError, match="no file matches"):
+        from_tokens(tmp_path / "test_*.bin")
+    os.truncate(tmp_path / "train_1.bin", 1026)
+    with pytest.raises(ValueError, match=r"train_1\.bin does not hold the 2 ids"):
+        from_tokens(tmp_path / "train_*.bin")

@@ -107,8 +107,8 @@ def test_shards_of_other_dtypes_and_depths(tmp_path):
     parts = []
     for number, row in enumerate(rows):
         folder, column = tmp_path / str(number), t2a.Dataset.from_arrays(x=[row])._table["x"].values
-        entry = folders.write_shard(folder, {"x": column}, None)
-        parts.append(folders.shard_columns(folder, entry)["x"])
+        files = folders.write_shard(folder, {"x": column}, None)["columns"]["x"]["files"]
+        parts.append(shards.ShardColumn(str(folder), 1, False, files, False))
     column = shards.chain_shards(parts, "x")
     assert column.take(np.arange(len(rows))[::-1]).tolist() == rows[::-1]
     assert column.take(np.array([3])).dtype == np.float64

@@ -215,7 +215,7 @@ def test_a_damaged_shard_is_named_at_load_and_later(damage, error, message, tmp_
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda text: json.dumps(json.loads(text) | {"version": 2}), "version 2, newer.*upgrade"),
+        (lambda text: json.dumps(json.loads(text) | {"version": 3}), "version 3, newer.*upgrade"),
         (lambda text: text[:50], "cut off"),
         (lambda text: text.replace('"rows": 4', '"rows": 3'), "edited or damaged"),
     ],
@@ -235,18 +235,18 @@ def test_no_dataset_at_the_path(tmp_path):
 
 
 def test_other_files_are_left_alone(tmp_path):
-    own = tmp_path / "dataset.json"
-    own.write_text("[1, 2]")
+    notes = tmp_path / "dataset.json"
+    notes.write_text("[1, 2]")
     with pytest.raises(FileExistsError, match="is a file"):
-        counting(2).save(own)
+        counting(2).save(notes)
     with pytest.raises(FileExistsError, match="not part of a Dataset"):
         counting(2).save(tmp_path)
     (tmp_path / "shards" / "mine").mkdir(parents=True)
     with pytest.raises(FileExistsError, match="not part of a Dataset"):
         counting(2).save(tmp_path)
-    own = own.rename(tmp_path / "shards" / "mine" / "notes.json")
+    notes = notes.rename(tmp_path / "shards" / "mine" / "notes.json")
     counting(2).save(tmp_path)
-    assert own.read_text() == "[1, 2]"
+    assert notes.read_text() == "[1, 2]"
 
 
 @pytest.mark.parametrize("shard_values", [12, 1000])

@@ -159,7 +159,7 @@ def test_an_interrupted_run_leaves_the_dataset_that_was_there(stop, tmp_path):
     kept = finished(tmp_path) - before
     assert list(encode("generator", tmp_path)) == list(hashing().encode(SAMPLES))
     assert kept < finished(tmp_path)
-    assert before.isdisjoint(finished(tmp_path))
+    assert before - finished(tmp_path)  # the shards of its last part are gone
 
 
 def test_a_rerun_replaces_damaged_shards_and_removes_half_written_files(tmp_path):

@@ -50,7 +50,8 @@ class Corpus(RowSource):
 
     def without_folder(self, text: str) -> str:
         """``text`` without the folder that all the files share."""
-        folder = os.path.commonpath([os.path.dirname(path) for path in self.paths])
+        # Not commonpath, which takes a slash from a URL.
+        folder = os.path.dirname(os.path.commonprefix(self.paths))  # noqa: RUF071
         return text.replace(folder + os.sep, "")
 
 

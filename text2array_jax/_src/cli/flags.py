@@ -9,6 +9,7 @@ from typing import Any, NoReturn, TypeVar, final
 import attrs
 
 from text2array_jax._src.cli.console import PROGRAM, flag
+from text2array_jax._src.core.urls import Url, is_url
 from text2array_jax._src.readers.options import MAX_RECORD_BYTES, ReadOptions
 from text2array_jax._src.readers.read import FORMATS, read
 from text2array_jax._src.readers.records import Records
@@ -110,7 +111,7 @@ def parse(argv: Sequence[str] | None) -> InspectOptions | PrepareOptions:
     found, rest = parser.parse_known_args(argv)
     if unknown := [word for word in rest if word.startswith("-")]:
         commands.choices[found.command].error(f"there is no flag {unknown[0]}")
-    files = [*found.files, *rest] or [str(SAMPLE)]
+    files = [Url(name) if is_url(name) else name for name in [*found.files, *rest] or [str(SAMPLE)]]
     source = Files(files, _filled(ReadOptions, found), found.file_field)
     if found.command == "inspect":
         return _filled(InspectOptions, found, input=source)
@@ -184,7 +185,7 @@ def _add_read_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_inspect_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="*", metavar="FILE", help="paths or globs (default: a small treebank)")
+    add("files", nargs="*", metavar="FILE", help="paths, URLs or globs (default: a small treebank)")
     add("--json", action="store_true", help="print the figures as JSON")
     add("--plot", metavar="PNG", help="draw the lengths and a batch into this file")
     _add_number(add, "--batch-size", "default: 32, or less for few samples")
@@ -194,7 +195,7 @@ def _add_inspect_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_prepare_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="paths or globs")
+    add("files", nargs="+", metavar="FILE", help="paths, URLs or globs")
     add("--out", required=True, metavar="FOLDER", help="where the Dataset and schema.json go")
     add = parser.add_mutually_exclusive_group().add_argument
     _add_number(add, "--workers", "work in this many processes")

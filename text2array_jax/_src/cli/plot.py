@@ -11,6 +11,7 @@ from text2array_jax._src.cli.report import headline
 from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.files import atomic_write
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.core.urls import locate
 
 _FORMATS = ("png", "pdf", "svg")
 _REAL, _PALE, _PADDING, _WIDTH = "#3b78b5", "#cfe1f3", "#eeeeee", "#c8501e"
@@ -32,9 +33,12 @@ class Plot:
     """A picture to be drawn. Making one checks what could fail, before any data is read."""
 
     def __init__(self, path: str) -> None:
-        self._path, self._format = path, Path(path).suffix[1:].lower()
+        self._path = locate(path)
+        self._format = Path(self._path).suffix[1:].lower()
         if self._format not in _FORMATS:
-            raise ValueError(f"--plot must end in .{', .'.join(_FORMATS)} (got {path!r})")
+            raise ValueError(
+                f"--plot must end in .{', .'.join(_FORMATS)} (got {str(self._path)!r})"
+            )
         self._style, self._figure, self._colors, self._ticker, fonts = (
             require(f"matplotlib.{module}", "plot")
             for module in ("style", "figure", "colors", "ticker", "font_manager")

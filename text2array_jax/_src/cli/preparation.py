@@ -14,13 +14,14 @@ from text2array_jax._src.cli.flags import FieldOptions, PrepareOptions
 from text2array_jax._src.cli.guessing import SourceValues
 from text2array_jax._src.core.checks import require
 from text2array_jax._src.core.display import printable
+from text2array_jax._src.core.urls import Url
 from text2array_jax._src.fields.base import Field
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.text import Text
 from text2array_jax._src.schema.schema import Schema
 from text2array_jax._src.schema.writing import write
-from text2array_jax._src.storage.folders import SCHEMA_FILE, check_folder
+from text2array_jax._src.storage.folders import SCHEMA_FILE, check_folder, current_schema
 from text2array_jax._src.tokens.subwords import Subwords
 
 _FIRST_SAMPLES = 100
@@ -38,16 +39,18 @@ def prepare(options: PrepareOptions) -> str:
         if schema._state.unfitted():
             schema = schema.fit(records, executor=executor)
         data = write(schema._state, records, None, executor, folder, with_schema=True)
-    stored = f"Stored {counted(len(data), 'sample')} and {SCHEMA_FILE} in {printable(options.out)}"
+    shown = printable(folder if isinstance(folder, Url) else options.out)
+    stored = f"Stored {counted(len(data), 'sample')} and {SCHEMA_FILE} in {shown}"
     return f"{stored}\n\n{data.stats()!r}"
 
 
-def _folder(out: str) -> Path:
+def _folder(out: str) -> Path | Url:
     """Refuses a folder in which something other than an earlier result would be replaced."""
     if not out:
         raise ValueError("--out must name a folder (got '')")
-    path = check_folder(out) / SCHEMA_FILE
-    if path.exists() and b"text2array_jax.schema" not in path.read_bytes():
+    path = current_schema(check_folder(out) / SCHEMA_FILE)
+    exists = path.is_file() or path.is_dir()
+    if exists and b"text2array_jax.schema" not in path.read_bytes():
         raise FileExistsError(f"{path} is not a saved Schema: choose another folder for --out")
     return path.parent
 

@@ -5,22 +5,38 @@ import errno
 import hashlib
 import json
 import os
+import tempfile
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
-PathLike: TypeAlias = str | os.PathLike[str]
+from text2array_jax._src.core.urls import PathLike as PathLike
+from text2array_jax._src.core.urls import Url, locate
 
 #: The descriptors through which this process locks folders.
 _LOCKS: set[int] = set()
 _UNSUPPORTED = (errno.EBADF, errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 
 
+def atomic_write(path: PathLike) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """Open a file that takes the place of ``path``, or goes to its URL, only once it is whole."""
+    target = locate(path)
+    return _uploaded(target) if isinstance(target, Url) else _renamed(target)
+
+
 @contextlib.contextmanager
-def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
-    """Open a file that takes the place of ``path`` only once it is written whole."""
-    target = Path(os.path.realpath(os.path.expanduser(path)))
+def _uploaded(target: Url) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryDirectory() as folder:
+        local = Path(folder, "upload")
+        with local.open("wb") as file:
+            yield file
+        target.upload(local)
+
+
+@contextlib.contextmanager
+def _renamed(path: Path) -> Iterator[IO[bytes]]:
+    target = Path(os.path.realpath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}.partial")
     try:
@@ -100,8 +116,10 @@ def save_bytes(path: PathLike, content: bytes) -> None:
 
 def load_document(path: PathLike, kind: str, version: int) -> dict[str, Any]:
     """Read what :func:`document_bytes` gave, up to format ``version``."""
+    file = locate(path)
+    path, data = file if isinstance(file, Url) else path, file.read_bytes()
     try:
-        document = json.loads(Path(path).expanduser().read_bytes())
+        document = json.loads(data)
     except ValueError as error:
         raise ValueError(
             f"{path} is cut off or is not a saved {kind} ({error}): restore it or save it again"

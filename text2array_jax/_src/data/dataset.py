@@ -123,9 +123,10 @@ class Dataset(Sequence[Sample]):
         in samples and batches.
 
         Args:
-            source: An array of integers, a ``.npy`` file, or a file of nothing but ids. With two
-                axes, each row ends a document.
-            dtype: The type of the ids in a file that is no ``.npy``, as in ``"uint16"``.
+            source: An array of integers, or the path, URL or glob of ``.npy`` files, files of
+                llm.c, or files of nothing but ids. Each file ends a document, and so does each row
+                of two axes.
+            dtype: The type of the ids in a file with no header, as in ``"uint16"``.
             eos: The id after which a document ends. Ids after the last one are a document too.
             name: The name of the field.
             like: A Dataset whose field ``name`` lends its vocabulary and padding, so that the two
@@ -148,7 +149,7 @@ class Dataset(Sequence[Sample]):
         return arrow.to_arrow(self._table)
 
     def save(self, path: PathLike) -> None:
-        """Write the Dataset to a folder. One already there stays whole until this one is."""
+        """Write the Dataset to a folder or URL. One already there stays whole until this one is."""
         folders.save(path, self._table)
 
     @classmethod

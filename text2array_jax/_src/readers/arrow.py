@@ -2,11 +2,11 @@
 
 import contextlib
 import json
-import os
 from collections.abc import Iterator
 from typing import Any
 
 from text2array_jax._src.core.rows import Rows
+from text2array_jax._src.core.urls import Url, file_size, inside
 from text2array_jax._src.readers.arrow_columns import BATCH_ROWS, ArrowColumns, refusing_damage
 from text2array_jax._src.readers.files import is_compressed, open_bytes
 from text2array_jax._src.readers.options import ReadOptions
@@ -20,7 +20,7 @@ def _arrow_file(path: str) -> Iterator[tuple[Any, Iterator[Any]]]:
     """A file's schema and its record batches. In a mapped file, passing a batch is cheap."""
     from pyarrow import ipc, memory_map
 
-    opener = open_bytes if is_compressed(path) else memory_map
+    opener = open_bytes if isinstance(path, Url) or is_compressed(path) else memory_map
     with opener(path) as file, refusing_damage(path, "Arrow"):
         is_stream = file.read(len(_FILE_START)) != _FILE_START
         file.seek(0)
@@ -52,7 +52,7 @@ def _open(path: str, options: ReadOptions) -> Reader:
     def cuts(size: int) -> list[int]:
         with _arrow_file(path) as (_, batches):
             count = sum(map(len, batches))
-        step = max(1, count * size // os.path.getsize(path))
+        step = max(1, count * size // file_size(path))
         return list(range(step, count, step))
 
     def rows(start: int, stop: int | None) -> Rows:
@@ -63,11 +63,11 @@ def _open(path: str, options: ReadOptions) -> Reader:
 
 def saved_files(folder: str) -> list[str]:
     """The files of the Hugging Face dataset that ``save_to_disk`` wrote there, if it did."""
-    if splits := _listed(os.path.join(folder, "dataset_dict.json"), "splits"):
-        example = os.path.join(folder, splits[0])
+    if splits := _listed(inside(folder, "dataset_dict.json"), "splits"):
+        example = inside(folder, splits[0])
         raise ValueError(f"{folder} holds the splits {splits}: choose one, such as {example!r}")
-    files = _listed(os.path.join(folder, "state.json"), "_data_files")
-    return [os.path.join(folder, file["filename"]) for file in files]
+    files = _listed(inside(folder, "state.json"), "_data_files")
+    return [inside(folder, file["filename"]) for file in files]
 
 
 def _listed(path: str, key: str) -> list[Any]:

@@ -13,6 +13,7 @@ import attrs
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.messages import Option, error_at, message, record_too_large
 from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.urls import file_size, open_file
 from text2array_jax._src.readers import encodings
 from text2array_jax._src.readers.options import ReadOptions
 
@@ -34,8 +35,7 @@ def open_bytes(path: str) -> Iterator[IO[bytes]]:
     """Open the uncompressed content of a file."""
     from xopen import xopen
 
-    # A file opened by its descriptor has no name, so xopen goes by the content.
-    with open(os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0)), "rb") as raw:
+    with open_file(path) as raw:  # which has no name, so xopen goes by the content
         try:
             with xopen(raw, "rb", threads=0) as file:
                 yield file
@@ -48,7 +48,7 @@ def open_bytes(path: str) -> Iterator[IO[bytes]]:
 
 def is_compressed(path: str) -> bool:
     """Whether the content differs from the bytes on disk."""
-    with open(path, "rb") as raw, open_bytes(path) as file:
+    with open_file(path) as raw, open_bytes(path) as file:
         return raw.read(16) != file.read(16)
 
 
@@ -118,11 +118,11 @@ class TextFile:
 
     def cuts(self, advance: Advance, size: int) -> list[int]:
         """Offsets of records about ``size`` bytes apart, past the lines that are skipped."""
-        total = os.path.getsize(self.path)
+        total = file_size(self.path)
         if total <= size or not self.splittable:
             return []
         cuts: list[int] = []
-        with open(self.path, "rb") as file:
+        with open_file(self.path) as file:
             file.seek(next(line_offsets(self.path, [self.skip])) or self.mark)
             while file.tell() + size < total:
                 advance(file, size)
@@ -259,7 +259,7 @@ def to_paragraph(file: IO[bytes], size: int) -> None:
 
 def line_offsets(path: str, steps: Iterable[int]) -> Iterator[int]:
     """The offset after each of ``steps`` further lines, or the end of the file."""
-    with open(path, "rb") as file:
+    with open_file(path) as file:
         for step in steps:
             while step > 0 and (data := file.read(2**13)):
                 if (step := step - data.count(b"\n")) <= 0:  # too far: back to the line end due

@@ -1,6 +1,5 @@
 """Files as samples, and the table of formats."""
 
-import glob
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,6 +11,7 @@ from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.messages import Option, brief, message, must
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import Numbered, Rows
+from text2array_jax._src.core.urls import Url, file_size, full_path, inside, locate, matching_files
 from text2array_jax._src.readers import (
     arrow,
     conll,
@@ -62,8 +62,8 @@ def read(
     raises a ``ValueError`` that names the file, the line and the option to set.
 
     Args:
-        path: A path, a glob or a list of either. Files may be gzip, bz2, xz or zstd archives. A
-            folder that Hugging Face's ``save_to_disk`` wrote stands for its files.
+        path: A path or a URL, a glob, or a list of them. Files may be gzip, bz2, xz or zstd
+            archives. A folder that Hugging Face's ``save_to_disk`` wrote stands for its files.
         format: One of ``csv``, ``tsv``, ``excel``, ``jsonl``, ``json``, ``parquet``, ``arrow``,
             ``conllu``, ``conll``, ``fasttext``, ``lines``, ``paragraphs``, ``text`` and ``midi``.
         columns: The fields to keep. A name with no exact match may differ in letter case.
@@ -146,7 +146,7 @@ def read_parallel(
 def _find_files(path: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
     """The absolute paths that a path, a glob or a list of either stands for."""
     if isinstance(path, str | os.PathLike):
-        return _expand(os.path.expanduser(path))
+        return _expand(path)
     if hasattr(path, "read") or isinstance(path, bytes) or not isinstance(path, Iterable):
         raise TypeError(f"path must be a path, a glob or a list of them (got {path!r})")
     items = sorted(path, key=os.fspath) if isinstance(path, set | frozenset) else path
@@ -155,21 +155,18 @@ def _find_files(path: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
     raise ValueError("path must name at least one file (got an empty list)")
 
 
-def _expand(name: str) -> tuple[str, ...]:
-    if os.path.isfile(name):
-        return (os.path.abspath(name),)
-    if os.path.isdir(name):
+def _expand(path: PathLike) -> tuple[str, ...]:
+    found = locate(path)
+    if found.is_file():
+        return (full_path(found),)
+    name = found if isinstance(found, Url) else str(found)
+    if found.is_dir():
         if saved := arrow.saved_files(name):
             return _find_files(saved)
-        pattern = os.path.join(name, "*")
-        raise IsADirectoryError(f"{name} is a folder: pass a glob, such as {pattern!r}")
+        raise IsADirectoryError(f"{name} is a folder: pass a glob, such as {inside(name, '*')!r}")
     if os.path.exists(name):
         raise ValueError(f"{name} is a pipe or a device, which cannot be read twice: save it first")
-    matches = sorted(filter(os.path.isfile, glob.glob(name, recursive=True)))
-    if not matches:
-        problem = "no such file:" if glob.escape(name) == name else "no file matches"
-        raise FileNotFoundError(f"{problem} {name if '://' in name else os.path.abspath(name)}")
-    return tuple(map(os.path.abspath, matches))
+    return tuple(matching_files(found))
 
 
 @final
@@ -196,7 +193,7 @@ class FileRecords(Records):
         return (self.start, self.stop) != (0, None)
 
     def _rows(self) -> Iterator[Rows]:
-        return itertools.starmap(self._rows_of, self._readers())
+        return itertools.starmap(self._rows_of, self._readers(self.paths))
 
     def _rows_of(self, path: str, reader: Reader) -> Rows:
         rows, options = reader.rows(self.start, self.stop), self.options
@@ -209,16 +206,25 @@ class FileRecords(Records):
     def _split(self, size: int) -> list[Records]:
         if self.is_part:
             return [self]
-        return [
-            FileRecords((path,), reader.options, self.file_field, start, stop, reader)
-            for path, reader in self._readers()
-            for start, stop in _ranges(reader.cuts(size) if reader.cuts else [])
-        ]
+        # Asking a store about each of many files is slow, and one that is not cut needs no look.
+        unopened = {path for path in self.paths if _is_one_remote_part(path, size)}
+        readers = self._readers([path for path in self.paths if path not in unopened])
+        parts: list[Records] = []
+        for path in self.paths:
+            if path in unopened:
+                parts.append(attrs.evolve(self, paths=(path,)))
+                continue
+            reader = next(readers)[1]
+            for start, stop in _ranges(reader.cuts(size) if reader.cuts else []):
+                parts.append(
+                    FileRecords((path,), reader.options, self.file_field, start, stop, reader)
+                )
+        return parts
 
-    def _readers(self) -> Iterator[tuple[str, Reader]]:
+    def _readers(self, paths: Iterable[str]) -> Iterator[tuple[str, Reader]]:
         """Each path with its reader. Refuses files in which one number means different classes."""
         first_seen: dict[str, tuple[str, Sequence[str]]] = {}
-        for path in self.paths:
+        for path in paths:
             reader = self.reader or self._open(path)
             for key, names in reader.class_names.items():
                 first_path, first_names = first_seen.setdefault(key, (path, names))
@@ -242,6 +248,13 @@ class FileRecords(Records):
                 problem = "{} is read as {}, which has no use for {}: leave it out, or set {format}"
                 raise ValueError(message(problem, path, format.name, Option(option)))
         return format.open(path, attrs.evolve(self.options, format=format.name))
+
+
+def _is_one_remote_part(path: str, size: int) -> bool:
+    """Whether a URL's name and size show that it is not cut, and has no classes to compare."""
+    if not isinstance(path, Url) or path.endswith((".parquet", ".pq", ".arrow", ".feather")):
+        return False
+    return path.endswith((".gz", ".bz2", ".xz", ".zst")) or file_size(path) <= size
 
 
 def _selected(rows: Rows, columns: tuple[str, ...]) -> Numbered:
@@ -303,7 +316,7 @@ class ParallelRecords(Records):
         texts, first = self._texts(), self.paths[0]
         if self.ranges or not all(text.splittable for text in texts):
             return [self]
-        share = max(1, size * os.path.getsize(first) // max(self._file_bytes(), 1))
+        share = max(1, size * file_size(first) // max(self._file_bytes(), 1))
         steps = [count_lines(first, *pair) for pair in _ranges(texts[0].cuts(to_line, share))[:-1]]
         ranges = [_ranges([*line_offsets(path, steps)]) for path in self.paths]
         return [attrs.evolve(self, ranges=part) for part in zip(*ranges, strict=True)]

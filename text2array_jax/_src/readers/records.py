@@ -3,7 +3,7 @@
 import abc
 import copy
 import functools
-import os
+import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, final
 
@@ -14,6 +14,7 @@ from text2array_jax._src.core.files import digest
 from text2array_jax._src.core.messages import Option, brief, error_at
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.rows import NO_CLASS_NAMES, ClassNames, Numbered, Rows, RowSource
+from text2array_jax._src.core.urls import file_size, file_version
 from text2array_jax._src.readers.files import Advance, TextFile
 from text2array_jax._src.readers.options import ReadOptions
 
@@ -38,7 +39,7 @@ class Records(RowSource):
         [[{'text': 'one'}], [{'text': 'two'}]]
     """
 
-    #: The absolute paths of the files.
+    #: The absolute paths of the files, or their URLs.
     paths: tuple[str, ...]
 
     @property
@@ -62,7 +63,7 @@ class Records(RowSource):
         return (sample for rows in self._rows() for _, sample in rows.samples())
 
     def _file_bytes(self) -> int:
-        return sum(map(os.path.getsize, self.paths))
+        return sum(map(file_size, self.paths))
 
     def parts(self, size: int) -> list["Records"]:
         """Consecutive parts of about ``size`` bytes, which together hold exactly these samples.
@@ -98,9 +99,11 @@ class Records(RowSource):
     def fingerprint(self) -> str:
         """A checksum of the options, the byte ranges, and each file's path, size and time.
 
-        It covers the order of filters and maps, but not the code of their functions.
+        It covers the order of filters and maps, but not the code of their functions. If a store
+        tells neither the time nor a tag of a file, the checksum is new at each call.
         """
-        stats = [(stat.st_size, stat.st_mtime_ns) for stat in map(os.stat, self.paths)]
+        versions = map(file_version, self.paths)
+        stats = [(size, uuid.uuid4().hex if tag is None else tag) for size, tag in versions]
         return digest([repr(self._arguments()), stats])
 
     def __repr__(self) -> str:

@@ -13,6 +13,7 @@ from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.messages import brief
 from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.urls import full_path
 from text2array_jax._src.readers.files import BLOCK_BYTES, TextFile, open_bytes
 from text2array_jax._src.readers.options import ReadOptions
 
@@ -58,7 +59,7 @@ def read_vectors(
     The file is streamed. The manual's section "Word vectors" gives the formats and the limits.
 
     Args:
-        path: The file, plain or compressed with gzip, bz2, xz or zstd.
+        path: The file or its URL, plain or compressed with gzip, bz2, xz or zstd.
         tokens: The tokens to look up, exactly as they are spelled: a list, or a vocabulary such as
             ``schema.vocab["words"]``. By default, all in the file.
         encoding: The text encoding, as in :func:`read`.
@@ -77,7 +78,7 @@ def read_vectors(
         ([[0.0, 0.0], [-2.0, 0.0]], [False, True])
     """
     wanted = None if tokens is None else _as_list(tokens)
-    file = _VectorFile(os.path.abspath(os.path.expanduser(path)), encoding)
+    file = _VectorFile(full_path(path), encoding)
     return _read_all(file) if wanted is None else _look_up(file, wanted)
 
 

@@ -1,11 +1,11 @@
 """A Schema as JSON. Users' files hold the keys that are written here and by ``@stored``."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from text2array_jax._src.core.files import PathLike, document_bytes, load_document
 from text2array_jax._src.core.pickling import SAVABLE, Savable
+from text2array_jax._src.core.urls import locate
 from text2array_jax._src.schema.state import SchemaState
 from text2array_jax._src.storage.folders import current_schema
 from text2array_jax._src.tokens.store import from_state
@@ -29,7 +29,7 @@ def callables(state: SchemaState) -> dict[str, list[Callable[..., Any]]]:
 
 def to_content(state: SchemaState) -> dict[str, Any]:
     """``state`` as JSON-able values. A user's callable is stored as the keys that tell it apart."""
-    own = callables(state)
+    functions = callables(state)
 
     def described(value: Any, name: str) -> Any:
         if isinstance(value, tuple):
@@ -39,9 +39,9 @@ def to_content(state: SchemaState) -> dict[str, Any]:
             return {"kind": type(value).__name__, **options}
         if not callable(value):
             return value
-        alike = [each for field in own.values() for each in field if _name(each) == _name(value)]
+        alike = [f for listed in functions.values() for f in listed if _name(f) == _name(value)]
         keys = [_name(value)] * all(each == value for each in alike)
-        keys += [name if len(own[name]) == 1 else f"{name}.{own[name].index(value)}"]
+        keys += [name if len(functions[name]) == 1 else f"{name}.{functions[name].index(value)}"]
         return {"kind": "callable", "keys": keys}
 
     owners = {n: codec.vocab_owner for n, codec in state.codecs.items() if n in state.vocab}
@@ -62,6 +62,7 @@ def to_bytes(state: SchemaState) -> bytes:
 
 def load(path: PathLike, given: Mapping[str, Callable[..., Any]]) -> SchemaState:
     """The Schema in a file, with the user's callables ``given`` back."""
+    path = locate(path)
 
     def made(value: Any, name: str) -> Any:
         if isinstance(value, list):
@@ -79,7 +80,7 @@ def load(path: PathLike, given: Mapping[str, Callable[..., Any]]) -> SchemaState
             f"in Schema.load(path, tokenizers={{{value['keys'][0]!r}: ...}})"
         )
 
-    content = load_document(current_schema(Path(path).expanduser()), "schema", _FORMAT)
+    content = load_document(current_schema(path), "schema", _FORMAT)
     fields = {name: made(field, name) for name, field in content.pop("fields").items()}
     stores = {name: from_state(store) for name, store in content.pop("stores").items()}
     state = SchemaState(fields, Vocab(), **content)

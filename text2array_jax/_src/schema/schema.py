@@ -97,9 +97,9 @@ class Schema:
 
         Args:
             samples: The samples, read in one pass.
-            path: A folder to stream the result into, in bounded memory; it comes back
+            path: A folder or URL to stream the result into, in bounded memory; it comes back
                 memory-mapped. A Dataset already there stays whole until the new one is, and a
-                rerun keeps the shards that an interrupted run finished.
+                rerun keeps the finished shards whose input and Schema are unchanged.
             executor: Its workers encode parts of the samples, reading their own files and
                 writing their own shards; the result is the same.
             names: The field names of tuple samples.

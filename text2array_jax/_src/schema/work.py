@@ -7,10 +7,11 @@ import itertools
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from text2array_jax._src.core.chunks import Chunk, chunks
 from text2array_jax._src.core.display import progress
+from text2array_jax._src.core.files import digest
 from text2array_jax._src.core.rows import Chained
 from text2array_jax._src.core.samples import is_indexable
 from text2array_jax._src.data.dataset import Dataset
@@ -18,6 +19,7 @@ from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.readers.records import Records
 from text2array_jax._src.schema.encoding import Encoded, encode_chunk
 from text2array_jax._src.schema.state import SchemaState
+from text2array_jax._src.storage.folders import growth
 from text2array_jax._src.tokens.counting import Counts
 
 T = TypeVar("T")
@@ -31,6 +33,7 @@ Names: TypeAlias = Sequence[str] | None
 Keys: TypeAlias = tuple[str, ...]
 
 _PARTS, _LEAST_BYTES, _MOST_BYTES, _HELD_WEIGHT = 16, 1 << 18, 1 << 26, 1 << 22
+_SIZE_TOLERANCE = 16
 
 
 def fit(state: SchemaState, samples: Any, names: Names, executor: Executor | None) -> SchemaState:
@@ -57,7 +60,7 @@ def _fitted(state: SchemaState, results: Iterator[dict[str, Counts]]) -> SchemaS
 
 
 def _count(state: SchemaState, stream: Iterator[Chunk], _: Part) -> dict[str, Counts]:
-    codecs = [own for own in state.codecs.values() if own.counts_samples or own.likes_counts]
+    codecs = [each for each in state.codecs.values() if each.counts_samples or each.likes_counts]
     counts = {codec.name: Counts() for codec in codecs}
     for chunk in stream:
         for codec in codecs:
@@ -110,22 +113,59 @@ def _encode(state: SchemaState, serving: bool, stream: Iterator[Chunk], _: Part)
 def parts(samples: Any, names: Names) -> Iterator[Part]:
     """``samples`` in parts that depend on nothing else, so that a rerun finds the same."""
     if isinstance(samples, Records):
-        size = min(max(samples._file_bytes() // _PARTS, _LEAST_BYTES), _MOST_BYTES)
-        return map(tuple, _gathered(samples.parts(size), Records._file_bytes, size))
-    return _gathered(chunks(samples, names), Chunk.weight, _HELD_WEIGHT)
+        return iter(divide_files(samples, Division())[0])
+    return _held_parts(chunks(samples, names))
 
 
-def _gathered(items: Iterable[T], weigh: Callable[[T], int], enough: int) -> Iterator[list[T]]:
-    """``items`` in consecutive lists, each of which ends once it weighs ``enough``."""
-    held, weight = [], 0
-    for item in items:
-        held.append(item)
-        weight += weigh(item)
-        if weight >= enough:
+def _held_parts(stream: Iterable[Chunk]) -> Iterator[list[Chunk]]:
+    held, weight, before = [], 0, 0
+    for chunk in stream:
+        held.append(chunk)
+        weight += chunk.weight()
+        if weight >= _HELD_WEIGHT * growth(before):
             yield held
-            held, weight = [], 0
+            held, weight, before = [], 0, before + weight
     if held:
         yield held
+
+
+class Division(NamedTuple):
+    """How files were divided into parts. A manifest holds it, so its keys may not change."""
+
+    #: About how many bytes a part has. Larger files are cut, and smaller ones share a part.
+    size: int = 0
+    #: The keys of the small files that begin a part, and of those that end one.
+    firsts: Sequence[str] = ()
+    lasts: Sequence[str] = ()
+
+
+def divide_files(records: Records, earlier: Division) -> tuple[list[Part], Division]:
+    """The parts of some files. Those of an ``earlier`` division recur, unless their files changed.
+
+    It is given up once the corpus calls for parts of quite another size.
+    """
+    size = min(max(records._file_bytes() // _PARTS, _LEAST_BYTES), _MOST_BYTES)
+    if size / _SIZE_TOLERANCE < earlier.size < size * _SIZE_TOLERANCE:
+        size = earlier.size
+    else:
+        earlier = Division()
+    firsts, lasts = set(earlier.firsts), set(earlier.lasts)
+    groups: list[list[Records]] = []
+    room = 0
+    for piece in records.parts(size):
+        key, file_bytes = _file_key(piece), piece._file_bytes()
+        if room <= 0 or file_bytes >= size or key in firsts:
+            groups.append([])
+            room = size
+        groups[-1].append(piece)
+        room = 0 if key in lasts else room - file_bytes
+    small = [group for group in groups if group[0]._file_bytes() < size]
+    ends = [[_file_key(group[at]) for group in small] for at in (0, -1)]
+    return [tuple(group) for group in groups], Division(size, *ends)
+
+
+def _file_key(piece: Records) -> str:
+    return digest(piece.paths)[:12]
 
 
 def run(
@@ -135,14 +175,14 @@ def run(
     samples: Any,
     names: Names,
     executor: Any,
-    divide: bool = False,
+    work: Iterable[Any] | None = None,
 ) -> Iterator[T]:
     """The results of ``job`` on the parts of ``samples``, in order, under a progress bar.
 
-    With no executor all samples are one part, unless ``divide`` is set.
+    ``work`` gives those parts. Without it and with no executor, all samples are one part.
     """
-    divide = divide or executor is not None
-    work: Iterable[Any] = parts(samples, names) if divide else [chunks(samples, names, keys)]
+    if work is None:
+        work = [chunks(samples, names, keys)] if executor is None else parts(samples, names)
     any_samples = False
     with progress(title, samples) as bar:
         memory: dict[object, Any] = {}

@@ -1,43 +1,39 @@
-"""Encoding into the shards of a folder, keeping those that an interrupted run finished."""
+"""Encoding into the shards of a folder, keeping those that an earlier run finished."""
 
+import copy
 import functools
 import itertools
 import pickle
 import sys
 import types
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import attrs
-import numpy as np
 
 from text2array_jax._src.core.chunks import CHUNK_SIZES, Chunk
 from text2array_jax._src.core.files import PathLike, digest
 from text2array_jax._src.core.nested import joined
 from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.urls import Url
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.source_index import Numbering, is_row_number
 from text2array_jax._src.data.table import WINDOW_FIELDS, FieldTable
 from text2array_jax._src.fields.sources import fetch
+from text2array_jax._src.readers.records import Records
 from text2array_jax._src.schema import saving, work
 from text2array_jax._src.schema.encoding import Encoded, encode_chunk
 from text2array_jax._src.schema.state import SchemaState
-from text2array_jax._src.storage.folders import (
-    SHARD_VALUES,
-    Entry,
-    Target,
-    finished_shard,
-    shard_columns,
-    value_key,
-    write_shard,
-    writing,
-)
+from text2array_jax._src.storage.folders import SHARD_VALUES, Target, growth, value_key, writing
 from text2array_jax._src.storage.keys import to_stored
+from text2array_jax._src.storage.shard_files import FORMAT, Entry, finished_shard, write_shard
 
 _WRAPPERS = staticmethod, classmethod, type(functools.cache(len))
+#: A part's first samples are always encoded: at most so many, of about this weight in all.
+_PROBED_SAMPLES, _PROBED_WEIGHT = 32, 1 << 15
 
 
 def write(
@@ -53,28 +49,43 @@ def write(
     sent = state.without_counts()
     with writing(path) as target:
         # A finished shard is skipped by counting its chunks, so chunks must end where they did.
-        key = digest([_schema_key(sent), serving, CHUNK_SIZES])
-        job = functools.partial(_write_part, sent, serving, key, target)
-        results = work.run("Encoding", job, state.sources, samples, names, executor, divide=True)
-        shards = joined(list(results))
-        shards = shards or [
-            _write_shard(state, target.shard(), [encode_chunk(state, Chunk([]))[0]])
-        ]
-        entries = [entry for entry, _ in shards]
-        blank = Encoded.join([own for _, own in shards], state.windowed)
-        blank.review(state)
-        table = blank.finished(state)
-        table.skipped = {digest([entry["columns"] for entry in entries])[:16]: blank.skipped}
-        if blank.skipped or state.windowed:  # no worker could know how many were read before it
-            before = itertools.accumulate((own.read for _, own in shards), initial=0)
-            entries = [own | {"source_offset": n} for own, n in zip(entries, before, strict=False)]
+        key = digest([_schema_key(sent), serving, CHUNK_SIZES, FORMAT])
+        parts: Iterable[work.Part]
+        if isinstance(samples, Records):
+            earlier = work.Division(**target.earlier().get("division", {}))
+            parts, division = work.divide_files(samples, earlier)
+            noted, scale = {"division": division._asdict()}, growth(samples._file_bytes())
         else:
-            table.source_index = Numbering(blank.read)
-        description = to_stored(table)[1]
-        if state.windowed:
-            description["numbered_by_shard"] = WINDOW_FIELDS[:1]
-        target.finish(entries, description, saving.to_bytes(state) if with_schema else None)
+            parts, noted, scale = work.parts(samples, names), {}, 1
+        job = functools.partial(_write_part, sent, serving, key, target, scale)
+        results = work.run("Encoding", job, state.sources, samples, names, executor, parts)
+        shards = joined(list(results))
+        if not shards:
+            nothing = encode_chunk(state, Chunk([]))[0]
+            shards = [_write_shard(state, target.shard(target.generation), [nothing], last=True)]
+        entries, description = _described(state, shards)
+        target.finish(entries, description | noted, saving.to_bytes(state) if with_schema else None)
         return Dataset.load(path)
+
+
+def _described(
+    state: SchemaState, shards: list[tuple[Entry, Encoded]]
+) -> tuple[list[Entry], dict[str, Any]]:
+    """The entries of a manifest, and its description of the fields."""
+    entries = [entry for entry, _ in shards]
+    blank = Encoded.join([encoded for _, encoded in shards], state.windowed)
+    blank.review(state)
+    table = blank.finished(state)
+    table.skipped = {digest([entry["columns"] for entry in entries])[:16]: blank.skipped}
+    if blank.skipped or state.windowed:  # no worker could know how many were read before it
+        before = itertools.accumulate((encoded.read for _, encoded in shards), initial=0)
+        entries = [entry | {"source_offset": n} for entry, n in zip(entries, before, strict=False)]
+    else:
+        table.source_index = Numbering(blank.read)
+    description = to_stored(table)[1]
+    if state.windowed:
+        description["numbered_by_shard"] = WINDOW_FIELDS[:1]
+    return entries, description
 
 
 def _write_part(
@@ -82,80 +93,98 @@ def _write_part(
     serving: bool,
     schema_key: str,
     target: Target,
+    scale: int,
     stream: Iterator[Chunk],
     part: work.Part,
 ) -> list[tuple[Entry, Encoded]]:
     """The shards of ``part``, each with what encoding it gave, less the samples.
 
-    A shard is named by the Schema, the part and its number. One that is already there is kept
-    if its checksums hold and its first samples encode the same now, which they might not if a
-    tokenizer depends on something outside the program.
+    A shard that is already there is kept. It is named by the Schema, the part, the number of its
+    first chunk, and the ids of the part's first samples, which show most changes to what a
+    tokenizer reads from outside the program.
     """
-    shards, key = [], _part_key(state, serving, part)
-    for number, chunk in enumerate(stream):
-        encoded = [encode_chunk(state, chunk, serving)[0]]
-        folder = target.shard(schema_key, key, number)
-        entry = finished_shard(folder)
-        if entry and "read" in entry and _begins_with(folder, entry, encoded[0].table):
-            found = entry["read"], entry["skipped"], entry["remarks"]
-            shards.append((entry, Encoded(encoded[0].table.blank, chunk.place(0), *found)))
-            if entry["last"]:
-                break
-            for _ in itertools.islice(stream, entry["chunks"] - 1):
-                pass
+    first = next(stream)
+
+    def encode(chunk: Chunk) -> Encoded:
+        return encode_chunk(state, chunk, serving)[0]
+
+    head = _first_samples(first)
+    probe = encode(head)
+    key = digest([schema_key, _part_key(state, serving, part), value_key(to_stored(probe.table))])
+    shards, start, last, blank = [], 0, False, probe.table.blank
+    number, chunk = 0, cast(Chunk | None, first)  # where the stream stands
+    while not last:
+        folder = target.shard(key, start)
+        if found := finished_shard(folder):
+            entry, notes = found
+            if notes["fields"] != _fields_key(blank):  # as when the first samples are all empty
+                blank = encode(first).table.blank
+            counts = notes["read"], notes["skipped"], notes["remarks"]
+            shards.append((entry, Encoded(copy.copy(blank), first.place(0), *counts)))
+            start, last = start + notes["chunks"], notes["last"]
             continue
-        size = _values(encoded[0])
-        while size < SHARD_VALUES and (more := next(stream, None)) is not None:
-            encoded.append(encode_chunk(state, more, serving)[0])
-            size += _values(encoded[-1])
-        shards.append(_write_shard(state, folder, encoded, last=size < SHARD_VALUES))
+        encoded, size = [], 0
+        while chunk is not None and size < SHARD_VALUES * scale:
+            if number >= start:
+                encoded.append(probe if chunk is head else encode(chunk))
+                size += _values(encoded[-1])
+            number, chunk = number + 1, next(stream, None)
+        start, last = number, chunk is None
+        shards.append(_write_shard(state, folder, encoded, last))
     return shards
 
 
+def _first_samples(chunk: Chunk) -> Chunk:
+    """A few samples from the start of ``chunk``; or that itself, if it has no more."""
+    count = min(_PROBED_SAMPLES, 1 + len(chunk) * _PROBED_WEIGHT // (1 + chunk.weight()))
+    if count >= len(chunk):
+        return chunk
+    data = chunk.data
+    few = data[:count] if isinstance(data, list) else {key: data[key][:count] for key in data}
+    head = Chunk(few, chunk.first, chunk.places)
+    head.class_names = chunk.class_names
+    return head
+
+
+def _fields_key(blank: FieldTable[Ragged]) -> str:
+    return digest(to_stored(blank)[1])
+
+
 def _write_shard(
-    state: SchemaState, folder: Path, parts: list[Encoded], last: bool = True
+    state: SchemaState, folder: Path | Url, parts: list[Encoded], last: bool
 ) -> tuple[Entry, Encoded]:
     """Write the chunks ``parts``, with what a rerun needs in order to skip them."""
     encoded, place = Encoded.join(parts, state.windowed), "a sample in a shard of an earlier run"
     remarks = {
-        name: {t: (n, [(place, words) for _, words in cases[:1]]) for t, (n, cases) in own.items()}
-        for name, own in encoded.remarks.items()
+        name: {
+            topic: (count, [(place, words) for _, words in cases[:1]])
+            for topic, (count, cases) in topics.items()
+        }
+        for name, topics in encoded.remarks.items()
     }
-    notes = {"chunks": len(parts), "last": last, "remarks": remarks}
+    blank = encoded.table.blank
+    notes = {"chunks": len(parts), "last": last, "remarks": remarks, "fields": _fields_key(blank)}
     notes |= {"read": encoded.read, "skipped": encoded.skipped}
     in_order = is_row_number(encoded.table.source_index)
     kept = None if in_order else Dataset(encoded.table).source_index
     entry = write_shard(folder, to_stored(encoded.table)[0], kept, **notes)
-    return entry, attrs.evolve(encoded, table=encoded.table.blank)
+    return entry, attrs.evolve(encoded, table=blank)
 
 
 def _values(encoded: Encoded) -> int:
-    return sum(len(own.values) + len(own) for own in to_stored(encoded.table)[0].values())
-
-
-def _begins_with(folder: Path, entry: Entry, table: FieldTable[Ragged]) -> bool:
-    columns = to_stored(table)[0]
-    for name, stored in shard_columns(folder, entry).items():
-        column = columns.get(name)
-        if column is None or len(column) > len(stored):
-            return False
-        found = stored.take(np.arange(len(column)))
-        same_offsets = all(map(np.array_equal, found.offsets, column.offsets))
-        if not same_offsets or found.values.tobytes() != column.values.tobytes():
-            return False
-    return True
+    return sum(len(column.values) + len(column) for column in to_stored(encoded.table)[0].values())
 
 
 def _part_key(state: SchemaState, serving: bool, part: work.Part) -> list[object]:
     """What stands for ``part``: its files, or else the values that the fields read."""
     if not isinstance(part, list):
-        files: list[object] = [records.fingerprint() for records in part]
+        files: list[object] = [(records.fingerprint(), records._file_bytes()) for records in part]
         functions = part[0]._functions()
         return [*files, _code_key(functions)] if functions else files
-    key: list[object] = [part[0].first]
+    key: list[object] = [part[0].first, dict(part[0].class_names)]
     for chunk, (name, codec) in itertools.product(part, state.codecs.items()):
         try:
-            key += [value_key(fetch(chunk, own, name, optional=True)) for own in codec.sources]
+            key += [value_key(fetch(chunk, each, name, optional=True)) for each in codec.sources]
         except Exception:
             encode_chunk(state, chunk, serving)  # says what is wrong with the values
             raise

@@ -1,10 +1,8 @@
 """The columns of a stored Dataset, which read the files of its shards."""
 
 import abc
-import itertools
-import os
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, final
+from collections.abc import Sequence
+from typing import NamedTuple, final
 
 import attrs
 import numpy as np
@@ -21,39 +19,17 @@ from text2array_jax._src.core.ragged import (
     ranges,
 )
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.core.urls import Url
 from text2array_jax._src.data.columns import Concat, Measure, Utf8, blocks, valueless
 from text2array_jax._src.data.joining import common_blank
-from text2array_jax._src.storage.mapping import descriptors_to_spare, map_file, side_by_side
+from text2array_jax._src.storage.mapping import descriptors_to_spare, side_by_side
+from text2array_jax._src.storage.shard_files import File, local_paths, mapped_array
 
-FIX = "restore it from a copy, or write the Dataset again"
 #: Small shards are measured together, up to about this many offsets.
 _MEASURED = 1 << 16
 
 
-def checked_path(folder: str, file: Mapping[str, Any]) -> str:
-    """The path of a shard's ``file``, if that is there and has the size that was recorded."""
-    path = os.path.join(folder, file["name"])
-    try:
-        size = os.path.getsize(path)
-    except FileNotFoundError:
-        raise FileNotFoundError(
-            f"shard file {path} is missing: if the Dataset was replaced, load it again; otherwise "
-            f"{FIX}"
-        ) from None
-    if size != file["bytes"]:
-        raise ValueError(
-            f"shard file {path} is cut off or changed ({size:,} bytes, not {file['bytes']:,}): "
-            f"{FIX}"
-        )
-    return path
-
-
-def _array(folder: str, file: Mapping[str, Any]) -> Array:
-    memory, dtype = map_file(checked_path(folder, file)), np.dtype(file["dtype"])
-    return np.frombuffer(memory, dtype, file["count"], len(memory) - file["count"] * dtype.itemsize)
-
-
-class _MappedColumn(Column):
+class MappedColumn(Column):
     """A column whose files are mapped only when it is read."""
 
     __slots__ = ()
@@ -75,7 +51,7 @@ class _MappedColumn(Column):
 @stored("shard", "folder rows text files keep")
 @final
 @attrs.define(eq=False)
-class ShardColumn(_MappedColumn):
+class ShardColumn(MappedColumn):
     """One column of one shard, mapped into memory when it is read.
 
     A map holds a file descriptor, so only a Dataset of few files should ``keep`` its maps, and
@@ -86,41 +62,48 @@ class ShardColumn(_MappedColumn):
     rows: int
     text: bool
     #: The file of the values, then that of each level of offsets.
-    files: list[dict[str, Any]]
+    files: list[File]
     keep: bool
     _kept: Column | None = attrs.field(default=None, init=False)
 
     def open(self) -> Column:
         if self._kept is not None:
             return self._kept
-        values, *offsets = [_array(self.folder, file) for file in self.files]
+        values, *offsets = [mapped_array(self.folder, file) for file in self.files]
         flat = Ragged(values, tuple(offsets))
-        column = Utf8(flat) if self.text else flat
+        column = self.as_read(Utf8(flat) if self.text else flat)
         if self.keep and descriptors_to_spare():
             self._kept = column
         return column
+
+    def as_read(self, column: Column) -> Column:
+        """``column``, which is over files like these, with the dtype that it was written from."""
+        return _Widened(column, self.blank()) if "read_as" in self.files[0] else column
 
     def __len__(self) -> int:
         return self.rows
 
     def blank(self) -> Ragged:
-        dtype = object if self.text else self.files[0]["dtype"]
+        values = self.files[0]
+        dtype = object if self.text else values.get("read_as", values["dtype"])
         return Ragged(np.empty(0, dtype)).deepened(len(self.files) - 1 - self.text)
 
 
 @stored("shards", "parts")
 @final
 @attrs.define(eq=False)
-class MultiShardColumn(_MappedColumn):
+class MultiShardColumn(MappedColumn):
     """One column of several shards whose files have the same dtypes.
 
     When it is first read, all its files are mapped side by side, so that rows from thousands of
     shards take as few NumPy calls as rows from one. Failing that, it reads shard by shard.
+    Remote shards are read one by one too, until something needs them all.
     """
 
     parts: tuple[ShardColumn, ...]
     _rows: int = attrs.field(init=False)
     _opened: Column | None = attrs.field(default=None, init=False)
+    _in_turn: Column | None = attrs.field(default=None, init=False)
 
     def __attrs_post_init__(self) -> None:
         self._rows = sum(map(len, self.parts))
@@ -128,14 +111,26 @@ class MultiShardColumn(_MappedColumn):
     def open(self) -> Column:
         if self._opened is None:
             joined = _join(self.parts)
-            self._opened = self._one_by_one() if joined is None else joined
+            self._opened = self._one_by_one() if joined is None else self.parts[0].as_read(joined)
         return self._opened
 
     def _one_by_one(self) -> Column:
-        for part in self.parts:
-            if part.keep:
-                part.open()
-        return Concat(self.parts, self.blank())
+        if self._in_turn is None:
+            for part in self.parts:
+                if part.keep:
+                    part.open()
+            self._in_turn = Concat(self.parts, self.blank())
+        return self._in_turn
+
+    def _for_some_rows(self) -> Column:
+        remote = isinstance(self.parts[0].folder, Url)
+        return self._one_by_one() if remote and self._opened is None else self.open()
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        return self._for_some_rows().take(rows, span)
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        return (self.open() if rows is None else self._for_some_rows()).lengths(rows)
 
     def __len__(self) -> int:
         return self._rows
@@ -144,23 +139,83 @@ class MultiShardColumn(_MappedColumn):
         return self.parts[0].blank()
 
 
-def chain_shards(parts: Sequence[ShardColumn], name: str) -> Column:
-    """The column ``name`` of all shards. With ``keep``, it works even if its files are deleted."""
-    like = common_blank(parts, name, "shard {}".format)
+def chain_shards(parts: Sequence[ShardColumn], name: str, like: Ragged | None = None) -> Column:
+    """The column ``name`` of these shards, with the depth and dtype of ``like`` if it is given.
+
+    With ``keep``, it works even if its files are deleted.
+    """
+    like = common_blank(parts, name, "shard {}".format) if like is None else like
     filled = [part for part in parts if len(part)] or parts[:1]
-    # Shards may differ, as when one holds only empty lists. Neighbours that agree are joined.
-    alike = [tuple(own) for _, own in itertools.groupby(filled, _file_types)]
-    columns = [own[0] if len(own) == 1 else MultiShardColumn(own) for own in alike]
+    # Shards may differ, as when one has smaller ids or only empty lists. Those alike are joined.
+    alike: dict[object, list[int]] = {}
+    for number, part in enumerate(filled):
+        alike.setdefault((part.dtype, *(file["dtype"] for file in part.files)), []).append(number)
+    groups = [tuple(filled[number] for number in numbers) for numbers in alike.values()]
+    columns = [group[0] if len(group) == 1 else MultiShardColumn(group) for group in groups]
     for column in columns if parts[0].keep else ():
         column.open()
     first = columns[0].blank()
     if len(columns) == 1 and (first.depth, first.dtype) == (like.depth, like.dtype):
         return columns[0]
-    return Concat(tuple(columns), like)
+    bounds, order = offsets_for(filled), np.concatenate(list(alike.values()))
+    starts = np.empty(len(filled), np.int64)
+    starts[order] = offsets_of(np.diff(bounds)[order])[:-1]
+    return _Reordered(Concat(tuple(columns), like), bounds, starts)
 
 
-def _file_types(part: ShardColumn) -> tuple[bool, list[str]]:
-    return part.text, [file["dtype"] for file in part.files]
+@stored("reordered shards", "base bounds starts")
+@final
+@attrs.frozen(eq=False)
+class _Reordered(Column):
+    """Shard ``s`` has the rows from ``bounds[s]``, which ``base`` holds from ``starts[s]``."""
+
+    base: Column
+    bounds: Array
+    starts: Array
+
+    def __len__(self) -> int:
+        return len(self.base)
+
+    def blank(self) -> Ragged:
+        return self.base.blank()
+
+    def _in_base(self, rows: Array) -> Array:
+        shards = self.bounds.searchsorted(rows, side="right") - 1
+        moved: Array = rows - self.bounds[shards] + self.starts[shards]
+        return moved
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        return self.base.take(self._in_base(rows), span)
+
+    def measure(self, function: Measure) -> Array:
+        return self.base.measure(function)[ranges(self.starts, np.diff(self.bounds))]
+
+    def lengths(self, rows: Array | None = None) -> Array:
+        if rows is None:
+            return self.measure(Ragged.lengths)
+        return self.base.lengths(self._in_base(rows))
+
+
+@final
+@attrs.frozen(eq=False)
+class _Widened(MappedColumn):
+    """Values that are stored in a narrower type than that of ``like``."""
+
+    base: Column
+    like: Ragged
+
+    def __len__(self) -> int:
+        return len(self.base)
+
+    def blank(self) -> Ragged:
+        return self.like
+
+    def open(self) -> Column:
+        return self.base
+
+    def take(self, rows: Array, span: Span | None = None) -> Ragged:
+        taken = self.base.take(rows, span)
+        return Ragged(taken.values.astype(self.like.dtype, copy=False), taken.offsets)
 
 
 class _Level(NamedTuple):
@@ -176,11 +231,9 @@ class _Level(NamedTuple):
 def _join(parts: Sequence[ShardColumn]) -> "_Joined | None":
     """``parts`` in one range of memory, if the system allows that."""
     by_level = list(zip(*(part.files for part in parts), strict=True))
-    paths = [
-        checked_path(part.folder, file)
-        for files in by_level
-        for part, file in zip(parts, files, strict=True)
-    ]
+    paths = local_paths(
+        [(part.folder, part.files[level]) for level in range(len(by_level)) for part in parts]
+    )
     sizes = [file["bytes"] for files in by_level for file in files]
     if (mapped := side_by_side(paths, sizes)) is None:
         return None
@@ -239,7 +292,8 @@ class _Joined(Column):
         *offsets, leaves = self.levels[:-1] if self.text else self.levels
         sizes = leaves.counts - self.text
         results = []
-        for shards in blocks(sum((own.counts for own in offsets), np.diff(self.bounds)), _MEASURED):
+        entries = sum((level.counts for level in offsets), np.diff(self.bounds))
+        for shards in blocks(entries, _MEASURED):
             joined = tuple(_joined_offsets(level, shards) for level in offsets)
             results.append(function(valueless(joined, sizes[shards].sum()).compact()))
         return np.concatenate(results)
