@@ -92,7 +92,8 @@ def test_several_texts_may_each_have_a_label(bert):
 
 
 def test_words_keep_the_tokens_that_they_are_told_to():
-    assert tokens(t2a.Text(specials=["<user>"]), "<user> hi") == ["<", "user", ">", "hi"]
+    with pytest.warns(UserWarning, match=r"Words\(keep=\['<user>'\]\)"):
+        assert tokens(t2a.Text(specials=["<user>"]), "<user> hi") == ["<", "user", ">", "hi"]
     words = t2a.Words(keep=["<user>", "can't", "<user>2"])
     assert words("<user> hi<user>,<user>2") == ["<user>", "hi", "<user>", ",", "<user>2"]
     assert words("can't can'ts") == ["can't", "can", "'", "ts"]

@@ -31,6 +31,7 @@ from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.fields.text_mistakes import (
     doubled_specials,
     spaced_words,
+    split_specials,
     warn_of_mistakes,
 )
 from text2array_jax._src.tokens.base import Encoder
@@ -361,13 +362,28 @@ class _TextCodec(Codec[Text]):
             uncut.remarks = spaced_words(texts, offsets, chunk)
         return uncut
 
+    def _split_specials(self, tokens: _Tokens, chunk: Chunk) -> Remarks:
+        was_split = len(tokens.offsets) > tokens.nesting
+        specials = self._broken_specials if was_split else {}
+        return split_specials(specials, tokens.strings, tokens.offsets, chunk) if specials else {}
+
+    @functools.cached_property
+    def _broken_specials(self) -> dict[str, list[str]]:
+        """The parts of each special token that would be split if a text held it."""
+        encoder, specials = self.encoder, ["<unk>", *self.options.roles().values()]
+        if encoder.tokens is not None:  # a shared vocabulary or a model has more
+            specials += [encoder.tokens[id_] for id_ in encoder.special_ids.values()]
+        return self.tokenizers.broken_up(self.normalizer.apply_to_words(specials))
+
     def encode(self, chunk: Chunk, serving: bool) -> UncutField:
         field, encoder = self.field, self.encoder
         before, after = self._wrapping(encoder)
         if self.prompt:
             uncut = self._prompted(chunk, encoder, serving)
         else:
-            uncut = self._ids(self._tokenize(chunk, self.sources[-1]), chunk, encoder)
+            tokens = self._tokenize(chunk, self.sources[-1])
+            uncut = self._ids(tokens, chunk, encoder)
+            uncut.remarks |= self._split_specials(tokens, chunk)
             if isinstance(field.max_len, tuple) and not uncut.has_subwords:
                 uncut.values = uncut.values.deepened(len(field.max_len))
             uncut.values = self.as_deep_as_fitted(uncut.values, chunk)
@@ -391,10 +407,12 @@ class _TextCodec(Codec[Text]):
         """The prompt and its answer in one sequence. When ``serving``, the answer may be absent."""
 
         spaces = [""] * len(chunk)  # what ended the part before
+        remarks: Remarks = {}
 
         def part(source: str | PromptTemplate, is_answer: bool = False) -> Ragged:
             nonlocal spaces
-            texts, offsets, nesting = self._tokenize(chunk, source)
+            texts, offsets, nesting = tokens = self._tokenize(chunk, source)
+            remarks.update(self._split_specials(tokens, chunk))
             if self.recall("moves_spaces", False):
                 moved, sep = after_spaces(spaces, texts.tolist(), offsets), self.field.sep or ""
                 if not is_answer:
@@ -416,9 +434,10 @@ class _TextCodec(Codec[Text]):
         except MissingSource:
             if not serving:
                 raise
-            return UncutField(interleaved(parts, len(chunk)), memo=memo | {"no answer": True})
+            ids = interleaved(parts, len(chunk))
+            return UncutField(ids, remarks=remarks, memo=memo | {"no answer": True})
         ids = interleaved([*parts, answer], len(chunk))
-        return UncutField(ids, memo=memo | {"answers": answer.lengths()})
+        return UncutField(ids, remarks=remarks, memo=memo | {"answers": answer.lengths()})
 
     def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
         encoder, values, words = uncut.memo["encoder"], cut.values, cut.info

@@ -1,6 +1,6 @@
-"""Likely mistakes in the texts given to Subwords: noticing them in a chunk, and warning once."""
+"""Likely mistakes in the texts of a field: noticing them in a chunk, and warning once."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -23,6 +23,26 @@ def spaced_words(words: Strings, offsets: Sequence[Array], chunk: Chunk) -> Rema
     return remarks
 
 
+def split_specials(
+    specials: Mapping[str, list[str]], words: Strings, offsets: Sequence[Array], chunk: Chunk
+) -> Remarks:
+    """A remark on the ``specials`` whose parts follow one another in ``words``."""
+    distinct, codes = words
+    present = set[str]().union(*specials.values()).intersection(distinct)
+    firsts = {}
+    for token, parts in specials.items():
+        if present.issuperset(parts):
+            starts = np.arange(len(codes) - len(parts) + 1)
+            for step, part in enumerate(parts):
+                starts = starts[codes[starts + step] == distinct.index(part)]
+            if len(starts):
+                firsts[token] = starts[0]
+    if not firsts:
+        return {}
+    place = chunk.place(row_of(offsets, min(firsts.values())))
+    return {"split": (len(firsts), [(place, " ".join(firsts))])}
+
+
 def doubled_specials(
     ids: Ragged, before: Sequence[int], after: Sequence[int], chunk: Chunk
 ) -> Remarks:
@@ -43,6 +63,13 @@ def warn_of_mistakes(name: str, remarks: Remarks) -> None:
             f"field '{name}' adds special tokens that {count:,} texts begin or end with "
             f"already, first {place}: remove them there, or set add_special_tokens=False on "
             "Subwords, or split_special_tokens=True if they are just text"
+        )
+    if "split" in remarks:
+        places, found = zip(*remarks["split"][1], strict=True)
+        tokens = sorted(set(" ".join(found).split()))
+        warn(
+            f"field '{name}' splits special tokens at their punctuation, first in {places[0]}: "
+            f"keep them whole with tokenizer=Words(keep={tokens})"
         )
     if "spaced" in remarks and 2 * remarks["spaced"][0] > remarks["words"][0]:
         _, [(place, example), *_] = remarks["spaced"]

@@ -5,7 +5,7 @@ import functools
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, final
 
 import attrs
@@ -150,6 +150,14 @@ class Tokenizers:
     def kept_tokens(self) -> list[str]:
         """The tokens that the splitters were told to keep whole."""
         return [token for step in self.splitters if isinstance(step, Words) for token in step.keep]
+
+    def broken_up(self, tokens: Iterable[str]) -> dict[str, list[str]]:
+        """The parts of those ``tokens`` that a last :class:`Words` splits, but could keep whole."""
+        words = (self.splitters or _DEFAULT)[-1]
+        if not isinstance(words, Words):
+            return {}
+        parts = {token: words(token) for token in tokens if token.split() == [token]}
+        return {token: parts[token] for token in parts if len(parts[token]) > 1}
 
     def for_whole_texts(self) -> "Tokenizers":
         """These tokenizers, for lists whose strings are no words yet."""
