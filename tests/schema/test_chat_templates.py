@@ -109,6 +109,34 @@ def test_parts_are_joined_unless_the_template_takes_them(encoded):
     assert Encoded(only_parts, [ASK, ANSWER]).text == "<|a|>Rain?</s><|a|>No.</s>"
 
 
+def test_a_template_that_reads_only_the_first_part():
+    template = chatml("m.content[0].text ~ m.tool_calls | map(attribute='function.name') | join")
+    parts = [{"type": "text", "text": text} for text in ("No", ", never.")]
+    found = Encoded(template, [*ROUND[:3], ANSWER | {"content": parts}])
+    assert found.scored == ["weather<|im_end|>", "No, never.<|im_end|>"]
+
+
+def test_an_earlier_answer_that_is_all_reasoning_is_no_fault(encoded):
+    found = encoded("qwen3", turns("Rain?", "<think>Hm.</think>", "Well?", "No."))
+    assert (found.scored[0], found.warnings) == ("<|im_end|>", "")
+
+
+def test_an_answer_that_another_follows_may_end_with_its_own_token():
+    template = chatml().replace("<|im_end|>", "{{ '<|more|>' if m.more else '<|im_end|>' }}", 1)
+    template = template.replace("m.more", "not loop.last and loop.nextitem.role == m.role")
+    assert Encoded(template, [ASK, ANSWER, ANSWER]).scored == ["No.<|more|>", "No.<|im_end|>"]
+
+
+def test_one_generation_block_for_answers_of_two_weights_is_reported():
+    template = (
+        "{{ messages[0].content }}{% generation %}"
+        "{{ messages[1:] | join(attribute='content') }}</s>{% endgeneration %}"
+    )
+    found = Encoded(template, [ASK, ANSWER | {"weight": 0}, ANSWER])
+    assert found.scored == []
+    assert "the assistant message 2 of sample 0, so that is not scored" in found.warnings
+
+
 def test_a_tools_result_is_not_scored(encoded):
     calls, answer = encoded("command_a_tool_use", ROUND, TOOLS).scored
     assert re.fullmatch(

@@ -47,7 +47,7 @@ class Dialect:
     def __init__(self, template: ChatTemplate) -> None:
         self.template = template
         self._takes_parts = functools.cache(self._try_parts)
-        self._takes_strings = functools.cache(self._try_string)
+        self._needs_parts = functools.cache(self._try_string)
 
     def messages(self, messages: list[Message]) -> tuple[list[Message], list[str]]:
         """``messages`` as the template takes them, and words for each part that it cannot take."""
@@ -57,14 +57,16 @@ class Dialect:
             if isinstance(calls := message.get("tool_calls"), list):
                 message["tool_calls"] = list(map(self._call, calls))
                 if content is None and self._needs_content:
-                    message["content"] = ""
-            if isinstance(content, str) and not self._takes_strings(role):
-                message["content"] = _as_parts(content) if self._takes_parts(role) else content
-            elif is_parts(content) and not self._takes_parts(role):
+                    content = ""
+            if is_parts(content) and not self._takes_parts(role):
                 texts = [part["text"] for part in content if isinstance(part.get("text"), str)]
                 if texts or role != "tool":  # a tool's result may be any list of records
-                    message["content"] = "".join(texts)
                     left_out += [f"a part of message {number}"] * (len(texts) < len(content))
+                    content = "".join(texts)
+            if isinstance(content, str) and self._needs_parts(role):
+                content = _as_parts(content)
+            if content is not None:
+                message["content"] = content
         return adapted, left_out
 
     def tools(self, tools: Tools) -> Tools:
@@ -110,7 +112,10 @@ class Dialect:
         return ""
 
     def _try_string(self, role: str) -> bool:
-        return _MORE_TEXT in self._with_content(role, _MORE_TEXT)
+        """Whether a text is shown only if it is in a part."""
+        if _MORE_TEXT in self._with_content(role, _MORE_TEXT):
+            return False
+        return _MORE_TEXT in self._with_content(role, _as_parts(_MORE_TEXT))
 
     def _try_parts(self, role: str) -> bool:
         """Whether all texts of a list of parts are shown, and not by printing the list."""

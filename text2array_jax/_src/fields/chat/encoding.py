@@ -32,7 +32,7 @@ WARNINGS = {
     "left out": "the chat template leaves out or alters part of {count:,} chats, first {cases}: "
     "pass a template= that shows it, or remove it",
     "not scored": "the chat template puts part of an answer outside its turn in {count:,} chats, "
-    "first {cases}, so that is not scored: pass a template= with generation tags",
+    "first {cases}, so that is not scored: pass a template= with generation tags around each turn",
     "role": "{count:,} chats have a role that is never scored and that the model may not know, "
     "first {cases}: say which it stands for with roles=",
     "no answer": "max_len leaves no room for the answer in {count:,} samples, first {cases}: "

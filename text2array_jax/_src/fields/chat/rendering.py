@@ -75,7 +75,9 @@ class Renderer:
             return Rendering(pieces, [], [])
         marked_text, not_scored = "".join(found), []
         if needs_search and is_tagged:
-            pieces = carry_over(scored_blocks(found, chat, marks, scored), text, self.control)
+            found, lost = scored_blocks(found, chat, marks, scored)
+            pieces = carry_over(found, text, self.control)
+            not_scored = [f"the assistant message {number}" for number in lost]
         elif needs_search:
             rules.check_order(chat, marks)
             found = TurnFinder(self._frame, chat, marked_text, marks).pieces(scored)

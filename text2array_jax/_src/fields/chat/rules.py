@@ -90,6 +90,8 @@ def not_scored(
         if not mark.is_end or not passage.text:
             continue
         piece = bisect.bisect_left(ends, mark.position)
+        if passage.message in scored and not piece % 2:  # the template may show none of its text
+            piece = min(bisect.bisect_left(ends, mark.position + 1), piece + 1, len(ends) - 1)
         if differs[piece] and passage.text not in real[piece]:
             neighbours = (at for at in (piece - 1, piece + 1) if 0 <= at < len(real))
             moved = (at for at in neighbours if differs[at] and passage.text not in found[at])

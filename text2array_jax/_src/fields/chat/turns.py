@@ -144,10 +144,11 @@ class TurnFinder:
             if closed.endswith(token) and token in gap:
                 return position + gap.index(token) + len(token)
         shared = frame.common_start(gap, rest)
-        following = self.chat.messages[number + 1 : number + 2]
-        if following and following[0]["role"] == "assistant":  # then the next token opens that
-            return position + len(shared)
-        return position + len(shared + frame.through_control(gap[len(shared) :]))
+        closing = frame.through_control(gap[len(shared) :])
+        following = [message["role"] for message in self.chat.messages[number + 1 : number + 2]]
+        if following == ["assistant"] and "".join(frame.control.findall(closing)) in frame.prompt:
+            closing = ""  # that token opens the next answer
+        return position + len(shared + closing)
 
     def _context(self, number: int) -> list[Message]:
         """A short chat that leads to a message: any system message, question and tool round."""
@@ -174,9 +175,10 @@ class TurnFinder:
 
 def scored_blocks(
     blocks: Pieces, chat: MarkedChat, marks: list[Mark], scored: Container[int]
-) -> Pieces:
+) -> tuple[Pieces, list[int]]:
     """The ``blocks`` of generation tags, less those that hold an answer that is not ``scored``.
 
+    Also gives the scored answers that are lost so, as they share a block with such a one.
     A block without marks, such as a closing token, belongs to the turn of the mark before it, or
     else to the next turn.
     """
@@ -185,6 +187,7 @@ def scored_blocks(
     for mark in marks:
         owners[mark.block].append(chat.passages[mark.passage].message)
     pieces, latest, is_answer = [""], 0, set(answers).__contains__
+    lost: list[int] = []
     for at, (block, inside) in enumerate(zip(blocks, owners, strict=True)):
         latest = inside[-1] if inside else latest
         nearest = answers[min(bisect.bisect_left(answers, latest), len(answers) - 1)]
@@ -193,4 +196,5 @@ def scored_blocks(
             pieces += [block, ""]
         else:
             pieces[-1] += block
-    return pieces
+            lost += [turn for turn in dict.fromkeys(turns) if at % 2 and turn in scored]
+    return pieces, lost
