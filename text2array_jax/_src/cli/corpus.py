@@ -11,6 +11,7 @@ from text2array_jax._src.cli.flags import Files
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.rows import Rows, RowSource
+from text2array_jax._src.fields.chat.messages import roles_in
 from text2array_jax._src.readers.read import FORMATS
 from text2array_jax._src.readers.records import Record, Records
 from text2array_jax._src.readers.sniff import guess_format
@@ -66,7 +67,8 @@ def load(files: Files, limit: int) -> tuple[Files, Corpus]:
     corpus = Corpus(files.read(), limit)
     one_per_file = corpus.complete and len(corpus.samples) == len(corpus.paths)
     takes_records = all("records" in FORMATS[name].options for name in corpus.formats)
-    if options.records or options.columns or not (one_per_file and takes_records):
+    has_chat = any(map(roles_in, corpus.samples[0].values()))  # whose messages are no samples
+    if options.records or options.columns or has_chat or not (one_per_file and takes_records):
         return files, corpus
 
     in_each = [list(_record_paths([sample])) for sample in corpus.samples]

@@ -53,6 +53,8 @@ class InspectOptions:
     max_shapes: int
     json: bool
     plot: str | None
+    subwords: str | None
+    template: str | None
 
 
 @final
@@ -188,6 +190,8 @@ def _add_inspect_flags(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="*", metavar="FILE", help="paths, URLs or globs (default: a small treebank)")
     add("--json", action="store_true", help="print the figures as JSON")
     add("--plot", metavar="PNG", help="draw the lengths and a batch into this file")
+    add("--subwords", metavar="MODEL", help="for chats: a Hugging Face model's name or folder")
+    add("--template", metavar="JINJA", help="for chats: a file to use as the model's template")
     _add_number(add, "--batch-size", "default: 32, or less for few samples")
     _add_number(add, "--max-shapes", "the most shapes that batches take", default=8)
     _add_number(add, "--limit", "the most samples to read, or 0 for all", least=0, default=50_000)

@@ -85,7 +85,7 @@ class SourceValues:
 class Guess:
     """The fields by name, and why each other column has none."""
 
-    fields: dict[str, Guessed]
+    fields: dict[str, Any]
     left_out: dict[str, str]
     #: The field that spells the words of another, if there is one.
     spelling: str | None
@@ -108,7 +108,7 @@ def guess(corpus: Corpus) -> Guess:
         except REFUSALS as error:
             left_out[source] = explain(error)
             continue
-        name = _name(source, fields)
+        name = free_name(source, fields)
         fields[name] = attrs.evolve(field, source=None if name == source else source)
         columns[name] = column
     left_out |= dict.fromkeys(found[_MOST_COLUMNS:], "too many columns: choose with --columns")
@@ -126,7 +126,7 @@ def guess(corpus: Corpus) -> Guess:
             fields[name] = attrs.evolve(several, source=fields[name].source)
             multi_labels.append(name)
     if aligned_with:
-        spelling = _name("chars", fields)
+        spelling = free_name("chars", fields)
         source = columns[next(iter(aligned_with.values()))].source
         fields[spelling] = Text(source=source, tokenizer="chars", max_len=(None, _WORD_CHARS))
     return Guess(fields, left_out, spelling, aligned_with, multi_labels)
@@ -157,7 +157,7 @@ def _are_heads(column: SourceValues, words: SourceValues) -> bool:
     return True
 
 
-def _name(source: str, taken: Container[str]) -> str:
+def free_name(source: str, taken: Container[str]) -> str:
     """A free name that can be typed as a keyword argument on any terminal."""
     name = "_".join(re.findall(r"[A-Za-z0-9]+", source.replace(".0.", ".")))[:32] or "field"
     name = f"field_{name}" if name[0].isdigit() else name

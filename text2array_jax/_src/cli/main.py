@@ -4,12 +4,16 @@ import warnings
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor
 
+import attrs
+
 from text2array_jax._src.cli import console
+from text2array_jax._src.cli.chats import ChatProposal
+from text2array_jax._src.cli.corpus import load
 from text2array_jax._src.cli.flags import InspectOptions, UsageError, parse
 from text2array_jax._src.cli.pipeline import Pipeline
 from text2array_jax._src.cli.plot import Plot
 from text2array_jax._src.cli.preparation import prepare
-from text2array_jax._src.cli.report import as_json, as_page
+from text2array_jax._src.cli.report import as_json, as_page, as_proposal
 
 _MISTAKES = (*console.REFUSALS, OSError, ImportError, MemoryError, BrokenExecutor)
 
@@ -33,7 +37,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 def inspect(options: InspectOptions) -> str:
     """Run the files through the library, draw them if asked, and give what to print."""
     plot = None if options.plot is None else Plot(options.plot)
-    pipeline = Pipeline(options)
+    files, corpus = load(options.input, options.limit)
+    options = attrs.evolve(options, input=files)  # with what they turned out to need
+    chats = ChatProposal(corpus.samples)
+    if chats.columns and options.subwords is None:
+        return as_proposal(options, corpus, chats)
+    if not chats.columns and (options.subwords, options.template) != (None, None):
+        raise UsageError(f"{corpus.paths[0]} holds no chats: leave --subwords and --template out")
+    pipeline = Pipeline(options, corpus, chats)
     output = as_json(pipeline) if options.json else as_page(pipeline)
     if plot is not None:
         plot.draw(pipeline)

@@ -7,9 +7,10 @@ from typing import Any, final
 import jax
 import numpy as np
 
-from text2array_jax._src.cli.corpus import load
-from text2array_jax._src.cli.flags import InspectOptions, changed
-from text2array_jax._src.cli.guessing import Guessed, guess
+from text2array_jax._src.cli.chats import ChatProposal
+from text2array_jax._src.cli.corpus import Corpus
+from text2array_jax._src.cli.flags import Files, InspectOptions, changed
+from text2array_jax._src.cli.guessing import guess
 from text2array_jax._src.core.midi_events import MIDI_EVENTS
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.kernels.positions import sinusoidal
@@ -26,11 +27,10 @@ _WIDTH = 100
 class Pipeline:
     """A corpus, encoded with the fields that were guessed for it."""
 
-    def __init__(self, options: InspectOptions) -> None:
-        self.options = options
-        #: The files, with the options that they turned out to need.
-        self.input, self.corpus = load(options.input, options.limit)
-        self.guess = guess(self.corpus)
+    def __init__(self, options: InspectOptions, corpus: Corpus, chats: ChatProposal) -> None:
+        self.options, self.corpus, self.chats = options, corpus, chats
+        model = options.subwords
+        self.guess = guess(corpus) if model is None else chats.guess(model, options.template)
         fields, spelling = self.guess.fields, self.guess.spelling
         self.schema = Schema(fields).fit(self.corpus)
         self.data = self.schema.encode(self.corpus)
@@ -39,7 +39,7 @@ class Pipeline:
         self.batch_size = options.batch_size or fitting_size
 
         #: The fields of tokens. Of the others, those with a vocabulary hold classes.
-        self.texts = [name for name in fields if self.schema.special_ids(name)]
+        self.texts = [n for n in fields if n in self.schema.vocab and self.schema.special_ids(n)]
         others = {*self.guess.aligned_with, *self.guess.multi_labels, spelling}
         leading = [name for name in fields if name not in others]
         #: The fields with lengths of their own: texts first, and the largest of them first.
@@ -92,7 +92,7 @@ class Preview:
     def cell(self, name: str, row: int, column: int) -> str:
         """What one position of a field holds, as text."""
         value = self.batch[name][row, column]
-        if name not in self._schema.vocab:
+        if name not in self._schema.vocab and not self._schema.special_ids(name):
             return str(value)
         tokens = self._schema.decode(name, value.ravel() if value.ndim else value)
         return " ".join(map(str, tokens)) if value.ndim else str(tokens)
@@ -107,20 +107,42 @@ def _derive(batch: Arrays, field: str) -> dict[str, jax.Array]:
 
 def snippet(pipeline: Pipeline) -> str:
     """The program, which runs in the folder that the command ran in."""
-    source, main = pipeline.input, pipeline.main
-    files = source.files[0] if len(source.files) == 1 else list(source.files)
-    fields = [f"{name}={_declaration(field)}" for name, field in pipeline.guess.fields.items()]
+    options, main = pipeline.options, pipeline.main
+    if pipeline.chats.columns:
+        start = chat_snippet(options, pipeline.chats)
+    else:
+        fields = pipeline.guess.fields.items()
+        declared = [f"{name}={_declaration(type(f).__name__, changed(f))}" for name, f in fields]
+        schema = _call("schema = t2a.Schema", declared, ".fit(samples)")
+        start = "\n".join([*_reading(options.input), schema])
     lines = [
-        "import text2array_jax as t2a",
-        "",
-        _call("samples = t2a.read", [repr(files), *_keywords(source.keywords())]),
-        _call("schema = t2a.Schema", fields, ".fit(samples)"),
+        start,
         "data = schema.encode(samples)",
         _call("loader = t2a.DataLoader", ["data", *_keywords(pipeline.keywords())]),
         "for batch in loader:",
         f"    values, mask = batch[{main!r}], batch.mask({main!r})",
     ]
     return "\n".join(lines)
+
+
+def chat_snippet(options: InspectOptions, chats: ChatProposal) -> str:
+    """The program for some ``chats``, as far as their Schema."""
+    model = "MODEL" if options.subwords is None else repr(options.subwords)
+    lines = [*_reading(options.input), f"tokenizer = t2a.Subwords({model})"]
+    shared, declared = ["tokenizer=tokenizer"], []
+    if options.template is not None:
+        lines.insert(0, "from pathlib import Path\n")
+        shared.append(f"template=Path({options.template!r})")
+    for name, mask, given in chats.columns:
+        declared.append(f"{name}={_declaration('Chat', given, *shared)}")
+        declared.append(f"{mask}=t2a.AnswerMask({name!r})")
+    return "\n".join([*lines, _call("schema = t2a.Schema", declared)])
+
+
+def _reading(source: Files) -> list[str]:
+    files = source.files[0] if len(source.files) == 1 else list(source.files)
+    arguments = [repr(files), *_keywords(source.keywords())]
+    return ["import text2array_jax as t2a", "", _call("samples = t2a.read", arguments)]
 
 
 def _keywords(options: Mapping[str, Any]) -> list[str]:
@@ -130,10 +152,10 @@ def _keywords(options: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def _declaration(field: Guessed) -> str:
-    options = changed(field)
-    source = [repr(options.pop("source"))] if "source" in options else []
-    return f"t2a.{type(field).__name__}({', '.join(source + _keywords(options))})"
+def _declaration(kind: str, options: Mapping[str, Any], *more: str) -> str:
+    named = dict(options)
+    source = [repr(named.pop("source"))] if "source" in named else []
+    return f"t2a.{kind}({', '.join([*source, *more, *_keywords(named)])})"
 
 
 def _call(start: str, arguments: Sequence[str], end: str = "") -> str:

@@ -1,5 +1,6 @@
 """What ``inspect`` reports: the figures, as JSON or, with a batch, as a page of text."""
 
+import itertools
 import json
 import os
 from collections import Counter
@@ -9,8 +10,12 @@ from typing import Any, final
 import attrs
 import numpy as np
 
+from text2array_jax._src.cli.chats import ChatProposal
 from text2array_jax._src.cli.console import clipped, counted
-from text2array_jax._src.cli.pipeline import Pipeline, snippet
+from text2array_jax._src.cli.corpus import Corpus
+from text2array_jax._src.cli.flags import InspectOptions, changed
+from text2array_jax._src.cli.pipeline import Pipeline, chat_snippet, snippet
+from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.display import Grid, percent, printable, text_table
 from text2array_jax._src.readers.read import FORMATS
 from text2array_jax._src.schema.schema import Schema
@@ -18,6 +23,7 @@ from text2array_jax._src.schema.schema import Schema
 _MIN_COUNTS, _SHAPE_LIMITS = (1, 2, 5), (1, 2, 4, 8, 16)
 _HELD_OUT_EVERY, _LONGEST = 10, 3
 _LEFT_OUT, _ROWS, _HEAD, _TAIL, _CELL = 5, 2, 5, 2, 13
+_STRETCHES, _STRETCH_EDGE = 21, 60
 
 
 # The figures. Attribute names are keys of the JSON.
@@ -40,7 +46,7 @@ def _coverage(pipeline: Pipeline, name: str) -> Iterator[Coverage]:
     store, samples = pipeline.schema.vocab[name], pipeline.corpus.samples
     held: Counter[str] = Counter()
     if held_out := samples[_HELD_OUT_EVERY - 1 :: _HELD_OUT_EVERY]:
-        alone = attrs.evolve(pipeline.guess.fields[name], aligned_with=None)  # type: ignore[arg-type]
+        alone = attrs.evolve(pipeline.guess.fields[name], aligned_with=None)
         held = Schema({name: alone}).fit(held_out).vocab[name].counts
     specials = set(store.specials.values())
     for least in _MIN_COUNTS:
@@ -99,17 +105,20 @@ def _most_common(pipeline: Pipeline, name: str) -> list[tuple[Any, int]]:
     return pipeline.stats[name].most_common if name in pipeline.schema.vocab else []
 
 
+def _scored_shares(pipeline: Pipeline) -> dict[str, float]:
+    """For each Chat, the share of its tokens that its AnswerMask marks."""
+    counts = {
+        name: dict(pipeline.stats[mask].most_common) for name, mask, _ in pipeline.chats.columns
+    }
+    return {name: count.get(True, 0) / sum(count.values()) for name, count in counts.items()}
+
+
 # JSON
 
 
 def as_json(pipeline: Pipeline) -> str:
     """All the figures, worked out on the host."""
-    corpus = pipeline.corpus
-    figures = {
-        "files": corpus.paths,
-        "formats": corpus.formats,
-        "samples": len(corpus.samples),
-        "complete": corpus.complete,
+    figures = _corpus_figures(pipeline.corpus) | {
         "fields": {name: _field_figures(pipeline, name) for name in pipeline.guess.fields},
         "left_out": pipeline.guess.left_out,
         "outliers": list(map(attrs.asdict, _outliers(pipeline))),
@@ -117,14 +126,25 @@ def as_json(pipeline: Pipeline) -> str:
         "padding": list(map(attrs.asdict, _epochs(pipeline))),
         "snippet": snippet(pipeline),
     }
+    if pipeline.chats.columns:
+        figures["scored"] = _scored_shares(pipeline)
     return json.dumps(figures, indent=2)
+
+
+def _corpus_figures(corpus: Corpus) -> dict[str, object]:
+    return {
+        "files": corpus.paths,
+        "formats": corpus.formats,
+        "samples": len(corpus.samples),
+        "complete": corpus.complete,
+    }
 
 
 def _field_figures(pipeline: Pipeline, name: str) -> dict[str, object]:
     field, stats = pipeline.guess.fields[name], pipeline.stats[name]
     return {
         "kind": type(field).__name__,
-        "source": name if field.source is None else field.source,
+        "source": name if (source := changed(field).get("source")) is None else source,
         "aligned_with": pipeline.guess.aligned_with.get(name),
         "tokens": stats.tokens,
         "distinct": stats.distinct,
@@ -143,7 +163,7 @@ def headline(pipeline: Pipeline) -> str:
     corpus = pipeline.corpus
     paths, formats = corpus.paths, corpus.formats
     files = os.path.basename(paths[0]) if len(paths) == 1 else counted(len(paths), "file")
-    by_document = pipeline.input.options.documents
+    by_document = pipeline.options.input.options.documents
     nouns = {"document" if by_document else FORMATS[name].noun for name in formats}
     counts = [counted(len(corpus.samples), nouns.pop() if len(nouns) == 1 else "sample")]
     if texts := [name for name in pipeline.sequences if name in pipeline.texts]:
@@ -156,7 +176,7 @@ def headline(pipeline: Pipeline) -> str:
 
 def as_page(pipeline: Pipeline) -> str:
     """The whole output. The snippet comes last, so that it is easy to copy."""
-    rows = pipeline.preview.rows(_ROWS) if pipeline.sequences else []
+    rows = pipeline.preview.rows(_ROWS) if pipeline.sequences and not pipeline.chats.columns else []
     sections = [
         headline(pipeline) + ("" if pipeline.corpus.complete else "; --limit 0 reads all"),
         "\n".join([_fields_section(pipeline), *_left_out(pipeline)]),
@@ -166,9 +186,24 @@ def as_page(pipeline: Pipeline) -> str:
         _padding_section(pipeline),
         _batch_section(pipeline),
         *(_row_section(pipeline, row) for row in rows),
+        *_scored_sections(pipeline),
         f"# To load it in Python:\n{snippet(pipeline)}",
     ]
     return "\n\n".join(filter(None, sections))
+
+
+def as_proposal(options: InspectOptions, corpus: Corpus, chats: ChatProposal) -> str:
+    """The whole output for chats that have no tokenizer, without which there are no figures."""
+    warn(
+        "these are chats, which need their model's tokenizer: pass --subwords MODEL, a Hugging "
+        "Face name or a folder, to batch them and to see which text is scored"
+    )
+    program = chat_snippet(options, chats)
+    if options.json:
+        fields = {name: {"kind": "Chat"} for name, _, _ in chats.columns}
+        proposed = {"fields": fields, "left_out": chats.left_out, "snippet": program}
+        return json.dumps(_corpus_figures(corpus) | proposed, indent=2)
+    return f"# To load it in Python, with your model's name for MODEL:\n{program}"
 
 
 def _section(title: str, grid: Grid) -> str:
@@ -224,7 +259,7 @@ def _outliers_section(pipeline: Pipeline) -> str:
     rows: list[list[object]] = [["field", "length", "place", "starts with"]]
     for outlier in _outliers(pipeline):
         start = pipeline.data[outlier.sample][outlier.field][:12]
-        if outlier.field in pipeline.schema.vocab:
+        if outlier.field in pipeline.schema.vocab or pipeline.chats.columns:
             start = pipeline.schema.decode(outlier.field, start)
         place = pipeline.corpus.without_folder(outlier.place)
         rows.append([outlier.field, outlier.length, place, clipped(" ".join(map(str, start)), 36)])
@@ -277,3 +312,19 @@ def _row_section(pipeline: Pipeline, row: int) -> str:
         grid = [[*line[: 1 + _HEAD], "...", *line[-_TAIL:]] for line in grid]
     place = pipeline.corpus.without_folder(pipeline.corpus.chunk.where(preview.batch.index[row]))
     return _section(f"Row {row}: {printable(place)}", grid)
+
+
+def _scored_sections(pipeline: Pipeline) -> Iterator[str]:
+    """The first sample of each Chat, with a line for each stretch that is scored or is not."""
+    shares, corpus, first = _scored_shares(pipeline), pipeline.corpus, pipeline.data[0]
+    for name, mask, _ in pipeline.chats.columns:
+        rows = [["", corpus.without_folder(corpus.chunk.where(0))]]
+        pairs = zip(first[name], first[mask], strict=True)
+        for is_scored, stretch in itertools.groupby(pairs, lambda pair: pair[1]):
+            ids = [id_ for id_, _ in stretch]
+            text = pipeline.schema.decode(name, ids, skip_specials=False, join=True)
+            if len(text) > 2 * _STRETCH_EDGE:
+                text = f"{text[:_STRETCH_EDGE]} ... {text[-_STRETCH_EDGE:]}"
+            rows.append(["scored" if is_scored else "", text])
+        rows = rows[:_STRETCHES] + [["", "..."]] * (len(rows) > _STRETCHES)
+        yield _section(f"Scored in {name}: {percent(shares[name])} of all tokens", rows)

@@ -18,6 +18,7 @@ REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
 WRITTEN_CALL = "function_call"
 #: The roles of the speakers that a message names under ``from``.
 _SPEAKERS = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "observation": "tool"}
+_MESSAGE_KEYS = ({"role", "content"}, {"role", "tool_calls"}, {"from", "value"})
 _EXAMPLE = "[{'role': 'user', 'content': 'Hi'}]"
 
 
@@ -105,6 +106,15 @@ def _checked(given: Any, number: int, roles: Mapping[str, str]) -> Message:
     if reasoning := [message[key] for key in REASONING_KEYS if key in message]:
         message |= dict.fromkeys(REASONING_KEYS, reasoning[0])
     return message
+
+
+def roles_in(value: Any) -> list[Any]:
+    """The role of each message that ``value`` is or holds; none if it is something else."""
+    records = value if isinstance(value, list) else [value]
+    for record in records:
+        if not isinstance(record, dict) or not any(keys <= set(record) for keys in _MESSAGE_KEYS):
+            return []
+    return [message.get("role") or message.get("from") for message in records]
 
 
 def is_parts(content: Any) -> TypeGuard[list[dict[str, Any]]]:
