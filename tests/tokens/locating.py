@@ -13,17 +13,18 @@ from text2array_jax._src.tokens.stretches import KnownStretches
 where = "sample {}".format
 
 
-def encoded(tokenizer, texts, normalize=None, lower=False):
-    """The ids of each text, and a function that gives all their offsets."""
+def encoded(tokenizer, texts, normalize=None, lower=False, levels=()):
+    """The ids of each text, and a function that gives their offsets. `levels` nest the texts."""
     tokenizers, normalizer = Tokenizers.of(tokenizer), Normalizer.of(normalize, lower)
     encoder = (tokenizers.own_ids or Hashed(99))._encoder("x", VocabOptions(), None)
-    tokens, levels = tokenizers.split(texts, (), normalizer, KnownStretches(), "x", where)
+    nesting = len(levels)
+    tokens, levels = tokenizers.split(texts, levels, normalizer, KnownStretches(), "x", where)
     if tokenizers.splits_words:
         firsts = [at for at in levels[-1] if at < len(tokens.codes)] if levels else None
         ids = encoder.encode(tokens.tolist(), where, firsts)
     else:
         ids = encoder.encode(tokens.distinct, where, None).take(tokens.codes)
-    ids = Ragged(ids.values, (*levels, *ids.offsets))
+    ids = Ragged(ids.values, (*levels[nesting:], *ids.offsets))
     locator = Locator("x", encoder, tokenizers, normalizer)
     locate = functools.partial(locator.offsets, texts, tokens, ids, where)
     return Ragged(ids.values, (ids.bounds(),)), locate

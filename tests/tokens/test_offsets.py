@@ -6,6 +6,7 @@ import json
 import re
 import unicodedata
 
+import numpy as np
 import pytest
 import tokenizers
 from hypothesis import given
@@ -16,6 +17,7 @@ from tests.tokens.locating import encoded, offsets_of
 from tests.tokens.test_dropout import with_dropout
 from tests.tokens.test_other_libraries import PEERS
 from tests.tokens.test_subwords import BERT, GPT2, ROBERTA, T5, peer, small_model, subwords
+from text2array_jax._src.core.ragged import Ragged
 
 UNCASED, XLMR = "google-bert/bert-base-uncased", "FacebookAI/xlm-roberta-base"
 SCRIPTS = [
@@ -197,6 +199,38 @@ def without_tags(text):
 )
 def test_offsets_count_the_raw_text(tokenizer, options, text, wanted):
     assert pieces(tokenizer, text, **options) == (wanted or text.split())
+
+
+@pytest.mark.parametrize(
+    "dropped",
+    [r"\b(the|a|an|of|to|is) ", r"\b(the|a|of)\b", r"\([^)]*\)", r"<script>.*</script>"],
+)
+def test_the_words_that_normalize_leaves_keep_their_places(dropped):
+    text = (
+        "It is a pity to take all of the theme (and the rest of it, as the man said). This series "
+        f"is more about art <script>{'var the = rest; ' * 99}</script> at the end than the start."
+    )
+    blanked = re.sub(dropped, lambda found: " " * len(found[0]), text)
+    wanted = [list(word.span()) for word in re.finditer(r"\w+|\S", blanked)]
+    assert offsets_of("words", [text], normalize=lambda t: re.sub(dropped, "", t)) == [wanted]
+
+
+@pytest.mark.parametrize(
+    ("model", "wanted"),
+    [
+        (None, [["Éa"], ["Unpadded"], ["Éa"]]),
+        (GPT2, [["É", "a"], ["Unp", "added"], ["É", "a"]]),
+    ],
+)
+def test_words_that_came_split_are_each_a_text(model, wanted):
+    words = ["Éa", "Unpadded", "Éa"]
+    [ids, locate] = encoded(
+        model and subwords(model), words, levels=(np.array([0, 3]),), lower=True
+    )
+    rows = Ragged(locate(), ids.offsets).tolist()
+    assert [
+        [w[start:end] for start, end in row] for w, row in zip(words, rows, strict=True)
+    ] == wanted
 
 
 def test_split_and_normalized_words_go_on_to_subwords():

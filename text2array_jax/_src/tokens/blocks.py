@@ -17,15 +17,16 @@ import attrs
 Block: TypeAlias = tuple[int, int, int, bool]
 #: The symbol for the unknown token of a subword model, whose other symbols are bytes.
 UNKNOWN = "\u0100"
-#: How many symbols are compared at once.
-_STEP = 64
 #: The most characters that a normalizer is taken to compose into one.
 _MOST_COMPOSED = 4
-#: After a difference, this many equal symbols show that the two are in step again.
-_ANCHOR = 4
-#: How far into the output to look for those, before the whole rest counts as one block.
+#: After a difference, this many equal symbols are an *anchor*: the two are in step again.
+_ANCHOR = 12
+#: How far into the output to look for those, before the whole rest counts as rewritten.
 _REACH = 500
-_WORD = re.compile(r"\w+|\W")
+#: A rewritten part with more pairs of symbols to compare than this stays one block.
+_MOST_PAIRS = 10**7
+#: A word, or one character. Thai, Chinese and the scripts near them in Unicode mark no words.
+_WORD = re.compile(r"[^\W\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff]+|.", re.DOTALL)
 
 
 class Spelling(NamedTuple):
@@ -37,6 +38,8 @@ class Spelling(NamedTuple):
     verbatim: Callable[[str], str]
     #: Given a text and where an unknown token starts in it, where that ends.
     unknown_end: Callable[[str, int], int] | None = None
+    #: Splits symbols into the units that are compared where the text was rewritten.
+    units: Callable[[str], list[str]] = _WORD.findall
 
 
 @final
@@ -54,33 +57,35 @@ class Matcher:
         """The output in consecutive blocks."""
         at = first = 0
         while at < len(self.output):
-            if size := self._equal_size(at, first):
-                end, last = at + size, first + size
-                yield at, first, last, True
-            elif explained := self._explained(at, first):
-                end, last = explained
+            size = self._equal_size(at, first)
+            explained = self._explained(at + size, first + size)
+            if not explained:  # the last symbols may be equal by chance, as in "to" and "take"
+                size = max(size - _ANCHOR + 1, 0)
+            if size:
+                yield at, first, first + size, True
+                at, first = at + size, first + size
+            end, last = explained or self._next_anchor(at, first)
+            if explained:
                 yield at, first, last, False
             else:
-                end, last = self._next_anchor(at, first)
                 yield from self._rewritten(at, end, first, last)
             at, first = end, last
         yield at, first, first, True  # for empty parts at the end
 
     def _equal_size(self, at: int, first: int) -> int:
         """How many symbols are equal from here on, up to the next unknown token."""
-        run = self.output[at : at + _STEP]
-        if self.spelling.unknown_end:
-            run = run.partition(UNKNOWN)[0]
-        if self.expected.startswith(run, first):
-            return len(run)
         size = 0
-        while self.expected.startswith(run[size], first + size):
-            size += 1
+        for step in (64, 8, 1):
+            while run := self.output[at + size : at + size + step]:
+                is_unknown = self.spelling.unknown_end and UNKNOWN in run
+                if is_unknown or not self.expected.startswith(run, first + size):
+                    break
+                size += len(run)
         return size
 
     def _explained(self, at: int, first: int) -> tuple[int, int] | None:
         """Where a difference ends in the output and in the expected, if it has a usual cause."""
-        if first == len(self.expected):
+        if at == len(self.output) or first == len(self.expected):
             return len(self.output), first
         character, spelling = self.origins[first], self.spelling
         if spelling.unknown_end and self.output[at] == UNKNOWN:
@@ -107,26 +112,28 @@ class Matcher:
         return bisect.bisect_left(self.origins, character)
 
     def _next_anchor(self, at: int, first: int) -> tuple[int, int]:
-        """The nearest places from which the output and the expected symbols are equal again."""
-        best = len(self.output), len(self.expected)
-        for end in range(at, min(at + _REACH, len(self.output))):
-            limit = sum(best) - end  # an anchor that starts here or later is no nearer
-            if limit <= first:
-                break
-            anchor = self.output[end : end + _ANCHOR]
-            # A shorter anchor is the end of the output, and so must end the expected symbols too.
-            lowest = first if len(anchor) == _ANCHOR else len(self.expected) - len(anchor)
-            last = self.expected.find(anchor, max(first, lowest), limit - 1 + len(anchor))
-            if last >= 0 and (end, last) != (at, first):
-                best = end, last
-        return best
+        """Where the nearest anchor ends, in the output and in the expected symbols."""
+        ends = len(self.output), len(self.expected)
+        # Nearest is the lowest sum of both starts. All of a long text is searched only if need be.
+        for limit in (at + first + _REACH, sum(ends)):
+            best = None
+            for end in range(at, min(at + _REACH, len(self.output) - _ANCHOR + 1)):
+                if limit - end <= first:
+                    break
+                anchor = self.output[end : end + _ANCHOR]
+                last = self.expected.find(anchor, first, limit - end - 1 + _ANCHOR)
+                if last >= 0:
+                    best, limit = (end + _ANCHOR, last + _ANCHOR), end + last
+            if best:
+                return best
+        return ends
 
     def _rewritten(self, at: int, end: int, first: int, last: int) -> Iterator[Block]:
-        """The blocks of a rewritten part. If it is short, words that stayed are found in it."""
-        if max(end - at, last - first) > _REACH:
+        """The blocks of a rewritten part. Unless it is huge, what stayed is found in it."""
+        if (end - at) * (last - first) > _MOST_PAIRS:
             yield at, first, last, False
             return
-        new, old = _WORD.findall(self.output, at, end), _WORD.findall(self.expected, first, last)
+        new, old = map(self.spelling.units, (self.output[at:end], self.expected[first:last]))
         for kind, i, j, k, m in difflib.SequenceMatcher(None, new, old).get_opcodes():
             new_size, old_size = len("".join(new[i:j])), len("".join(old[k:m]))
             if new_size:

@@ -78,10 +78,12 @@ class Normalizer:
 
     def apply_to_fragment(self, fragment: str) -> str:
         """What all steps are likely to make of a few characters within a text."""
-        # A user's step was written for whole texts, so it may fail on these, or strip a space.
+        # A user's step was written for whole texts. It may fail on these, or drop a space or an
+        # "a" that it would keep beside other characters.
         with contextlib.suppress(Exception):
             [changed] = self.apply_to_texts([fragment], "", str)
-            fragment = fragment if fragment.isspace() and not changed else changed
+            if changed or not (fragment.isspace() or fragment.isalnum()):
+                fragment = changed
         return self.apply_to_words([fragment])[0]
 
 

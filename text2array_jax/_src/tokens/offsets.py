@@ -75,6 +75,8 @@ class Locator:
 
     def _token_spans(self, texts: list[str], tokens: Strings, bounds: Array, where: Where) -> Array:
         """The spans of ``tokens`` in the normalized ``texts``, whose first ones are ``bounds``."""
+        if self.tokenizers.splitters in (("chars",), ("bytes",)):  # which drop nothing
+            return np.add.outer([0, 1], np.arange(len(tokens.codes)))
         if (spans := _covering_spans(texts, tokens, bounds)) is not None:
             return spans
         strings, edges, starts = tokens.tolist(), bounds.tolist(), []

@@ -48,7 +48,7 @@ class SubwordSpelling:
         symbols = self._symbol_rows.take(ids.values)
         [edges] = symbols.offsets
         output = Ragged(symbols.values, (edges[ids.offsets[0]],))
-        spelling = Spelling(self._spell, as_byte_tokens, self._unknown_end)
+        spelling = Spelling(self._spell, as_byte_tokens, self._unknown_end, units=list)
         spans = trace(texts, output, spelling, np.stack([edges[:-1], edges[1:]]), ids.lengths())
         if self._drops_spaces:  # then a lone "▁" is no space, and gets its word's first character
             starts, ends = spans
