@@ -16,6 +16,7 @@ import tokenizers
 from huggingface_hub import hf_hub_download
 
 import text2array_jax as t2a
+from tests.formats.test_formats import V1
 from tests.tokens.test_subwords import GPT2, T5, file_of, ids_of, schema_of, small_model
 from text2array_jax._src.tokens.byte_tokens import from_byte_level
 
@@ -80,7 +81,7 @@ def test_ids_and_text_equal_the_librarys(peer, corpora):
     assert len(wanted) == 2 * 1997
     assert [row["text"] for row in schema.encode(samples)] == wanted
     for ids in wanted[::7]:
-        assert schema.decode("text", ids, join=True, skip_specials=False) == peer.decode(ids)
+        assert schema.decode("text", ids, join=True) == peer.decode(ids)
 
 
 @pytest.mark.slow
@@ -102,6 +103,13 @@ def test_saved_and_pickled_with_the_schema(peer, tmp_path):
         assert ids_of(copy, text) == peer.encode(text)
 
 
+def test_a_stored_schema_holds_both_models():
+    schema = t2a.Schema.load(V1 / "later" / "other_libraries.json")
+    [row] = schema.encode([{"text": "the cat"}])
+    assert schema.decode("pieces", row["pieces"]) == ["▁the", "▁cat"]
+    assert schema.decode("ranks", row["ranks"]) == ["th", "e", "Ġ", "c", "at"]
+
+
 def test_split_words_are_encoded_as_if_joined_by_spaces(peer):
     words = ["the", "Zanzibar", "cat", "sat"]
     batch = schema_of(peer)([{"x": words}])
@@ -110,14 +118,20 @@ def test_split_words_are_encoded_as_if_joined_by_spaces(peer):
     assert batch.word_starts("x")[0, :4].tolist() == starts
 
 
-@pytest.mark.parametrize("name", ["t5", "gemma-like", "tiktoken"])
-def test_a_prompt_and_its_answer_are_encoded_as_one_text(name):
-    peer = PEERS[name]()
-    schema = t2a.Schema(
-        ids=t2a.Text("a", template="Q: {q} A: ", tokenizer=peer), loss=t2a.AnswerMask("ids")
-    )
-    batch = schema([{"q": "the cat?", "a": "a rat"}])
-    assert batch["ids"].tolist() == [peer.encode("Q: the cat? A: a rat")]
+@pytest.mark.parametrize("answer", ["a rat", ["a", "rat"]])
+@pytest.mark.parametrize(
+    ("options", "joined"),
+    [
+        ({"template": "Q: {q} A: "}, "Q: the cat? A: a rat"),
+        ({"prompt": ("q", "q"), "sep": " "}, "the cat? the cat? a rat"),
+        ({"prompt": "q", "sep": "\n"}, "the cat?\na rat"),
+        ({"prompt": "q", "sep": " = "}, "the cat? = a rat"),
+    ],
+)
+def test_a_prompt_and_its_answer_are_encoded_as_one_text(peer, options, joined, answer):
+    schema = t2a.Schema(ids=t2a.Text("a", tokenizer=peer, **options), loss=t2a.AnswerMask("ids"))
+    batch = schema([{"q": "the cat?", "a": answer}])
+    assert batch["ids"].tolist() == [peer.encode(joined)]
     assert schema.decode("ids", batch["ids"][batch["loss"]], join=True).strip() == "a rat"
 
 

@@ -410,7 +410,7 @@ class _TextCodec(Codec[Text]):
         remarks: Remarks = {}
 
         def part(source: str | PromptTemplate, is_answer: bool = False) -> Ragged:
-            nonlocal spaces
+            nonlocal spaces, encoder
             texts, offsets, nesting = tokens = self._tokenize(chunk, source)
             remarks.update(self._split_specials(tokens, chunk))
             if self.recall("moves_spaces", False):
@@ -419,6 +419,7 @@ class _TextCodec(Codec[Text]):
                     moved, spaces = take_end_spaces(moved, bool(offsets), sep, len(chunk))
                 texts = Strings.of(moved)
             column = self._ids(_Tokens(texts, offsets, nesting), chunk, encoder).flat()
+            encoder = encoder.continuing()
             if column.depth != 1:
                 raise ValueError(
                     f"field '{self.name}' joins a prompt and its answer, so '{source}' must give "

@@ -32,6 +32,10 @@ class Encoder(abc.ABC):
         Tokens are words, and those at ``firsts`` begin a sentence; with None they are whole texts.
         """
 
+    def continuing(self) -> "Encoder":
+        """The Encoder for text that goes on from other text, as an answer does from its prompt."""
+        return self
+
     def locate(self, tokens: list[str], ids: Ragged) -> Array:
         """``[2, ids]``: the starts and ends of ``ids`` in their ``tokens``, laid end to end.
 

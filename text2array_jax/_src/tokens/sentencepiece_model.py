@@ -1,6 +1,7 @@
 """A model of the ``sentencepiece`` library."""
 
 import base64
+import functools
 import itertools
 import json
 import os
@@ -18,6 +19,8 @@ from text2array_jax._src.tokens.subword_model import SubwordModel
 _OPTIONS = ("add_bos", "add_eos", "enable_sampling", "nbest_size", "alpha")
 #: A model file is a protocol buffer that begins with field 1, a length, and field 1 of a piece.
 _FILE_START = re.compile(rb"\n.\n", re.DOTALL)
+#: ``normalizer_spec { add_dummy_prefix: false }``. In a protocol buffer, what is appended wins.
+_NO_LEADING_SPACE = b"\x1a\x02\x18\x00"
 
 
 def is_sentencepiece(model: Any) -> bool:
@@ -62,9 +65,10 @@ def _from_file(path: str | os.PathLike[str]) -> Any:
 class SentencePieceModel(SubwordModel):
     """The model whose definition, as :func:`read_sentencepiece` gives it, is the JSON ``text``."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, override: bytes = b"") -> None:
         library, definition = require("sentencepiece", "sentencepiece"), json.loads(text)
-        proto, options = base64.b64decode(definition["proto"]), definition["options"]
+        self._text = text
+        proto, options = base64.b64decode(definition["proto"]) + override, definition["options"]
         processor = self._processor = library.SentencePieceProcessor(
             model_proto=proto, nbest_size=options["nbest_size"], alpha=options["alpha"]
         )
@@ -77,6 +81,14 @@ class SentencePieceModel(SubwordModel):
             processor.encode("", add_bos=options["add_bos"]),
             processor.encode("", add_eos=options["add_eos"]),
         )
+
+    @functools.cached_property
+    def continuing(self) -> SubwordModel:
+        """A model that keeps spaces, as Llama's does, must not put one more before the text."""
+        plain, spaced = self.encode([self.probe, f" {self.probe}"], sample=False)
+        if plain == spaced:  # it drops the text's leading space, as T5's does, and needs that one
+            return self
+        return SentencePieceModel(self._text, override=_NO_LEADING_SPACE)
 
     def encode(self, texts: Sequence[str], sample: bool = True) -> list[list[int]]:
         return list(self._processor.encode(list(texts), enable_sampling=sample and self.is_random))

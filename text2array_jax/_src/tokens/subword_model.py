@@ -46,6 +46,11 @@ class SubwordModel(abc.ABC):
         """The text that an id stands for as UTF-8, without marks such as ``##``."""
 
     @functools.cached_property
+    def continuing(self) -> "SubwordModel":
+        """The model for text that goes on from other text."""
+        return self
+
+    @functools.cached_property
     def probe(self) -> str:
         """A text that gives ordinary ids, to find out what the tokenizer puts around them."""
         ordinary = (token for token in ("a", *self.tokens) if token not in self.added)

@@ -1,5 +1,6 @@
 """Subwords: a pretrained tokenizer, from its files, its name or an object."""
 
+import copy
 import functools
 import json
 import os
@@ -222,7 +223,7 @@ class _SubwordEncoder(Encoder):
         model, (before, after) = self.model, self.model.wrapping
         self.tokens, self.size = model.tokens, len(model.tokens)
         self.wrapping = model.wrapping if subwords._state["add_special_tokens"] else ((), ())
-        self.separator = model.encode_separator(sep or "")
+        self.separator = model.continuing.encode_separator(sep or "")
         # Not the flag of tokenizers, under which a Unigram model such as T5 still finds "</s>".
         splits_specials = subwords._state.get("split_special_tokens")
         self.text_model = subwords._control_tokenizer().model if splits_specials else model
@@ -251,6 +252,11 @@ class _SubwordEncoder(Encoder):
         model = self.text_model
         lists = model.encode(tokens) if firsts is None else model.encode_words(tokens, firsts)
         return ragged_ids(lists)
+
+    def continuing(self) -> Encoder:
+        encoder = copy.copy(self)
+        encoder.text_model = self.text_model.continuing
+        return encoder
 
     def locate(self, tokens: list[str], ids: Ragged) -> Array:
         return spelling_of(self.text_model).locate(tokens, ids)
