@@ -3,6 +3,7 @@
 import argparse
 
 from tests.benchmarks import (
+    chat,
     device,
     growth,
     host,
@@ -22,6 +23,7 @@ PARTS = (
     "flat",
     "text",
     "offsets",
+    "chat",
     "release",
     "encoding",
     "packed",
@@ -75,6 +77,7 @@ def main():
         "flat": lambda: host.epochs("flat", workloads.flat(), 32, rounds, targets=False),
         "text": lambda: text.raw_files(rounds),
         "offsets": lambda: offsets.beside_encoding(rounds),
+        "chat": lambda: chat.chats(rounds),
         "release": lambda: released.beside_the_release(rounds),
         "encoding": lambda: host.encoding(samples, rounds),
         "packed": lambda: host.packing(workloads.paragraphs(), rounds),

@@ -5,10 +5,25 @@ import functools
 import pytest
 import tokenizers
 from huggingface_hub import hf_hub_download
+from jinja2 import TemplateError
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
 import text2array_jax as t2a
-from tests.chats import HEADERS, SMOL, TEMPLATES, conversations, turns, without_tags
+from tests.chats import (
+    CONTROL,
+    HEADERS,
+    SMOL,
+    TEMPLATES,
+    Encoded,
+    call,
+    calling,
+    conversations,
+    result,
+    tool,
+    turns,
+    without_tags,
+    write_byte_model,
+)
 
 
 @pytest.fixture(scope="module")
@@ -82,8 +97,8 @@ def test_a_tokenizer_that_marks_only_the_first_word_and_strips_after_control_tok
 
 def test_tools_and_tool_calls(smol):
     tools = [{"name": "météo", "parameters": {"city": "<string>"}}]
-    call = {"role": "assistant", "tool_calls": [{"name": "météo", "arguments": {"city": "Nîmes"}}]}
-    chat = [*turns("Rain?"), call, {"role": "tool", "content": "dry"}, turns("", "No.")[1]]
+    asks = {"role": "assistant", "tool_calls": [{"name": "météo", "arguments": {"city": "Nîmes"}}]}
+    chat = [*turns("Rain?"), asks, {"role": "tool", "content": "dry"}, turns("", "No.")[1]]
     wanted = smol.apply_chat_template(
         chat, tools=tools, chat_template=HEADERS, return_assistant_tokens_mask=True
     )
@@ -95,3 +110,20 @@ def test_tools_and_tool_calls(smol):
 def test_a_folder_that_transformers_saved(smol, tmp_path):
     smol.save_pretrained(tmp_path)
     assert t2a.Chat(tokenizer=tmp_path).template == smol.chat_template
+
+
+def test_real_templates_give_the_same_ids(corpora, tmp_path):
+    system = {"role": "system", "content": "Be brief."}
+    plain = turns("One?", "<think>\nHm.\n</think>\n\nYes.", " Two?\n", "No.")
+    agent = [plain[0], calling(call("f", {"x": "é"}), content=""), result("dry"), plain[-1]]
+    for file in corpora.glob("chat_templates/*/*.jinja"):
+        template = file.read_text("utf-8")
+        write_byte_model(tmp_path, CONTROL.findall(template))
+        peer = PreTrainedTokenizerFast.from_pretrained(tmp_path)
+        for chat, tools in [(plain, None), ([system, *plain], None), (agent, [tool("f", x="X.")])]:
+            try:
+                wanted = peer.apply_chat_template(chat, tools=tools, chat_template=template)
+            except (TemplateError, TypeError):
+                assert tools
+                continue
+            assert Encoded(template, chat, tools).ids == wanted["input_ids"], file.name

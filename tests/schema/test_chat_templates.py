@@ -274,8 +274,8 @@ def test_text_on_the_wrong_side_of_the_mask_is_reported():
         Encoded(chatml(shifted), turns("Hi", "Ok", "Well", "Bye"))
 
 
-@pytest.mark.parametrize("name", ["qwen3", "glm4moe"])
-def test_the_messages_rendered_grow_as_the_chat_does(name, encoded, monkeypatch):
+@pytest.mark.parametrize(("name", "opener"), [("qwen3", "user"), ("glm4moe", "system")])
+def test_the_messages_rendered_grow_as_the_chat_does(name, opener, encoded, monkeypatch):
     counts, render = [], ChatTemplate.pieces
 
     def counting(template, messages, *others):
@@ -285,7 +285,7 @@ def test_the_messages_rendered_grow_as_the_chat_does(name, encoded, monkeypatch)
     monkeypatch.setattr(ChatTemplate, "pieces", counting)
     for rounds in (20, 80):
         counts.append(0)
-        encoded(name, [ASK, *ROUND[1:3] * rounds, *[ANSWER, ASK] * rounds])
+        encoded(name, [ASK | {"role": opener}, *ROUND[1:3] * rounds, *[ANSWER, ASK] * rounds])
     assert counts[1] < 4 * counts[0]
 
 

@@ -155,11 +155,12 @@ class TurnFinder:
         messages = self.chat.messages
         asked = bisect.bisect_left(self._questions, number)
         answered = bisect.bisect_left(self._answers, number)
-        if not asked or not answered:
+        if not answered:
             return messages[:number]
-        question, answer = self._questions[asked - 1], self._answers[answered - 1]
-        system = [] if messages[0]["role"] in ("user", "assistant") else messages[:1]
-        return [*system, messages[question], *messages[max(question + 1, answer) : number]]
+        question = self._questions[asked - 1 : asked]
+        system = [] if messages[0]["role"] in ("user", "assistant") else [0]
+        latest = range(max([*question, self._answers[answered - 1]]), number)
+        return [messages[at] for at in dict.fromkeys([*system, *question, *latest])]
 
     def _following(self, after: int, messages: list[Message], prompt: bool) -> str | None:
         """What follows the mark ``after`` when only ``messages`` are rendered, if it is shown."""
