@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -16,7 +17,7 @@ from tests import reference
 from tests.data.test_storage import counting, datasets, descriptors_left, files, saved
 from tests.integrations.support import assert_same_batches, assert_same_data
 from text2array_jax._src.core.ragged import Ragged
-from text2array_jax._src.schema import writing
+from text2array_jax._src.schema import work, writing
 from text2array_jax._src.storage import folders, mapping, shards
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="lists maps through /proc")
@@ -150,3 +151,59 @@ def test_a_dataset_of_a_few_shards_outlives_its_folder(room, allow_maps, tmp_pat
     old = saved(counting(20), tmp_path / "data", 12)
     counting(5, start=7).save(tmp_path / "data")
     assert list(old) == list(counting(20))
+
+
+EDGES = [0, 127, 128, 255, 256, -1, -128, -129, 32_767, 32_768, 65_535, 65_536, -32_769, 2**31 - 1]
+
+
+@settings(max_examples=settings().max_examples // 2)
+@given(st.lists(st.lists(st.sampled_from(EDGES), min_size=1, max_size=3), min_size=1, max_size=8))
+def test_ids_are_stored_in_the_narrowest_type_and_read_as_int32(rows):
+    data = t2a.Dataset.from_arrays(ids=[np.array(row, np.int32) for row in rows])
+    with tempfile.TemporaryDirectory() as folder:
+        stored = saved(data, folder, 3)
+        for ids in map(np.load, Path(folder).glob("shards/*/0.values.npy")):
+            holding = [
+                kind for kind in ("u1", "i1", "u2", "i2", "i4") if (ids.astype(kind) == ids).all()
+            ]
+            assert ids.itemsize == np.dtype(holding[0]).itemsize
+        assert stored.lengths("ids").tolist() == list(map(len, rows))
+        assert_same_batches(shuffled(stored), shuffled(data))
+        assert stored.to_arrow().schema.types == data.to_arrow().schema.types
+        assert t2a.collate(stored[::-1])["ids"].dtype == np.int32
+
+
+@pytest.mark.parametrize("source", ["dataset", "file", "generator"])
+def test_shards_grow_with_the_corpus(source, tmp_path, monkeypatch):
+    samples = [{"text": f"w{n} " * 200} for n in range(2000)]
+    schema = t2a.Schema(text=t2a.Text()).fit(samples)
+    data = schema.encode(samples)
+    (tmp_path / "in.txt").write_text("\n".join(sample["text"] for sample in samples))
+    for module in (folders, writing):
+        monkeypatch.setattr(module, "SHARD_VALUES", 100_000)
+    monkeypatch.setattr(work, "_HELD_WEIGHT", 100_000)
+    monkeypatch.setattr(work, "_PARTS", 1)
+
+    def shard_count(folder):
+        if source == "dataset":
+            data.save(folder)
+        else:
+            schema.encode(
+                t2a.read(tmp_path / "in.txt") if source == "file" else iter(samples), folder
+            )
+        assert_same_data(t2a.Dataset.load(folder), data)
+        return len(list(folder.glob("shards/*")))
+
+    usual = shard_count(tmp_path / "usual")
+    monkeypatch.setattr(folders, "_GROWTH_STEP", 50_000)
+    assert shard_count(tmp_path / "grown") < 0.6 * usual
+
+
+def test_loading_many_local_shards_opens_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(folders, "_CHECKED_SHARDS", 50)
+    saved(counting(200), tmp_path, 3)
+    shutil.rmtree(tmp_path / "shards")
+    data = t2a.Dataset.load(tmp_path)
+    assert len(data) == 200
+    with pytest.raises(FileNotFoundError, match=r"shard file .*\.npy is missing"):
+        data[0]

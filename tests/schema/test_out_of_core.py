@@ -266,3 +266,39 @@ def test_encoding_reads_a_file_about_once(tmp_path):
     before = bytes_read()
     schema.encode(t2a.read(path), tmp_path / "out")
     assert bytes_read() - before < 2 * path.stat().st_size
+
+
+@kinds
+def test_a_finished_folder_is_kept_whole(kind, tmp_path):
+    encode(kind, tmp_path)
+    before = finished(tmp_path)
+    assert_same_data(encode(kind, tmp_path), hashing().encode(SAMPLES))
+    assert finished(tmp_path) == before
+
+
+@pytest.mark.parametrize("change", ["add", "edit", "remove"])
+def test_only_added_and_changed_files_are_encoded(change, tmp_path, monkeypatch):
+    def write(name, samples):
+        (tmp_path / f"{name}.txt").write_text("\n".join(sample["text"] for sample in samples))
+
+    def counting(state, chunk, *rest):
+        encoded.append(len(chunk))
+        return encode_chunk(state, chunk, *rest)
+
+    monkeypatch.setattr(work, "_PARTS", 8)
+    for number in range(5):
+        write(number, SAMPLES[500 * number :][:500])
+    schema = t2a.Schema(text=t2a.Text(tokenizer=t2a.Hashed(99), max_len=3, overflow="window"))
+    schema.encode(t2a.read(tmp_path / "*.txt"), tmp_path / "out")
+    if change == "remove":
+        (tmp_path / "1.txt").unlink()
+    else:
+        write("1a" if change == "add" else 1, SAMPLES[-400:])
+    encoded, encode_chunk = [], writing.encode_chunk
+    monkeypatch.setattr(writing, "encode_chunk", counting)
+    records = t2a.read(tmp_path / "*.txt")
+    data, wanted = schema.encode(records, tmp_path / "out"), schema.encode(records)
+    assert_same_data(data, wanted)
+    assert data.source_index.tolist() == wanted.source_index.tolist()
+    probes = 2 * len(records.paths) * writing._PROBED_SAMPLES  # each file is at most two parts
+    assert sum(encoded) <= probes + (change != "remove") * 400

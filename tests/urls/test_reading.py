@@ -2,10 +2,13 @@
 
 import glob
 import gzip
+import http.server
 import io
 import itertools
 import os
 import pickle
+import socket
+import threading
 import traceback
 from pathlib import Path
 
@@ -121,6 +124,48 @@ def test_the_other_readers_and_writers(bucket):
     vocab.save(f"{bucket}/vocab.json"), schema.save(f"{bucket}/schema.json")
     assert t2a.Vocab.load(f"{bucket}/vocab.json") == vocab
     assert t2a.Schema.load(f"{bucket}/schema.json").vocab == schema.vocab
+
+
+def test_music_and_pictures_go_to_the_url_too(bucket):
+    t2a.write_midi(["velocity_20", "note_on_60", "time_shift_99", "note_off_60"], f"{bucket}/c.mid")
+    assert "note_on_60" in next(iter(t2a.read(f"{bucket}/c.mid")))["events"]
+    source = put(f"{bucket}/a.jsonl", lines(SAMPLES))
+    assert not main(["inspect", source, "--plot", f"{bucket}/a.svg"])
+    assert b"<svg" in get(f"{bucket}/a.svg")
+
+
+@pytest.mark.parametrize("protocol", ["file", "local"])
+def test_the_url_of_a_local_folder(protocol, tmp_path, cache):
+    t2a.Dataset.from_samples(SAMPLES).save(f"{protocol}://{tmp_path}/new/data")
+    assert list(t2a.Dataset.load(f"{protocol}://{tmp_path}/new/data")) == SAMPLES
+    assert (tmp_path / "new/data/dataset.json").is_file()
+    assert not any(cache.iterdir())
+
+
+def test_a_web_server_that_fails_is_not_taken_for_a_missing_file(tmp_path, monkeypatch):
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def send_head(self):
+            return self.send_error(503) if "busy" in self.path else super().send_head()
+
+        def translate_path(self, path):
+            return f"{tmp_path}{path}"
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    (tmp_path / "a.jsonl").write_bytes(lines(SAMPLES))
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        site = f"http://127.0.0.1:{server.server_port}"
+        try:
+            assert list(t2a.read(f"{site}/a.jsonl")) == SAMPLES
+            with pytest.raises(FileNotFoundError, match=f"{site}/none.jsonl"):
+                t2a.read(f"{site}/none.jsonl")
+            with pytest.raises(OSError, match=f"transfer of {site}/busy.jsonl failed.*503"):
+                t2a.read(f"{site}/busy.jsonl")
+        finally:
+            server.shutdown()
+            server.socket.shutdown(socket.SHUT_RDWR)  # the port stays ours, and refuses connections
+        with pytest.raises(OSError, match=f"transfer of {site}/a.jsonl failed"):
+            t2a.read(f"{site}/a.jsonl")
 
 
 def test_token_files(bucket):

@@ -17,6 +17,7 @@ from text2array_jax._src.core.pickling import stored
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
+_LOCAL = re.compile(r"^(file|local)://")
 #: What a ``Path`` makes of a URL.
 _FLATTENED_URL = re.compile(r"((?:\w+::)*[A-Za-z][\w+.-]+:)/")
 #: ``user@`` or ``user:password@``. A password may hold a slash, but ``host:80/`` begins none.
@@ -30,7 +31,7 @@ _FIRST_READ_BYTES, _MOST_READ_BYTES = 1 << 16, 1 << 24
 
 def is_url(name: str) -> bool:
     """Whether ``name`` begins with a protocol of fsspec's, other than that of local files."""
-    return bool(_URL.match(name)) and not name.startswith("file://")
+    return bool(_URL.match(name)) and not _LOCAL.match(name)
 
 
 def locate(path: PathLike) -> "Path | Url":
@@ -39,7 +40,7 @@ def locate(path: PathLike) -> "Path | Url":
         return path
     if is_url(name := os.fsdecode(path)):
         return Url(name)
-    name = name.removeprefix("file://")
+    name = _LOCAL.sub("", name)
     if (flattened := _FLATTENED_URL.match(name)) and not os.path.isdir(flattened[1]):
         raise ValueError(
             f"{Url(name.replace(':/', '://', 1))} is a URL that lost a slash, as it does in a "
@@ -148,19 +149,26 @@ class Url(str):
                 raise ValueError(f"{self} cannot be opened: fsspec has no protocol {protocol!r}")
         try:
             yield fsspec.core.url_to_fs(self.full)
-        except (FileNotFoundError, NotADirectoryError):
-            raise FileNotFoundError(errno.ENOENT, "No such file", str(self)) from None
-        except ImportError as error:
-            raise ImportError(f"{self} cannot be opened: {self._censored(error)}") from None
         except Exception as error:  # each store's client has error classes of its own
-            code = errno.EACCES if isinstance(error, PermissionError) else errno.EIO
-            raise self.failure(f"{type(error).__name__}: {self._censored(error)}", code) from None
+            raise self._translated(error) from None
+
+    def _translated(self, error: BaseException) -> Exception:
+        if isinstance(error, ImportError):
+            return ImportError(f"{self} cannot be opened: {self._censored(error)}")
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            # On the web, fsspec also calls a file missing when the server is down or refuses.
+            cause = error.__cause__
+            if cause and (isinstance(cause, OSError) or getattr(cause, "status", 404) != 404):
+                return self._translated(cause)
+            return FileNotFoundError(errno.ENOENT, "No such file", str(self))
+        code = errno.EACCES if isinstance(error, PermissionError) else errno.EIO
+        return self.failure(f"{type(error).__name__}: {self._censored(error)}", code)
 
     def failure(self, reason: str, code: int = errno.EIO) -> OSError:
         """The error for a transfer that went wrong."""
         return OSError(code, f"the transfer of {self} failed ({reason}): check it, and try again")
 
-    def _censored(self, error: Exception) -> str:
+    def _censored(self, error: BaseException) -> str:
         """The text of a client's ``error``, which may quote this URL or one that it led to."""
         text = re.sub(r"\w+://[^\s'\"]+", lambda url: Url(url[0]), str(error))
         logins = [login.removesuffix("@") for login in _LOGIN.findall(self.full)]
