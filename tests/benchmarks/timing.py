@@ -22,7 +22,7 @@ def race(title, contenders, rounds, clock=time.perf_counter):
             run()
             times[name].append(clock() - start)
     gc.unfreeze()
-    medians = {name: statistics.median(own) for name, own in times.items()}
+    medians = {name: statistics.median(runs) for name, runs in times.items()}
     print(f"\n{title}")
     for name, seconds in medians.items():
         print(f"  {name:<46}{1000 * seconds:>10,.1f} ms", flush=True)

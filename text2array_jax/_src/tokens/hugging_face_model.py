@@ -68,7 +68,12 @@ class HuggingFaceModel(SubwordModel):
 
 def _compiled(text: str) -> Any:
     tokenizer = require("tokenizers", "subwords").Tokenizer.from_str(text)
-    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    try:
+        return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+    except ValueError as error:  # as for BPE with dropout
+        raise ValueError(
+            f"tokenizers 1.0 cannot run this model ({error}): install 'tokenizers<1'"
+        ) from error
 
 
 load_model = functools.lru_cache(8)(HuggingFaceModel)
