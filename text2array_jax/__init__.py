@@ -10,6 +10,7 @@ from text2array_jax._src.data.stats import FieldStats, Stats
 from text2array_jax._src.fields.answer_mask import AnswerMask
 from text2array_jax._src.fields.chat import Chat
 from text2array_jax._src.fields.head import Head
+from text2array_jax._src.fields.index import Index
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
@@ -70,6 +71,7 @@ __all__ = [
     "FieldValue",
     "Hashed",
     "Head",
+    "Index",
     "Label",
     "MultiLabel",
     "Number",

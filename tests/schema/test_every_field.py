@@ -28,6 +28,7 @@ def sample(n):
         "tags": [["X", "x", "Y", "_"][(n + at) % 4] for at in range(len(words))],
         "heads": [len(words)] * (len(words) - 1) + [0],
         "topics": words[:2],
+        "verbs": [len(words) - 1, 0][: n % 3],
         "turns": [{"role": "user", "content": text}, {"role": "assistant", "content": answer}],
         **({"score": n / 4} if n % 3 else {}),
     }
@@ -48,11 +49,14 @@ KINDS = {
         "heads": t2a.Head(aligned_with="words"),
         "score": t2a.Number(missing=None),
         "topics": t2a.MultiLabel(),
+        "cases": t2a.MultiLabel("tags", aligned_with="words", missing="_"),
+        "verbs": t2a.Index(of="words"),
     },
     "windows": lambda bert, side: {
         "words": t2a.Text(tokenizer=bert, max_len=7, overflow="window", stride=2, side=side),
         "tags": tags(aligned_with="words"),
         "heads": t2a.Head(aligned_with="words"),
+        "verbs": t2a.Index(of="words"),
         "pair": t2a.Pair("answer", "text", tokenizer=bert, max_len=9, side=side),
         "types": t2a.TypeIds("pair"),
         "score": t2a.Number(missing=None),
@@ -145,8 +149,10 @@ def test_a_call_gives_the_batch_of_the_encoded_samples(schema):
 
 
 def meaning(batch, name):
-    """The unmasked values of a field; of heads, how far each is from its word."""
+    """The unmasked values of a field; of heads, how far each is; of verbs, the word meant."""
     array = batch[name] - (np.arange(batch[name].shape[1]) if name == "heads" else 0)
+    if name == "verbs":
+        array = np.take_along_axis(batch["words"], array, 1)
     return array[batch.mask(name)].tolist()
 
 
@@ -158,7 +164,7 @@ def test_left_padding_and_packing_change_no_value(kind, schema, bert):
     for name in schema.fields:
         assert meaning(left, name) == meaning(plain, name)
         assert sorted(meaning(packed, name)) == sorted(meaning(plain, name))
-        if left[name].ndim > 1:
+        if left[name].ndim > 1 and name != "verbs":
             assert left.segment_ids(name)[:, -1].all()
 
 

@@ -121,7 +121,7 @@ def guess(corpus: Corpus) -> Guess:
         if name in aligned_with and _are_heads(column, columns[aligned_with[name]]):
             fields[name] = Head(source=fields[name].source, aligned_with=aligned_with[name])
         elif name in aligned_with:
-            fields[name] = attrs.evolve(fields[name], aligned_with=aligned_with[name])  # type: ignore[arg-type]
+            fields[name] = attrs.evolve(fields[name], aligned_with=aligned_with[name])
         elif several := _multi_label(column):
             fields[name] = attrs.evolve(several, source=fields[name].source)
             multi_labels.append(name)

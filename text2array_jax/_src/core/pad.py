@@ -103,8 +103,8 @@ def check_pad(pad: Any) -> Mapping[str, Pad]:
     return pad  # type: ignore[no-any-return]
 
 
-class Axis(NamedTuple):
-    """The limits of one ragged axis."""
+class Limits(NamedTuple):
+    """How one ragged axis is cut and padded. Loader states hold these fields in this order."""
 
     cap: int | None = None
     length: int | None = None
@@ -121,20 +121,23 @@ class Axis(NamedTuple):
         return np.minimum(longest, self.cap) if self.cap else longest
 
 
-def axes_of(pad: Pad, depth: int, name: str) -> tuple[Axis, ...]:
+FREE = Limits()
+
+
+def limits_of(pad: Pad, depth: int, name: str) -> tuple[Limits, ...]:
     """What ``pad`` asks of each ragged axis of the field ``name``."""
     if pad is NO_PAD:
-        return (Axis(),) * depth
+        return (FREE,) * depth
     options = {"max_len": pad.max_len, "length": pad.length, "multiple_of": pad.multiple_of}
     given = [per_axis(value, depth, option, name) for option, value in options.items()]
     axes = []
     for most, length, multiple in zip(*given, strict=True):
         cap = min(filter(None, (most, length)), default=None)
-        axes.append(Axis(cap, length, multiple, str(pad.overflow) if cap else None))
+        axes.append(Limits(cap, length, multiple, str(pad.overflow) if cap else None))
     return tuple(axes)
 
 
-def flat_axes_of(pad: Pad, depth: int, name: str) -> tuple[tuple[Axis, ...], Axis]:
+def flat_limits_of(pad: Pad, depth: int, name: str) -> tuple[tuple[Limits, ...], Limits]:
     """What ``pad`` asks of each ragged axis of a flat field, and of its joined axis."""
     outer: dict[str, Any] = {}
     joined: dict[str, Any] = {}
@@ -146,5 +149,5 @@ def flat_axes_of(pad: Pad, depth: int, name: str) -> tuple[tuple[Axis, ...], Axi
                 f"joined axis, or {depth} entries, which end with the words and the joined axis"
             )
         outer[option], joined[option] = sizes[:-1], sizes[-1]
-    [axis] = axes_of(attrs.evolve(pad, max_len=None, **joined), 1, name)
-    return axes_of(attrs.evolve(pad, **outer), depth, name), axis
+    [axis] = limits_of(attrs.evolve(pad, max_len=None, **joined), 1, name)
+    return limits_of(attrs.evolve(pad, **outer), depth, name), axis

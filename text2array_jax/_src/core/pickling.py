@@ -15,8 +15,20 @@ _PACKAGE = "text2array_jax"
 _KINDS: dict[str, Callable[..., Any]] = {}
 
 
+def registered_name(cls: type, name: str) -> str:
+    """What files call a class. A user's cannot take the ``name`` of one of the package's."""
+    return name if cls.__module__.partition(".")[0] == _PACKAGE else f"user:{name}"
+
+
+def look_up(registry: Mapping[str, T], name: str) -> T | None:
+    """What files call ``name``. Older ones hold a user's class under its bare name."""
+    return registry.get(name) or registry.get(f"user:{name}")
+
+
 def _restore(kind: str, arguments: dict[str, Any]) -> Any:
-    return _KINDS[kind](**arguments)
+    if (make := look_up(_KINDS, kind)) is None:
+        raise ValueError(f"the pickle needs {kind}: upgrade text2array_jax")
+    return make(**arguments)
 
 
 def restores(kind: str) -> Callable[[T], T]:
@@ -28,7 +40,7 @@ def stored(kind: str, keys: str = "", *, later: str = "", **renamed: str) -> Cal
     """Pickle a class as ``kind`` and the arguments of its constructor.
 
     ``keys`` lists them, each the name of an attribute, and ``key="attribute"`` gives one that is
-    called otherwise. Or the class has its own ``_arguments()``. Users' files hold the kind and
+    called otherwise. Or the class defines ``_arguments()``. Users' files hold the kind and
     the keys, so neither may change. Options that came ``later`` than the first release are
     written only where they are not the default, so that other files stay as they were.
     """
@@ -42,9 +54,10 @@ def stored(kind: str, keys: str = "", *, later: str = "", **renamed: str) -> Cal
         return {key: value for key, value in values.items() if not isinstance(value, DefaultStr)}
 
     def register(cls: Any) -> Any:
-        _KINDS[kind] = lambda **given: cls(**{names.get(k, k): v for k, v in given.items()})
+        name = registered_name(cls, kind)
+        _KINDS[name] = lambda **given: cls(**{names.get(k, k): v for k, v in given.items()})
         cls._arguments = arguments if names else cls._arguments
-        cls.__reduce__ = lambda self: (_restore, (kind, self._arguments()))
+        cls.__reduce__ = lambda self: (_restore, (name, self._arguments()))
         return cls
 
     return register
@@ -60,7 +73,7 @@ class Savable:
     __slots__ = ()
 
     def __init_subclass__(cls) -> None:
-        SAVABLE[cls.__name__] = cls
+        SAVABLE[registered_name(cls, cls.__name__)] = cls
 
     def _arguments(self) -> dict[str, Any]:
         """The options under their stored keys. :func:`stored` writes this method."""

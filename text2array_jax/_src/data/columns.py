@@ -120,7 +120,7 @@ class Concat(Column):
         return self.like
 
     def _by_part(self, rows: Array) -> tuple[Array, list[tuple[Column, slice, Array]]]:
-        """``rows`` sorted by part; and each part with its run of that order and its own rows."""
+        """``rows`` sorted by part; and each part with its run of that order and its local rows."""
         owners = np.searchsorted(self.bounds, rows, side="right") - 1
         order = np.argsort(owners, kind="stable")
         owners = owners[order]
@@ -131,8 +131,10 @@ class Concat(Column):
     def take(self, rows: Array, span: Span | None = None) -> Ragged:
         order, runs = self._by_part(rows)
         span = span and (span[0][order], span[1][order])
-        taken = [part.take(own, span and (span[0][run], span[1][run])) for part, run, own in runs]
-        out = Ragged.concat([own.deepened(self.like.depth) for own in taken] or [self.like])
+        taken = [
+            part.take(local, span and (span[0][run], span[1][run])) for part, run, local in runs
+        ]
+        out = Ragged.concat([piece.deepened(self.like.depth) for piece in taken] or [self.like])
         out = Ragged(out.values.astype(self.like.dtype, copy=False), out.offsets)
         return out.take(np.argsort(order)) if len(taken) > 1 else out
 
@@ -194,7 +196,7 @@ class Utf8(Column):
 @stored("spans", "base bounds rows starts sizes shift")
 @final
 @attrs.frozen(eq=False)
-class Spans(Column):
+class Stitched(Column):
     """Rows that each join some segments: spans of the rows of ``base``.
 
     Row ``r`` has the segments ``bounds[r]`` to ``bounds[r + 1]``. Segment ``s`` is ``sizes[s]``

@@ -1,132 +1,130 @@
-"""What ``pack`` and ``windows`` share: cutting the fields that are equally long in step."""
+"""The one cut, for truncation, windows and packing.
 
-import functools
-import itertools
+All that lies on an axis keeps the same span of it, and all that points into it is re-based::
+
+    ids        [CLS]  Z  ##an  sleeps  now  [SEP]      keep 3 from 3:  sleeps  now  [SEP]
+    position   4                                                       1
+    position   1                                                       missing
+"""
+
 from collections.abc import Mapping
 from typing import Any, final
 
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import check_int
-from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
+from text2array_jax._src.core.ragged import Column, Ragged, Span, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.data.columns import Spans
-from text2array_jax._src.data.pointers import repointed
-from text2array_jax._src.data.table import FieldTable, WordStarts, equal_lengths, with_word_starts
-from text2array_jax._src.plans.packing import Pieces
+from text2array_jax._src.core.truncation import kept_span
+from text2array_jax._src.data.columns import Stitched, select
+from text2array_jax._src.data.table import AllFields, FieldData
 
 
 @final
 @attrs.frozen(eq=False)
-class LengthGroups:
-    """The sequences of a table, grouped by equal lengths. Groups that have a limit come first."""
+class Cut:
+    """The pieces that stay of some samples, and the rows that those pieces make."""
 
-    table: FieldTable[Column]
-    names: list[list[Any]]
-    #: ``[samples, groups]``
-    sizes: Array
-    limits: list[int]
+    #: The sample that each piece is from.
+    samples: Array
+    #: What each piece keeps of a field's first axis. Other fields stay whole.
+    kept: Mapping[Any, Span]
+    #: Whether the result shares the values, and reads them only when its rows are read.
+    lazy: bool = False
+    #: For packing, which is lazy: the first piece of each row, then the number of pieces.
+    bounds: Array | None = None
 
-    @classmethod
-    def of(
-        cls, table: FieldTable[Column], length: int | Mapping[Any, int | None], verb: str
-    ) -> "LengthGroups":
-        """Give every group the limit ``length``, or the limit of the field that it names."""
-        if any(field.segments is not None for field in table.values()):
-            raise ValueError(f"{verb} cannot take packed rows: give it the Dataset before packing")
-        if not isinstance(length, Mapping):
-            length = {name: length for name, field in table.items() if field.is_sequence}
-        for name in length:
-            table.sequence(name.of if isinstance(name, WordStarts) else name)
-        limited: list[tuple[list[Any], Array]] = []
-        limits, free = [], []
-        for names, sizes in equal_lengths(with_word_starts(table)) if any(length.values()) else ():
-            if apart := [name for name in names if length.get(name, 0) is None]:
-                free.append((apart, sizes))
-                names = [name for name in names if name not in apart]
-            own = {name: check_int("length", length[name]) for name in names if name in length}
-            for limit in dict.fromkeys(own.values()):
-                default = next(iter(own.values()))
-                limited.append(([n for n in names if own.get(n, default) == limit], sizes))
-                limits.append(min(limit, 2**60))
-            if names and not own:
-                free.append((names, sizes))
-        if not limits:
-            raise ValueError(f"{verb} needs a field of sequences (got the fields {tuple(table)})")
-        groups = limited + free
-        stacked = np.stack([sizes for _, sizes in groups], axis=1, dtype=np.int64)
-        return cls(table, [names for names, _ in groups], stacked, limits)
+    def apply(self, fields: AllFields[Column]) -> dict[Any, FieldData[Any]]:
+        """The rows of ``fields``. Their counts, and new axes, are left to the caller."""
+        return {name: self._field(field, self.kept.get(name)) for name, field in fields.items()}
 
-    def number(self, name: object) -> int:
-        """The group of a sequence."""
-        return next(number for number, names in enumerate(self.names) if name in names)
+    def _field(self, field: FieldData[Column], span: Span | None) -> FieldData[Any]:
+        if field.axis.segments is not None:
+            segments = self._take(field.axis.segments, span)
+            field = field.on_axis(attrs.evolve(field.axis, segments=segments))
+        target = self.kept.get(field.points_into)
+        if target is None or field.is_nested_word_starts:  # no position moves
+            return field.map_values(lambda column: self._take(column, span))
+        starts, sizes = target
+        moved_to = self._starts_in_rows(sizes)
+        if field.goes_with_target:  # then its span has no position that is cut off
+            return field.replace(values=self._take(field.values, span, moved_to - starts))
+        pieces = field.map_values(lambda column: column.take(self.samples, span))
+        pieces = repointed(pieces, starts, sizes, moved_to)
+        return pieces.map_values(lambda column: self._in_rows(column, span is not None))
 
-    def uncut(self) -> Pieces:
-        """Every sample as one piece."""
-        return Pieces(np.arange(len(self.sizes)), np.zeros_like(self.sizes), self.sizes.copy())
+    def _take(self, column: Column, span: Span | None, shift: Array | None = None) -> Column:
+        """The rows of one column, with ``shift`` added to the values of each piece."""
+        if not self.lazy:
+            rows = column.take(self.samples, span)
+            if shift is not None:
+                rows.values += shift.repeat(rows.lengths())
+            return rows
+        if span is not None:
+            bounds = np.arange(len(self.samples) + 1) if self.bounds is None else self.bounds
+            return Stitched(column, bounds, self.samples, *span, shift)
+        if self.bounds is None:
+            return select(column, self.samples)
+        return Stitched(column, self.bounds, self.samples, None, np.ones_like(self.samples))
 
-    def require_one(self, action: str, fix: str, repeat: bool = False) -> None:
-        """Refuse to cut several groups, as it is not known which of their parts go together.
+    def _starts_in_rows(self, sizes: Array) -> Array:
+        """Where each piece of these ``sizes`` begins in its row."""
+        if self.bounds is None:
+            return np.zeros_like(sizes)
+        before = offsets_of(sizes)
+        return np.asarray(before[:-1] - before[self.bounds[:-1]].repeat(np.diff(self.bounds)))
 
-        With ``repeat``, groups with no limit go whole with every part.
-        """
-        shown = [names[0] for names in self.names if names[0] in self.table]
-        if len(self.limits if repeat else shown) > 1:
-            raise ValueError(
-                f"{action}, but fields '{shown[0]}' and '{shown[1]}' differ in "
-                f"length, so they cannot be cut in step: {fix}"
-            )
-
-    def spans(self, base: Column | None, number: int, pieces: Pieces, bounds: Array) -> Spans:
-        """The rows of a column of group ``number``, each made of the pieces between two bounds."""
-        starts, sizes = pieces.starts[:, number], pieces.sizes[:, number]
-        return Spans(base, bounds, pieces.samples, starts, sizes)
-
-    def cut(self, pieces: Pieces, bounds: Array) -> FieldTable[Column]:
-        """The table with its sequences in such rows, and with each count given for each piece.
-
-        Fields that are no sequences are left to the caller.
-        """
-        fields = with_word_starts(self.table)
-        for number, (names, length) in enumerate(itertools.zip_longest(self.names, self.limits)):
-            for name in names:
-                field = fields[name].with_info(length=length, length_group=str(names[0]))
-                # Aligned fields stay so only if they are cut to the same length.
-                field = field.with_info(aligned=tuple(f"{k}/{length}" for k in field.info.aligned))
-                spans = functools.partial(self.spans, number=number, pieces=pieces, bounds=bounds)
-                fields[name] = field = field.map_values(spans)
-                if field.info.points:
-                    copy = field.map_values(lambda own: own.take(np.arange(len(own))))
-                    starts, sizes = pieces.starts[:, number], pieces.sizes[:, number]
-                    fields[name] = repointed(copy, starts, sizes, _starts_in_rows(sizes, bounds))
-        samples, is_first = pieces.samples, np.zeros(len(pieces.samples), bool)
-        is_first[np.unique(samples, return_index=True)[1]] = True  # only there a sample counts
-        table: FieldTable[Column] = FieldTable()
-        for name in self.table:
-            field = fields[name].map_counts(lambda own: Ragged(own.take(samples).values * is_first))
-            table[name] = field.replace(word_starts=None).with_info(word_starts=None)
-            words: Any = fields.get(WordStarts(name))
-            if words and (shift := self._word_shift(name, pieces, bounds)) is not None:
-                field = field.replace(word_starts=attrs.evolve(words.values, shift=shift))
-                table[name] = field.with_info(word_starts=words.info)
-        table.skipped = self.table.skipped
-        return table
-
-    def _word_shift(self, name: str, pieces: Pieces, bounds: Array) -> Array | None:
-        """Where each piece of a field with word starts begins in its row; None if any is cut."""
-        ids, words = both = [self.number(name), self.number(WordStarts(name))]
-        if np.array_equal(pieces.sizes[:, both], self.sizes[:, both][pieces.samples]):
-            return _starts_in_rows(pieces.sizes[:, ids], bounds)
-        if ids != words and (aligned := [n for n in self.names[words] if n in self.table]):
-            raise ValueError(
-                f"cutting field '{name}' would part it from '{min(aligned)}', which follows its "
-                "words: give the Text a max_len that fits a row"
-            )
-        return None
+    def _in_rows(self, pieces: Ragged, is_sequence: bool) -> Ragged:
+        """Sequences lie end to end in a packed row. Anything else is one entry for each piece."""
+        if self.bounds is None:
+            return pieces
+        if not is_sequence:
+            return Ragged(pieces.values, (self.bounds, *pieces.offsets))
+        return Ragged(pieces.values, (pieces.offsets[0][self.bounds], *pieces.offsets[1:]))
 
 
-def _starts_in_rows(sizes: Array, bounds: Array) -> Array:
-    """Where each piece of these ``sizes`` begins, in rows of the pieces between two ``bounds``."""
-    before = offsets_of(sizes)
-    return np.asarray(before[:-1] - before[bounds[:-1]].repeat(np.diff(bounds)))
+def repointed(
+    field: FieldData[Ragged], starts: Array, sizes: Array, moved_to: Array | int = 0
+) -> FieldData[Ragged]:
+    """The positions ``field``, each pointing where it did before its target was cut.
+
+    Row ``i`` of the target kept ``sizes[i]`` entries from ``starts[i]``, which now begin at
+    ``moved_to[i]``. A position outside them becomes missing.
+    """
+    positions, per_row = field.values, field.values.sizes()
+    inside = positions.values - starts.repeat(per_row)
+    missing = (inside < 0) | (inside >= sizes.repeat(per_row))
+    if field.missing is not None:
+        missing |= field.missing.values
+    moved = inside + np.broadcast_to(moved_to, sizes.shape).repeat(per_row)
+    values, offsets = np.where(missing, 0, moved).astype(positions.dtype), positions.offsets
+    return field.replace(values=Ragged(values, offsets), missing=Ragged(missing, offsets))
+
+
+def at_first_ids(field: FieldData[Ragged], target: FieldData[Ragged]) -> FieldData[Ragged]:
+    """``field``, whose positions number the words of ``target``, pointing at their first ids."""
+    if target.word_starts is None or field.missing is None:
+        return field
+    starts, words, present = target.word_starts.values, field.values, ~field.missing.values
+    places = starts.offsets[0][:-1].repeat(words.sizes()) + words.values
+    positions = np.zeros_like(words.values)
+    positions[present] = starts.values[places[present]]
+    return field.replace(values=Ragged(positions, words.offsets))
+
+
+def words_inside(starts: Column, samples: Array, ids: Span, overflow: str) -> Span:
+    """The words whose ``starts`` are among the ``ids`` that truncation by ``overflow`` keeps."""
+    first, count = ids
+    # There are no more words than ids, so the others need not be read.
+    skipped, most = kept_span(starts.lengths(samples), count, overflow)
+    near = starts.take(samples, (skipped, most))
+    begin, end = (
+        run_sum(near.values < edge.repeat(most), near.offsets[0]) for edge in (first, first + count)
+    )
+    return skipped + begin, end - begin
+
+
+def overlap(span: Span, other: Span) -> Span:
+    """The part of ``span`` that is in ``other`` too."""
+    begin, end = np.clip([other[0], other[0] + other[1]], span[0], span[0] + span[1])
+    return begin, end - begin

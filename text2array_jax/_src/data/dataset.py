@@ -21,7 +21,7 @@ from text2array_jax._src.data.joining import copied, join_tables
 from text2array_jax._src.data.rows import from_samples, plain_info, to_samples
 from text2array_jax._src.data.source_index import Numbering
 from text2array_jax._src.data.stats import Stats, describe
-from text2array_jax._src.data.table import PLAIN, FieldData, FieldTable, recheck
+from text2array_jax._src.data.table import FieldData, FieldTable
 from text2array_jax._src.storage import arrow, folders, token_files
 from text2array_jax._src.storage.keys import from_stored
 from text2array_jax._src.tokens.store import StringStore
@@ -33,7 +33,7 @@ from text2array_jax._src.transforms.split import first_part
 @stored("dataset of fields", table="_table")
 @final
 class Dataset(Sequence[Sample]):
-    """An immutable sequence of samples, held as flat columns that remember their pediting.
+    """An immutable sequence of samples, held as flat columns that remember their padding.
 
     Make one with :meth:`Schema.encode`, :meth:`from_samples`, :meth:`from_arrays`,
     :meth:`from_tokens`, :meth:`from_arrow` or :meth:`load`. An int index gives a sample as a dict.
@@ -76,15 +76,18 @@ class Dataset(Sequence[Sample]):
                 raise lacks_field(odd[0], places[0] if odd[0] in part else chunk.place(0))
             for name in stores.keys() & part.keys():
                 ids = _ids(part[name].values, stores[name], name, chunk.where)
-                packed = part[name].segments is not None
+                packed = part[name].axis.segments is not None
                 part[name] = part[name].replace(values=ids) if packed else FieldData(ids)
             parts.append(part)
             places.append(chunk.place(0))
         parts = parts or [FieldTable()]
-        for name in parts[0]:  # plain samples take the padding of a Dataset's
-            known = next((part[name].info for part in parts if part[name].info != PLAIN), PLAIN)
-            for part in (part for part in parts if part[name].info == PLAIN):
-                part[name] = part[name].replace(info=known._replace(word_starts=None))
+        for name in parts[0]:  # plain samples take the padding and the axes of a Dataset's
+            known = next((part[name] for part in parts if not part[name].is_plain), None)
+            for part in parts:
+                if known and part[name].is_plain and known.axis.segments is None:
+                    part[name] = part[name].replace(
+                        info=known.info, axes=known.axes, points_into=known.points_into
+                    )
         table = join_tables(parts, copied, lambda at: f"the samples from {places[at]}")
         for name in stores.keys() & table.keys():
             store = stores[name]
@@ -92,7 +95,7 @@ class Dataset(Sequence[Sample]):
             specials = {role: store.map[token] for role, token in roles.items() if token in store}
             info = table[name].info.with_ids(specials)._replace(tokens=tuple(store))
             table[name] = table[name].replace(info=info)
-        return cls(_as_source(recheck(table)))
+        return cls(_as_source(editing.verified(table)))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any] | None = None, /, **named: Any) -> "Dataset":
@@ -224,7 +227,8 @@ class Dataset(Sequence[Sample]):
             if not isinstance(given, Dataset):
                 plain[name] = _plain_field(given, name)
             elif len(given.fields) == 1:
-                described[name] = given._table[given.fields[0]]
+                [(old_name, field)] = given._table.items()
+                described[name] = field.renamed(old_name, name)
             else:
                 raise ValueError(
                     f"field '{name}' is given a Dataset with the fields {list(given.fields)}: "
@@ -241,7 +245,7 @@ class Dataset(Sequence[Sample]):
         """
         if self._table.source_index is not None:
             return self._table.source_index.take(np.arange(len(self))).values
-        if _is_packed(self._table):
+        if self._table.is_packed:
             raise ValueError(
                 "a packed row holds several samples, so it has no source_index: keep that as a "
                 "field before packing, with data.with_fields(source=data.source_index)"
@@ -279,13 +283,9 @@ def table_of(data: Any) -> FieldTable[Column]:
     return (data if isinstance(data, Dataset) else Dataset.from_samples(data))._table
 
 
-def _is_packed(table: FieldTable[Any]) -> bool:
-    return any(own.segments is not None or own.info.packed_samples for own in table.values())
-
-
 def _as_source(table: FieldTable[Any]) -> FieldTable[Any]:
     """``table``, with a source index that counts its rows, unless those are packed."""
-    if not _is_packed(table):
+    if not table.is_packed:
         table.source_index = Numbering(table.size)
     return table
 

@@ -1,18 +1,24 @@
 """Tables of the same fields, end to end: chunks of one source, or the Datasets of a mixture."""
 
+import itertools
 import operator
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Where
+from text2array_jax._src.data.axes import UNSHARED, Axis
 from text2array_jax._src.data.columns import Concat, scan
 from text2array_jax._src.data.missing import none_missing
 from text2array_jax._src.data.table import COUNTS, ColumnInfo, FieldData, FieldTable
 
 C = TypeVar("C", bound=Column)
+#: The axes that a join has made so far, each under the axes that its parts had.
+JoinedAxes: TypeAlias = dict[Hashable, Axis]
+
+_PADDING = operator.attrgetter("pad_id", "side", "specials", "unk", "flags", "flat")
 
 
 def join_tables(
@@ -24,61 +30,137 @@ def join_tables(
     """
     joined: FieldTable[C] = FieldTable()
     joined.skipped = {key: count for table in tables for key, count in table.skipped.items()}
-    shared: dict[tuple[int, ...], tuple[C, object]] = {}
+    axes: JoinedAxes = {}
+
+    def join_field(name: str, parts: list[FieldData[Any]]) -> FieldData[C]:
+        def join_all(columns: list[Any]) -> C | None:
+            """None, unless every part has the column."""
+            return None if any(c is None for c in columns) else join(columns, name, where)
+
+        def packing() -> dict[str, C | None]:
+            roles = "segments", "packed_from"
+            return {role: join_all([getattr(part.axis, role) for part in parts]) for role in roles}
+
+        sides = {role: join_all(_with_defaults(parts, role)) for role in (*COUNTS, "missing")}
+        values = join([part.values for part in parts], name, where)
+        starts = [part.word_starts for part in parts if part.word_starts]
+        return described(parts, name, where).replace(
+            values=values,
+            axes=common_axes(parts, axes, packing),
+            word_starts=join_field(name, starts) if len(starts) == len(parts) else None,
+            **sides,
+        )
+
+    _refuse_unlike_alignment(tables, where)
     for name in list(tables[0]):
         parts = [table.pop(name) for table in tables]
-        if len({part.segments is None for part in parts}) > 1:
+        if len({part.axis.segments is None for part in parts}) > 1:
             raise ValueError(
                 f"field '{name}' is packed in some samples but not in others, whose segments are "
                 "not known: encode, and pack, all of them alike"
             )
-        sides, found = {}, [part.side_columns() for part in parts]
-        for role, like in {role: own for each in found for role, own in each.items()}.items():
-            for part, own in zip(parts, found, strict=True):
-                if role in COUNTS and role not in own:  # a part that has no such count lost nothing
-                    zeros = np.zeros((len(part.values), *[1] * like.depth), like.dtype)
-                    own[role] = Ragged.from_dense(zeros)
-                elif role == "missing" and role not in own:
-                    own[role] = none_missing(part.values)
-            columns = [own[role] for own in found if role in own]
-            if len(columns) == len(parts):
-                if (key := tuple(map(id, columns))) not in shared:
-                    shared[key] = join(columns, name, where), columns  # which keep their ids
-                sides[role] = shared[key][0]
-        values = join([part.values for part in parts], name, where)
-        joined[name] = FieldData(values, common_info([p.info for p in parts], name, where), **sides)
+        joined[name] = join_field(name, parts)
     return joined
 
 
-def common_info(infos: Sequence[ColumnInfo], name: str, where: Where) -> ColumnInfo:
-    """What holds for all parts of a field. Refuses parts with other ids or other padding."""
-    if all(info == infos[0] for info in infos):
-        return infos[0]
-    light = [info.without_tokens() for info in infos]
-    first = max(light, key=lambda info: info.fingerprint is not None)
-    padding = operator.attrgetter("pad_id", "side", "specials", "unk", "flags", "flat", "points")
-    for number, info in enumerate(light):
-        # Older files have no fingerprint. Nor have plain numbers, which are not a Label's ids.
-        unrecorded = not info.fingerprint and (info.pad_id is not None or light == list(infos))
-        same_ids = unrecorded or info.fingerprint == first.fingerprint
-        if not same_ids or padding(info) != padding(first):
-            raise ValueError(
-                f"field '{name}' has another vocabulary or padding in {where(number)} than in "
-                f"{where(light.index(first))}: encode all of them with one fitted Schema, and "
-                "give like= to from_tokens"
+def _with_defaults(parts: Sequence[FieldData[Column]], role: str) -> list[Column | None]:
+    """Each part's side column. If only some have it, the others lost nothing and lack nothing."""
+    columns = [getattr(part, role) for part in parts]
+    like = next((column for column in columns if column is not None), None)
+    for at, part in enumerate(parts):
+        if like is None or columns[at] is not None:
+            continue
+        if role == "missing":
+            columns[at] = none_missing(part.values)
+        else:
+            zeros = np.zeros((len(part.values), *[1] * like.depth), like.dtype)
+            columns[at] = Ragged.from_dense(zeros)
+    return columns
+
+
+def _refuse_unlike_alignment(tables: Sequence[FieldTable[Column]], where: Where) -> None:
+    """Refuse aligned fields that were cut alike on their second axis in only some tables."""
+    nested = [name for name in tables[0] if any(len(t[name].axes) > 1 for t in tables)]
+    for one, other in itertools.combinations(nested, 2):
+        pairs = [(table[one], table[other]) for table in tables]
+        if not any(a.shares(b, 2) for a, b in pairs):
+            continue
+        for number, (a, b) in enumerate(pairs):
+            holds_vectors = any(axis.fixed for axis in a.axes + b.axes)
+            if not a.shares(b) or a.shares(b, 2) or holds_vectors:
+                continue
+            entries = [f.values.measure(lambda part: np.diff(part.bounds(2))) for f in (a, b)]
+            if not np.array_equal(entries[0], entries[1]):
+                raise ValueError(
+                    f"fields '{one}' and '{other}' are aligned, but differ in length on axis 2 in "
+                    f"{where(number)}, which an earlier release encoded: encode it again"
+                )
+
+
+def common_axes(
+    parts: Sequence[FieldData[Any]], known: JoinedAxes, packing: Callable[[], dict[str, Any]]
+) -> tuple[Axis, ...]:
+    """The axes of a joined field. Fields share one if they did so in every part.
+
+    ``packing`` gives the columns of the first axis, and is called only if that axis is new.
+    """
+    axes: list[Axis] = []
+    for found in itertools.zip_longest(*(part.axes for part in parts), fillvalue=UNSHARED):
+        key = object() if UNSHARED in found else found
+        if key not in known:
+            known[key] = Axis(
+                length=_longest([axis.length for axis in found]),
+                fixed=any(axis.fixed for axis in found),
+                repeats=any(axis.repeats for axis in found),
+                window_margins=max(axis.window_margins for axis in found),
+                packed_samples=found[0].packed_samples,
+                **({} if axes else packing()),
             )
-    lengths = [info.length or 0 for info in infos]
-    joined = [info.joined_length or 0 for info in infos]
-    starts = [info.word_starts for info in infos if info.word_starts]
-    return max(infos, key=lambda info: (bool(info.tokens), bool(info.fingerprint)))._replace(
-        length=max(lengths) if all(lengths) else None,
-        joined_length=max(joined) if all(joined) else None,
+        axes.append(known[key])
+    return tuple(axes)
+
+
+def _longest(lengths: Sequence[int | None]) -> int | None:
+    """The fixed length that suits all parts; None unless each has one."""
+    return max(filter(None, lengths)) if all(lengths) else None
+
+
+def described(parts: Sequence[FieldData[Any]], name: str, where: Where) -> FieldData[Any]:
+    """No samples, with what the values of all ``parts`` mean. Refuses parts that differ in that."""
+    first, infos = parts[0], [part.info for part in parts]
+    for number, part in enumerate(parts):
+        if part.points_into != first.points_into:
+            raise _mismatch(name, where(number), where(0))
+    if all(info == first.info for info in infos):
+        return FieldData(first.values, first.info, points_into=first.points_into)
+    _refuse_other_ids(infos, name, where)
+    alignments = [info.alignment for info in infos]
+    info = max(infos, key=lambda info: (bool(info.tokens), bool(info.fingerprint)))._replace(
+        alignment=alignments[0] if all(alignments) else None,
+        joined_length=_longest([info.joined_length for info in infos]),
         empty_shape=max(info.empty_shape for info in infos),
-        length_group=first.length_group if len({i.length_group for i in infos}) == 1 else None,
-        aligned=first.aligned if len({info.aligned for info in infos}) == 1 else (),
         one_per_word=all(info.one_per_word for info in infos),
-        word_starts=common_info(starts, name, where) if len(starts) == len(infos) else None,
         wrapping=min(info.wrapping or 0 for info in infos),
+    )
+    return FieldData(first.values, info, points_into=first.points_into)
+
+
+def _refuse_other_ids(infos: Sequence[ColumnInfo], name: str, where: Where) -> None:
+    any_tokens = any(info.tokens is not None for info in infos)
+    infos = [info.without_tokens() for info in infos]
+    model = max(infos, key=lambda info: info.fingerprint is not None)
+    for number, info in enumerate(infos):
+        # Older files have no fingerprint. Nor have plain numbers, which are not a Label's ids.
+        unrecorded = not info.fingerprint and (info.pad_id is not None or not any_tokens)
+        same_ids = unrecorded or info.fingerprint == model.fingerprint
+        if not same_ids or _PADDING(info) != _PADDING(model):
+            raise _mismatch(name, where(number), where(infos.index(model)))
+
+
+def _mismatch(name: str, here: str, there: str) -> ValueError:
+    return ValueError(
+        f"field '{name}' has another vocabulary or padding in {here} than in {there}: encode all "
+        "of them with one fitted Schema, and give like= to from_tokens"
     )
 
 

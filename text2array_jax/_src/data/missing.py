@@ -9,7 +9,7 @@ from text2array_jax._src.data.columns import scan
 def none_missing(values: Column) -> Ragged:
     """The side column ``missing`` of ``values`` that are all there."""
     parts = [values] if isinstance(values, Ragged) else scan(values)
-    return Ragged.concat([Ragged(np.zeros(len(own.values), bool), own.offsets) for own in parts])
+    return Ragged.concat([Ragged(np.zeros(len(p.values), bool), p.offsets) for p in parts])
 
 
 def still_missing(missing: Column, values: Ragged, name: str) -> Ragged:

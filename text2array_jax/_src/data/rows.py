@@ -1,7 +1,11 @@
 """From a table to samples and back. Samples remember their table, so they are padded as it is."""
 
+import types
 from collections.abc import Mapping
-from typing import Any, Self, TypeAlias, final
+from typing import Any, NamedTuple, Self, TypeAlias, final
+
+import attrs
+import numpy as np
 
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.dtypes import cast
@@ -9,9 +13,10 @@ from text2array_jax._src.core.nested import flatten, to_ragged
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Where
-from text2array_jax._src.data.joining import common_info
+from text2array_jax._src.data.editing import verified
+from text2array_jax._src.data.joining import JoinedAxes, common_axes, described
 from text2array_jax._src.data.missing import edit_error, none_missing
-from text2array_jax._src.data.table import COUNTS, PLAIN, ColumnInfo, FieldData, FieldTable, recheck
+from text2array_jax._src.data.table import COUNTS, PLAIN, ColumnInfo, FieldData, FieldTable
 
 #: One sample's entry in each side column of a field.
 Sides: TypeAlias = Mapping[str, Any]
@@ -55,39 +60,44 @@ class TrackedList(list[Any]):
         return TrackedList(self, self.name, self.origin)
 
 
-@stored("missing scalar", "name origin")
+@stored("missing scalar")
 @final
-class MissingScalar(int):
-    """The 0 that a sample has for no target in the field ``name``. It stays missing in any dict."""
+class TrackedInt(int):
+    """The field ``name`` of a sample. In any dict, it stays a position, or a missing target."""
 
     name: str
     origin: Origin
 
-    def __new__(cls, name: str, origin: Any) -> Self:
-        zero = super().__new__(cls)
-        zero.name, zero.origin = name, origin
-        return zero
+    def __new__(cls, name: str, origin: Any, value: int = 0) -> Self:
+        number = super().__new__(cls, value)
+        number.name, number.origin = name, origin
+        return number
+
+    def _arguments(self) -> dict[str, Any]:
+        return {"name": self.name, "origin": self.origin, "value": int(self)}
 
 
-_TRACKED = frozenset((TrackedList, MissingScalar))
+_TRACKED = frozenset((TrackedList, TrackedInt))
 
 
 def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
     """The samples at ``rows``."""
-    packed = any(field.segments is not None for field in table.values())
+    packed = any(field.axis.segments is not None for field in table.values())
     sides: list[dict[str, Sides]] = [{} for _ in range(len(rows))]
     samples = [Row((), at, (table.blank, sides[i])) for i, at in enumerate(rows.tolist())]
     for name, field in table.items():
         tracked = field.values.depth and (packed or field.missing is not None)
         for sample, value in zip(samples, field.values.take(rows).tolist(), strict=True):
             sample[name] = TrackedList(value, name, sample.origin) if tracked else value
-        for role, column in field.replace(packed_from=None).side_columns().items():
-            for own, entry in zip(sides, column.take(rows).tolist(), strict=True):
-                own[name] = {**own.get(name, {}), role: entry}
+        columns = field.side_columns()
+        columns.pop("packed_from", None)
+        for role, column in columns.items():
+            for by_field, entry in zip(sides, column.take(rows).tolist(), strict=True):
+                by_field[name] = {**by_field.get(name, {}), role: entry}
         if field.missing is not None and not field.values.depth:
-            for sample, own in zip(samples, sides, strict=True):
-                if own[name]["missing"]:
-                    sample[name] = MissingScalar(name, sample.origin)
+            for sample, by_field in zip(samples, sides, strict=True):
+                if field.points_into or by_field[name]["missing"]:
+                    sample[name] = TrackedInt(name, sample.origin, sample[name])
     return samples
 
 
@@ -95,16 +105,25 @@ def from_samples(chunk: Chunk, max_bytes: int | None = None) -> FieldTable[Ragge
     """The fields of some samples, with all that those of a Dataset bring along."""
     table: FieldTable[Ragged] = FieldTable()
     rows: Any = chunk.data if Row in set(map(type, chunk.data)) else None
-    remembered = False
+    axes: JoinedAxes = {}
+    sources: dict[str, list[_Source]] = {}
     for name, values in chunk.columns().items():
         column = to_ragged(values, name, chunk.where, max_bytes)
         if rows or (type(values) is list and not _TRACKED.isdisjoint(map(type, values))):
             pairs = zip(values, rows or [None] * len(values), strict=True)
-            origins = [_origin(value, row, name) for value, row in pairs]
-            table[name], remembered = _remembered(column, origins, name, chunk.where), True
+            sources[name] = [_origin(value, row, name) for value, row in pairs]
+            table[name] = _remembered(column, sources[name], name, chunk.where, axes)
         else:
             table[name] = FieldData(column, plain_info(values, column))
-    return recheck(table) if remembered else table
+    for name, field in table.items():
+        if field.word_starts:  # last, as only the other fields on their axis know its segments
+            parts = _known_fields(sources[name], name).values()
+            words = [part.word_starts for part in parts if part.word_starts]
+            starts = FieldData(
+                field.word_starts.values, words[0].info, common_axes(words, axes, dict)
+            )
+            table[name] = field.replace(word_starts=starts)
+    return verified(table) if sources else table
 
 
 def plain_info(values: Any, column: Ragged) -> ColumnInfo:
@@ -112,47 +131,80 @@ def plain_info(values: Any, column: Ragged) -> ColumnInfo:
     if column.depth < 2 or not len(column) or not hasattr(values[0], "shape"):
         return PLAIN
     arrays = values[:1] if getattr(values, "ndim", 0) > 1 else values
-    shapes = [own.shape for own in arrays if getattr(own, "ndim", 0) == column.depth]
+    shapes = [array.shape for array in arrays if getattr(array, "ndim", 0) == column.depth]
     empty = [shape for shape in shapes if 0 in shape]
     return ColumnInfo(empty_shape=max(empty)) if empty else PLAIN
 
 
-def _origin(value: Any, row: Any, name: str) -> tuple[FieldData[Ragged] | None, Sides]:
-    """The field that ``value`` was taken from, if that is known, and its side entries."""
+class _Source(NamedTuple):
+    """The field that a value was taken from, if that is known, and the value's side entries."""
+
+    field: FieldData[Ragged] | None = None
+    name: str = ""
+    sides: Sides = types.MappingProxyType({})
+
+
+def _origin(value: Any, row: Any, name: str) -> _Source:
     name, holder = (value.name, value) if type(value) in _TRACKED else (name, row)
     origin = holder.origin if type(holder) in (Row, *_TRACKED) else None
-    return (origin[0].get(name), origin[1].get(name, {})) if origin else (None, {})
+    return _Source(origin[0].get(name), name, origin[1].get(name, {})) if origin else _Source()
 
 
-def _remembered(column: Ragged, origins: list[Any], name: str, where: Where) -> FieldData[Ragged]:
-    """``column`` with the padding and the side columns of the fields that its values are from."""
-    known = list({id(own): (at, own) for at, (own, _) in enumerate(origins) if own}.values())
-    if not known:
+def _known_fields(sources: list[_Source], name: str) -> dict[int, FieldData[Ragged]]:
+    """The fields that values are from, each under the place of one. Plain ones count last."""
+    places = {id(source.field): at for at, source in enumerate(sources)}.values()
+    known = {at: f.renamed(sources[at].name, name) for at in places if (f := sources[at].field)}
+    return {at: field for at, field in known.items() if not field.is_plain} or known
+
+
+def _remembered(
+    column: Ragged, sources: list[_Source], name: str, where: Where, axes: JoinedAxes
+) -> FieldData[Ragged]:
+    """``column`` with the axes, padding and side columns of the fields that its values are from."""
+    if not (known := _known_fields(sources, name)):
         return FieldData(column)
-    known = [pair for pair in known if pair[1].info != PLAIN] or known
-    info = common_info([own.info for _, own in known], name, lambda at: where(known[at][0]))
+    parts, blank = list(known.values()), next(iter(known.values())).values
+    field = described(parts, name, lambda part: where(list(known)[part]))
+    sides = _side_columns(parts, sources, column, name, where)
+    if "missing" in sides:
+        if blank.dtype.kind in "bf" and sides["missing"].values.any():  # a TrackedInt is an int
+            values, lost = cast(column.values, blank.dtype)
+            column = Ragged(values, column.offsets) if lost is None else column
+        sides["missing"] = sides["missing"].deepened(blank.depth)
+
+    segments, starts = sides.pop("segments", None), sides.pop("word_starts", None)
+    field = field.replace(axes=common_axes(parts, axes, lambda: {"segments": segments}), **sides)
+    if segments is not None and not _same_values(segments, field.axis.segments):
+        field = field.on_axis(attrs.evolve(field.axis, segments=segments))  # from other rows
+    return field.replace(
+        values=_like(column, blank), word_starts=None if starts is None else FieldData(starts)
+    )
+
+
+def _same_values(column: Ragged, other: Column | None) -> bool:
+    return isinstance(other, Ragged) and np.array_equal(column.values, other.values)
+
+
+def _side_columns(
+    parts: list[FieldData[Ragged]], sources: list[_Source], column: Ragged, name: str, where: Where
+) -> dict[str, Ragged]:
+    """The side columns of ``parts``, from the entries that the samples brought along."""
+    blanks = {role: blank for part in parts for role, blank in part.side_columns().items()}
     found = {}
-    for role, like in {r: c for _, own in known for r, c in own.side_columns().items()}.items():
-        absent = ([0] if like.depth else 0) if role in COUNTS else None
-        entries = [sides.get(role, absent) for _, sides in origins]
+    for role, blank in blanks.items():
+        absent = ([0] if blank.depth else 0) if role in COUNTS else None
+        entries = [source.sides.get(role, absent) for source in sources]
         if role == "missing":
             found[role] = _missing(entries, column, name, where)
         elif None not in entries:
-            found[role] = _like(to_ragged(entries, name, where), like)
+            found[role] = _like(to_ragged(entries, name, where), blank)
         elif role == "segments":
             raise ValueError(
                 f"packed rows cannot share a batch with other samples, such as "
                 f"{where(entries.index(None))}, whose segments are not known: pack all of them, "
                 "and join Datasets with mix()"
             )
-    info = info if "word_starts" in found else info._replace(word_starts=None)
-    blank = known[0][1].values
-    if "missing" in found:
-        if blank.dtype.kind in "bf" and found["missing"].values.any():  # MissingScalar is an int
-            values, lost = cast(column.values, blank.dtype)
-            column = Ragged(values, column.offsets) if lost is None else column
-        found["missing"] = found["missing"].deepened(blank.depth)
-    return FieldData(_like(column, blank), info, **found)
+    return found
 
 
 def _missing(entries: list[Any], column: Ragged, name: str, where: Where) -> Ragged:
@@ -160,14 +212,14 @@ def _missing(entries: list[Any], column: Ragged, name: str, where: Where) -> Rag
     missing, bounds = none_missing(column), column.bounds()
     for at, entry in enumerate(entries):
         if any(flags := flatten([entry], name, where)[0]):
-            own = slice(bounds[at], bounds[at + 1])
-            if len(flags) != own.stop - own.start or column.values[own][flags].any():
+            cells = slice(bounds[at], bounds[at + 1])
+            if len(flags) != cells.stop - cells.start or column.values[cells][flags].any():
                 raise edit_error(name)
-            missing.values[own] = flags
+            missing.values[cells] = flags
     return missing
 
 
-def _like(column: Ragged, blank: Ragged) -> Ragged:
+def _like(column: Ragged, blank: Column) -> Ragged:
     """``column`` with the depth and dtype that it had, unless an edit needs others."""
     column = column.deepened(blank.depth)
     found, wanted = column.dtype.kind, blank.dtype.kind

@@ -94,16 +94,16 @@ class Stats(Summary):
         headline = f"{self.samples:,} samples, {self.skipped:,} skipped"
         if self.split:
             headline += f", {self.split:,} split by packing"
-        for name, own in self.fields.items():
-            if own.lengths:
-                lengths.append([name, *(round(value, 1) for value in own.lengths.values())])
-            common = " ".join(f"{token!r:.20}" for token, _ in own.most_common[:5])
-            shares = percent(own.coverage), percent(own.unknown_rate)
-            tokens.append([name, own.tokens, own.distinct, *shares, own.truncated, common])
-            if own.unanswered:
-                headline += f", {own.unanswered:,} with no answer left"
-            if own.missing:
-                headline += f", {own.missing:,} missing in '{name}'"
+        for name, field in self.fields.items():
+            if field.lengths:
+                lengths.append([name, *(round(value, 1) for value in field.lengths.values())])
+            common = " ".join(f"{token!r:.20}" for token, _ in field.most_common[:5])
+            shares = percent(field.coverage), percent(field.unknown_rate)
+            tokens.append([name, field.tokens, field.distinct, *shares, field.truncated, common])
+            if field.unanswered:
+                headline += f", {field.unanswered:,} with no answer left"
+            if field.missing:
+                headline += f", {field.missing:,} missing in '{name}'"
         return headline, [lengths, tokens]
 
 
@@ -133,11 +133,14 @@ def describe(table: FieldTable[Column]) -> Stats:
 
 def _split_samples(table: FieldTable[Column]) -> int | None:
     """How many samples have several parts among the rows."""
-    packed = [field for field in table.values() if field.segments is not None]
-    if not packed or packed[0].packed_from is None:
-        return None if packed else 0
-    parts = packed[0].packed_from.take(np.arange(table.size)).values.reshape(-1, 2)
-    return int(np.count_nonzero(np.bincount(np.unique(parts, axis=0)[:, 0]) > 1))
+    axes = {field.axis for field in table.values() if field.axis.segments is not None}
+    split = 0
+    for axis in axes:
+        if axis.packed_from is None:
+            return None
+        parts = axis.packed_from.take(np.arange(table.size)).values.reshape(-1, 2)
+        split = max(split, int(np.count_nonzero(np.bincount(np.unique(parts, axis=0)[:, 0]) > 1)))
+    return split
 
 
 def _field_stats(field: FieldData[Column]) -> FieldStats:

@@ -1,20 +1,27 @@
-"""The table of fields: each field's values, what they mean, and the columns that describe them."""
+"""The table of fields: each field's values, what they mean, and the axes that they lie on."""
 
 import functools
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
+import attrs
 import numpy as np
 
 from text2array_jax._src.core.checks import suggest
 from text2array_jax._src.core.files import digest
-from text2array_jax._src.core.ragged import Column, Ragged
+from text2array_jax._src.core.ragged import Column
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.axes import UNSHARED, Alignment, Axis
 from text2array_jax._src.data.columns import probe_checksum
 
 C = TypeVar("C", bound=Column, covariant=True)
 D = TypeVar("D", bound=Column)
+
+#: The fields that say which sample a window is from, and where in it.
+WINDOW_FIELDS = ("window_source", "window_start")
+#: The attributes of :class:`FieldData` that count something for each sample.
+COUNTS = ("cut", "unanswered")
 
 
 class ColumnInfo(NamedTuple):
@@ -22,22 +29,14 @@ class ColumnInfo(NamedTuple):
 
     pad_id: int | None = None
     side: str = "right"
-    #: The length that the first axis is always padded to.
-    length: int | None = None
+    alignment: Alignment | None = None
     #: Whether batches join the last two axes, and the length that this axis is always padded to.
     flat: bool = False
     joined_length: int | None = None
-    #: How many samples the Dataset had that was packed, or that was cut into windows.
-    packed_samples: int = 0
-    windowed_samples: int = 0
-    #: In a field that a Schema cut into windows: how many special ids begin and end each.
-    window_margins: tuple[int, ...] = ()
     #: The width of an axis that has no entries, where empty arrays had one.
     empty_shape: tuple[int, ...] = ()
-    #: Fields of one length group are equally long in every sample, and are padded alike.
-    length_group: str | None = None
-    #: For each axis, a name shared by the fields that were declared to be equally long there.
-    aligned: tuple[str, ...] = ()
+    #: In the ``WINDOW_FIELDS``: how many samples were cut into windows; -1 if that is not known.
+    windowed_samples: int = 0
 
     #: The ids that ``mask(specials=False)`` hides, and the id of an unknown token.
     specials: tuple[int, ...] = ()
@@ -45,15 +44,13 @@ class ColumnInfo(NamedTuple):
     #: The token of each id; or else a fingerprint, which only tells one numbering from another.
     tokens: tuple[str, ...] | None = None
     fingerprint: str | None = None
-    #: Whether the last axis is no sequence, but a bool for each of the ``tokens``.
+    #: Whether the last axis has a bool for each of the ``tokens``.
     flags: bool = False
-    #: Whether each value is the position of another entry of its row, as a dependency head is.
-    points: bool = False
 
-    #: Whether each entry of the first axis is one word. If not, there may be word starts: how they
-    #: are padded, and how many special ids wrap the words (None: pad them to their own longest).
+    #: Whether each entry of the first axis is one word.
     one_per_word: bool = False
-    word_starts: "ColumnInfo | None" = None
+    #: If there are word starts: how many special ids wrap the words. With None, the starts are
+    #: padded to their own longest, and not by the width of the ids.
     wrapping: int | None = 0
 
     def with_ids(self, special_ids: Mapping[str, int], others: Sequence[int] = ()) -> "ColumnInfo":
@@ -77,26 +74,56 @@ class FieldData(NamedTuple, Generic[C]):
 
     values: C
     info: ColumnInfo = PLAIN
-    #: In a packed row, the number of the sample that each entry is from.
-    segments: C | None = None
-    #: Where each word's first id is.
-    word_starts: C | None = None
+    #: Its ragged axes, outermost first. Those that it leaves out are shared with no other field.
+    axes: tuple[Axis, ...] = ()
+    #: Nested like the values, and True where one is a 0 that stands for no target.
+    missing: C | None = None
+    #: If the values are positions: the field whose entries they index, which may be this one.
+    points_into: str | None = None
+    #: When the entry that a position points at is cut off, the position becomes missing. With
+    #: this set, it goes instead, and so does all else at its place on its axis.
+    goes_with_target: bool = False
+    #: A hidden field on the axis of the words, which points at the first id of each.
+    word_starts: "FieldData[C] | None" = None
     #: Counts, one for each sample: its tokens that were cut off, and 1 if its whole answer was.
     cut: C | None = None
     unanswered: C | None = None
-    #: Two numbers for each segment of a packed row: its sample's index, and its start in that.
-    packed_from: C | None = None
-    #: Nested like the values, and True where one is a 0 that stands for no target.
-    missing: C | None = None
+
+    @property
+    def axis(self) -> Axis:
+        """The first axis."""
+        return self.axes[0] if self.axes else UNSHARED
 
     @property
     def is_sequence(self) -> bool:
         """Whether the first axis has a length that can be padded, cut and packed."""
-        return self.values.depth > self.info.flags
+        return self.values.depth > 0 and not self.axis.fixed
 
-    def side_columns(self) -> dict[str, C]:
-        """The columns besides the values, by the name of their attribute."""
-        return {role: own for role in SIDE_COLUMNS if (own := getattr(self, role)) is not None}
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing is known of the field but its values."""
+        return self.info == PLAIN and not self.axes
+
+    @property
+    def is_nested_word_starts(self) -> bool:
+        """Whether these are the word starts of sentences, each of which counts from its own ids."""
+        return self.goes_with_target and self.values.depth > 1
+
+    def shares(self, other: "FieldData[Any]", levels: int = 1) -> bool:
+        """Whether both fields lie on the same first ``levels`` axes."""
+        return len(self.axes) >= levels and self.axes[:levels] == other.axes[:levels]
+
+    def side_columns(self) -> dict[str, Column]:
+        """The columns besides the values, by their role."""
+        columns = {
+            "segments": self.axis.segments,
+            "word_starts": self.word_starts.values if self.word_starts else None,
+            "cut": self.cut,
+            "unanswered": self.unanswered,
+            "packed_from": self.axis.packed_from,
+            "missing": self.missing,
+        }
+        return {role: column for role, column in columns.items() if column is not None}
 
     def replace(self, **changes: Any) -> "FieldData[Any]":
         """With some attributes changed."""
@@ -106,6 +133,19 @@ class FieldData(NamedTuple, Generic[C]):
         """With some attributes of its info changed."""
         return self._replace(info=self.info._replace(**changes))
 
+    def on_axis(self, first: Axis) -> "FieldData[C]":
+        """With another first axis."""
+        return self._replace(axes=(first, *self.axes[1:]))
+
+    def alongside(self, values: D) -> "FieldData[D]":
+        """Another field of ``values``, one for each of this field's, that is padded like it."""
+        info = ColumnInfo(side=self.info.side, alignment=self.info.alignment)
+        return FieldData(values, info, self.axes)
+
+    def renamed(self, old: str, new: str) -> "FieldData[C]":
+        """The field under another name. If it pointed into itself, it still does."""
+        return self._replace(points_into=new) if self.points_into == old else self
+
     def map_values(self, function: Callable[[Any], Column]) -> "FieldData[Any]":
         """With ``function`` applied to the values, and alike to ``missing``."""
         missing = None if self.missing is None else function(self.missing)
@@ -113,24 +153,19 @@ class FieldData(NamedTuple, Generic[C]):
 
     def map_counts(self, function: Callable[[Any], Column]) -> "FieldData[Any]":
         """With ``function`` applied to each column of counts."""
-        counts = {role: own for role, own in self.side_columns().items() if role in COUNTS}
-        return self.replace(**{role: function(own) for role, own in counts.items()})
+        cut = None if self.cut is None else function(self.cut)
+        unanswered = None if self.unanswered is None else function(self.unanswered)
+        return self.replace(cut=cut, unanswered=unanswered)
 
 
-#: The fields that say which sample a window is from, and where in it.
-WINDOW_FIELDS = ("window_source", "window_start")
-COUNTS = ("cut", "unanswered")
-SIDE_COLUMNS = ("segments", "word_starts", *COUNTS, "packed_from", "missing")
-
-
-class WordStarts(NamedTuple):
-    """The name under which the word starts of a field are cut and padded like a field."""
+class Hidden(NamedTuple):
+    """The key of the hidden field that belongs to the field ``of``."""
 
     of: str
 
 
-#: Fields by name, and perhaps their word starts by :class:`WordStarts`.
-Fields: TypeAlias = Mapping[Any, FieldData[C]]
+#: Fields by name, and hidden ones by :class:`Hidden`.
+AllFields: TypeAlias = Mapping[Any, FieldData[C]]
 
 
 class FieldTable(dict[str, FieldData[C]]):
@@ -147,6 +182,12 @@ class FieldTable(dict[str, FieldData[C]]):
         """The number of samples."""
         return next((len(field.values) for field in self.values()), 0)
 
+    @property
+    def is_packed(self) -> bool:
+        """Whether a row holds several samples."""
+        axes = (field.axis for field in self.values())
+        return any(axis.segments is not None or axis.packed_samples for axis in axes)
+
     @functools.cached_property
     def longest(self) -> Array:
         """Each sample's greatest first-axis length, over all fields."""
@@ -159,6 +200,14 @@ class FieldTable(dict[str, FieldData[C]]):
         table = self.map(lambda column: column.blank())
         return FieldTable({n: f.replace(info=f.info.without_tokens()) for n, f in table.items()})
 
+    def with_hidden(self) -> dict[Any, FieldData[C]]:
+        """The fields, then the hidden ones, which are cut and padded like any other."""
+        fields: dict[Any, FieldData[C]] = dict(self)
+        for name, field in self.items():
+            if starts := field.word_starts:
+                fields[Hidden(name)] = starts.replace(points_into=name, goes_with_target=True)
+        return fields
+
     def sequence(self, name: str) -> C:
         """The values of a field that a user named, and that must have a length."""
         if name not in self:
@@ -168,17 +217,32 @@ class FieldTable(dict[str, FieldData[C]]):
         return self[name].values
 
     def map(self, function: Callable[[C], D]) -> "FieldTable[D]":
-        """The table with ``function`` applied to each column; once, if fields share that."""
-        done: dict[int, D] = {}
-        table: FieldTable[D] = FieldTable()
-        for name, field in self.items():
-            columns = {"values": field.values, **field.side_columns()}
-            done |= {id(own): function(own) for own in columns.values() if id(own) not in done}
-            table[name] = field.replace(**{role: done[id(own)] for role, own in columns.items()})
-        table.skipped = self.skipped
-        if self.source_index is not None:
-            table.source_index = function(self.source_index)  # type: ignore[arg-type]
-        return table
+        """The table with ``function`` applied to each column, and once to those of an axis."""
+
+        def mapped(column: Any) -> Any:
+            return None if column is None else function(column)
+
+        def map_axis(axis: Axis) -> Axis:
+            segments, packed_from = mapped(axis.segments), mapped(axis.packed_from)
+            return attrs.evolve(axis, segments=segments, packed_from=packed_from)
+
+        def map_field(field: FieldData[C]) -> FieldData[D]:
+            starts = field.word_starts and map_field(field.word_starts)
+            return field.map_values(function).map_counts(function).replace(word_starts=starts)
+
+        table = self.with_only({name: map_field(field) for name, field in self.items()})
+        table.source_index = mapped(self.source_index)
+        return table.map_axes(map_axis) if self.is_packed else table
+
+    def map_axes(self, function: Callable[[Axis], Axis]) -> "FieldTable[C]":
+        """The table with ``function`` applied once to each first axis, which so stays shared."""
+        once = functools.cache(function)
+
+        def map_field(field: FieldData[C]) -> FieldData[C]:
+            field = field.replace(word_starts=field.word_starts and map_field(field.word_starts))
+            return field.on_axis(once(field.axis)) if field.axes else field
+
+        return self.with_only({name: map_field(field) for name, field in self.items()})
 
     def with_only(self, fields: Mapping[str, FieldData[D]]) -> "FieldTable[D]":
         """The same samples with other ``fields``."""
@@ -192,63 +256,3 @@ class FieldTable(dict[str, FieldData[C]]):
             values = {name: field.values for name, field in self.items()}
             key = f"{count} of {probe_checksum(values, hashlib.sha256())}"
             self.skipped = {**self.skipped, key: count}
-
-
-def with_word_starts(table: Fields[C]) -> dict[Any, FieldData[C]]:
-    """The fields, then the word starts of each as if they were one more."""
-    return dict(table) | {
-        WordStarts(name): FieldData(field.word_starts, field.info.word_starts)
-        for name, field in table.items()
-        if field.word_starts is not None and field.info.word_starts is not None
-    }
-
-
-def equal_lengths(fields: Fields[Column]) -> list[tuple[list[Any], Array]]:
-    """The sequences that are equally long in every sample, in groups, and each group's lengths."""
-    groups: list[tuple[list[Any], Array]] = []
-    for name, field in fields.items():
-        if field.is_sequence:
-            lengths = field.values.lengths()
-            match = next((names for names, own in groups if np.array_equal(own, lengths)), None)
-            if match is None:
-                groups.append(([name], lengths))
-            else:
-                match.append(name)
-    return groups
-
-
-def recheck(table: FieldTable[C]) -> FieldTable[C]:
-    """``table``, without the alignment and fixed lengths that a user's edit made untrue."""
-    group_lengths: dict[str, Array] = {}
-
-    def still_true(info: ColumnInfo, lengths: Array) -> ColumnInfo:
-        group = info.length_group
-        if group and not np.array_equal(group_lengths.setdefault(group, lengths), lengths):
-            info = info._replace(length_group=None, aligned=())
-        return info if lengths.max(initial=0) <= (info.length or 0) else info._replace(length=None)
-
-    for name, field in table.items():
-        lengths: Any = field.values.lengths() if field.values.depth else None
-        if field.segments is not None and not np.array_equal(lengths, field.segments.lengths()):
-            raise ValueError(
-                f"field '{name}' is packed, and an edit changed its length, so its segments are "
-                "no longer known: edit the samples before packing them"
-            )
-        if field.info.flat and field.values.depth < 2 and field.word_starts is None:
-            field = field.with_info(flat=False, joined_length=None)
-        elif (most := field.info.joined_length) and field.values.depth > 1:
-            fits = field.values.measure(Ragged.sizes).max(initial=0) <= most
-            field = field.with_info(joined_length=most if fits else None)
-        if lengths is None:
-            field = field.replace(word_starts=None).with_info(word_starts=None, one_per_word=False)
-            field = field.with_info(flags=False, points=False)
-            table[name] = field.with_info(length=None, length_group=None, aligned=())
-        else:
-            table[name] = field.replace(info=still_true(field.info, lengths))
-    for name, field in table.items():
-        if field.word_starts is not None and (info := field.info.word_starts):
-            words = field.word_starts.lengths()
-            spare = int((field.values.lengths() - words).min(initial=field.info.wrapping or 0))
-            starts = still_true(info, words) if spare >= 0 else None
-            table[name] = field.with_info(word_starts=starts, wrapping=spare)
-    return table

@@ -5,13 +5,12 @@ work for one Schema: ``count`` and ``fit``, then ``encode`` and ``finish``, and 
 """
 
 import abc
-import collections
+import enum
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar, final
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
-import attrs
 import numpy as np
 
 from text2array_jax._src.core.checks import suggest
@@ -19,21 +18,17 @@ from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import entries, flatten, is_nested
 from text2array_jax._src.core.pad import RIGHT
 from text2array_jax._src.core.pickling import Savable
-from text2array_jax._src.core.ragged import Caps, Ragged, Span
+from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.decoding import Decoding
-from text2array_jax._src.fields.sources import fetch
+from text2array_jax._src.fields.options import string_option  # noqa: F401  (for new fields)
+from text2array_jax._src.fields.sources import Source, fetch
+from text2array_jax._src.fields.stages import CutChunk, Remarks, UncutField
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
-
-#: What a field noticed in some samples: for each topic, how often, and the first few cases as
-#: ``(place, words about it)``. The remarks of chunks and workers add up.
-Remarks: TypeAlias = dict[str, tuple[int, list[tuple[object, str]]]]
-#: What an :class:`UncutField` holds in place of a missing target.
-MISSING = -1
 
 
 class Field(Savable, abc.ABC):
@@ -62,60 +57,37 @@ class Context(NamedTuple):
     learned: dict[str, dict[str, Any]]
 
 
-@final
-@attrs.define(eq=False)
-class UncutField:
-    """A field of one chunk as ids or numbers, before truncation and special tokens."""
+class Counting(enum.Enum):
+    """Whether ``fit`` counts a field's samples."""
 
-    values: Ragged
-    #: Whether ``values`` has one level more than the field: the ids of each word.
-    has_subwords: bool = False
-    #: How many axes lead down to the words; None if all do, and 0 if there are no words.
-    word_axes: int | None = None
-    #: The room on each axis, less that of special ids, and what happens to a longer sample.
-    caps: Caps = ()
-    overflow: str = "truncate"
-    #: With the overflow ``"window"``: how far apart windows begin. By default, end to end.
-    stride: int | None = None
-    #: The samples that lack their whole list. The Schema gives them :data:`MISSING` for each word.
-    absent: Array | None = None
-    remarks: Remarks = attrs.Factory(dict)
-    #: What the codec keeps for ``finish`` and for derived fields. An array has one row per sample.
-    memo: dict[str, Any] = attrs.Factory(dict)
-
-    def take(self, rows: Array, span: Span | None = None) -> None:
-        """Keep just ``rows``, which may repeat, or one span of each."""
-        self.values = self.values.take(rows, span)
-        self.memo = {k: v[rows] if isinstance(v, np.ndarray) else v for k, v in self.memo.items()}
-
-    def flat(self) -> Ragged:
-        """The values with the field's own depth."""
-        return self.values.joined() if self.has_subwords else self.values
+    NO = enum.auto()
+    NEEDED = enum.auto()
+    #: The ids do not depend on the counts, but users like to see them.
+    IF_READABLE = enum.auto()
 
 
 class Codec(abc.ABC, Generic[F]):
     """One field of one Schema at work."""
 
-    #: Whether ``fit`` needs to see samples, and whether the field is of no use until it has.
-    counts_samples = needs_fit = False
-    #: Whether it counts samples all the same, for the user to see, if ``fit`` can read them.
-    likes_counts = False
+    counting = Counting.NO
+    #: Whether the field is of no use until it has a vocabulary.
+    needs_fit = False
     #: Whether it is left out when the samples to serve lack it, as a target is.
     optional = False
-    #: Whether it has words for other fields to follow, and an answer for a mask to mark.
-    alignable, has_answer = True, False
+    #: Whether it has words for other fields to follow, and how a user gets those from a string.
+    alignable, how_to_split = True, ""
     #: Whether it turns a long sample into several rows.
     makes_windows = False
+    #: If it encodes to positions: the field whose words they number from 0, which may be itself.
+    points_into: str | None = None
 
     def __init__(self, field: F, name: str, schema: Context) -> None:
         self.field, self.name, self.schema = field, name, schema
         source = getattr(field, "source", None)
-        #: The keys that it reads from each sample. The last is its own.
-        self.sources: tuple[str, ...] = (name if source is None else source,)
+        #: What it reads from each sample. The last is its ``source``.
+        self.sources: tuple[Source, ...] = (name if source is None else source,)
         self.aligned_with: str | None = getattr(field, "aligned_with", None)
         self.side: str = getattr(field, "side", RIGHT)
-        #: The field whose vocabulary it uses.
-        self.vocab_owner = name
 
     def link(self) -> None:
         """Check and follow references to other fields, once all codecs exist."""
@@ -128,15 +100,11 @@ class Codec(abc.ABC, Generic[F]):
 
     @abc.abstractmethod
     def encode(self, chunk: Chunk, serving: bool) -> UncutField | None:
-        """The field's values in ``chunk``; None if :meth:`derive` gives them."""
+        """The field's values in ``chunk``; None if :meth:`finish` makes them from other fields."""
 
-    def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
+    def finish(self, cut: CutChunk) -> FieldData[Ragged]:
         """The field as a Dataset holds it, given that the Schema has aligned and ``cut`` it."""
-        return cut
-
-    def derive(self, others: Mapping[str, UncutField]) -> FieldData[Ragged]:
-        """The field, made from the ``memo`` of finished ``others``."""
-        raise NotImplementedError
+        return cut.fields[self.name]
 
     def review(self, remarks: Remarks) -> None:
         """Warn of, or refuse, what the remarks on all samples together show."""
@@ -171,14 +139,20 @@ class Codec(abc.ABC, Generic[F]):
             found.append(found[-1].other(option, name))
         return found
 
+    @property
+    def vocab_owner(self) -> str:
+        """The field whose vocabulary it uses."""
+        return self.chain("share")[-1].name
+
     @functools.cached_property
     def is_aligned(self) -> bool:
-        """Whether it follows another field's words, or another follows its own."""
-        followed = [codec.aligned_with for codec in self.schema.codecs.values()]
-        return self.aligned_with is not None or self.name in followed
+        """Whether it follows another field's words, or another follows or points at its words."""
+        codecs = self.schema.codecs.values()
+        named = any(self.name in (codec.aligned_with, codec.points_into) for codec in codecs)
+        return named or self.aligned_with is not None
 
-    def leaves(self, chunk: Chunk, source: str | None = None) -> tuple[Any, tuple[Array, ...]]:
-        """The values of a source, by default the field's own, flat; and their offsets."""
+    def leaves(self, chunk: Chunk, source: Source | None = None) -> tuple[Any, tuple[Array, ...]]:
+        """The values of a source, by default the field's last, flat; and their offsets."""
         source = self.sources[-1] if source is None else source
         return flatten(fetch(chunk, source, self.name), self.name, chunk.where)
 
@@ -248,34 +222,3 @@ class Codec(abc.ABC, Generic[F]):
             return join(list(parts)), max(levels) + 1
 
         return walk(ids)[0]
-
-
-def string_option(default: str | None = None, *, kw_only: bool = True) -> Any:
-    """An attrs field for an option that is a string or None."""
-
-    def check(_: Any, option: Any, value: Any) -> None:
-        if value is not None and not isinstance(value, str):
-            raise TypeError(f"{option.name} must be one string (got {value!r:.60})")
-
-    return attrs.field(default=default, kw_only=kw_only, validator=check)
-
-
-def check_distinct(name: str, key: Callable[[Any], Any], values: Any) -> tuple[Any, ...] | None:
-    """An option that lists what each id stands for. ``key`` gives the token of one value."""
-    if values is None:
-        return None
-    if isinstance(values, str | set | frozenset):
-        raise TypeError(f"{name} must be a list, in the order of the ids (got {values!r:.60})")
-    items = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
-    keys = list(map(key, items))
-    odd = [item for item, own in zip(items, keys, strict=True) if not isinstance(own, str)]
-    if odd:
-        raise ValueError(f"{name} must be tokens that all differ (got {odd[0]!r:.60} among them)")
-    if len(set(keys)) < len(keys):
-        [(repeated, _)] = collections.Counter(keys).most_common(1)
-        ids = [id_ for id_, own in enumerate(keys) if own == repeated]
-        raise ValueError(
-            f"{name} must be tokens that all differ, but {repeated!r:.60} has the ids {ids[0]} and "
-            f"{ids[1]}: keep one of them"
-        )
-    return items

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from text2array_jax._src.core.samples import is_instance
-from text2array_jax._src.fields.base import check_distinct
+from text2array_jax._src.fields.options import check_distinct
 
 
 def class_name(label: Any) -> str | None:
@@ -25,6 +25,12 @@ def normal_form(name: str) -> str:
     """What names have in common that differ in letter case, in Unicode form, or as 1 and 1.0."""
     whole = re.fullmatch(r"([+-]?\d+)\.0*", name)
     return whole[1] if whole else unicodedata.normalize("NFD", name.casefold())
+
+
+def whole_number(value: Any) -> int:
+    """``value`` as an integer from 0, or -1 if it is none that could be a position."""
+    name = normal_form(class_name(value) or "")
+    return int(name) if name.isdecimal() and len(name) < 10 else -1
 
 
 def spellings(names: Iterable[str]) -> list[list[str]]:

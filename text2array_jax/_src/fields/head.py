@@ -10,19 +10,14 @@ from text2array_jax._src.core.nested import is_nested
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, ranges, where_value
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.data.pointers import RowPart, repointed
-from text2array_jax._src.data.table import FieldData
-from text2array_jax._src.fields.base import (
-    MISSING,
-    Codec,
-    Context,
-    Field,
-    UncutField,
-    string_option,
-)
-from text2array_jax._src.fields.classes import class_name, normal_form
+from text2array_jax._src.data.row_part import RowPart
+from text2array_jax._src.fields.base import Codec, Context, Field
+from text2array_jax._src.fields.classes import normal_form, whole_number
 from text2array_jax._src.fields.decoding import Decoding
-from text2array_jax._src.fields.missing import MissingValues, advice, check_missing, with_missing
+from text2array_jax._src.fields.missing import MissingValues, advice, check_missing
+from text2array_jax._src.fields.options import field_name_option, source_option
+from text2array_jax._src.fields.sources import Source
+from text2array_jax._src.fields.stages import UncutField
 
 #: What a treebank writes for a word with no head, what ``read`` gives for that, and a null.
 _NO_HEAD = ("_", -1, None)
@@ -61,8 +56,8 @@ class Head(Field):
         ([[0, 0, 3, 3, 3]], [[2, 0, 2]])
     """
 
-    source: str | None = string_option(kw_only=False)
-    aligned_with: str = attrs.field(validator=attrs.validators.instance_of(str))
+    source: Source | None = source_option()
+    aligned_with: str = field_name_option(kw_only=True)
     missing: tuple[Any, ...] = attrs.field(default=(), converter=check_missing)
 
     def _codec(self, name: str, schema: Context) -> Codec[Any]:
@@ -71,7 +66,8 @@ class Head(Field):
 
 @final
 class _HeadCodec(Codec[Head]):
-    """While words are cut, each is its own place in the chunk, so that its head can be found."""
+    def link(self) -> None:
+        self.points_into = self.name
 
     def encode(self, chunk: Chunk, serving: bool) -> UncutField:
         values = MissingValues((*_NO_HEAD, *self.field.missing), normal_form)
@@ -82,33 +78,27 @@ class _HeadCodec(Codec[Head]):
                 f"field '{self.name}' needs one list of heads for each sample, but "
                 f"{chunk.where(0)} nests them {len(offsets)} deep: make each sentence a sample"
             )
-        words = Ragged(np.arange(len(leaves)), offsets).deepened(1)
-        lengths, present = words.lengths(), ~np.asarray(missing)
-        numbers = np.array(list(map(_number, leaves)), np.int64)
-        own, last = ranges(1, lengths), lengths.repeat(lengths)
-        if (bad := present & ((numbers < 0) | (numbers > last) | (numbers == own))).any():
+        offsets = Ragged(np.empty(len(leaves)), offsets).deepened(1).offsets
+        lengths, present = np.diff(offsets[0]), ~np.asarray(missing)
+        heads = np.array(list(map(whole_number, leaves)), np.int64)
+        words, last = ranges(1, lengths), lengths.repeat(lengths)
+        if (bad := present & ((heads < 0) | (heads > last) | (heads == words))).any():
             at = int(bad.argmax())
             raise ValueError(
                 f"field '{self.name}' of {where_value(offsets, chunk.where)(at)} gives word "
-                f"{own[at]} the head {leaves[at]!r:.40}, which is neither another of its "
+                f"{words[at]} the head {leaves[at]!r:.40}, which is neither another of its "
                 f"{last[at]} words, counted from 1, nor 0 for the root: {advice(leaves[at])}"
             )
-        heads = np.where(numbers == 0, words.values, words.values - own + numbers)
-        memo = {"heads": Ragged(np.where(present, heads, MISSING))}
-        return UncutField(words, absent=absent, memo=memo)
-
-    def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
-        words, lengths = cut.values, cut.values.lengths()
-        heads = with_missing(cut, uncut.memo["heads"].values)
-        first_words = np.append(words.values, 0)[words.offsets[0][:-1]].clip(0)
-        field = repointed(heads, first_words, lengths).with_info(points=True)
-        return field.replace(values=Ragged(field.values.values.astype(np.int32), words.offsets))
+        positions = (np.where(heads == 0, words, heads) - 1) * present
+        return UncutField(
+            Ragged(positions.astype(np.int32), offsets), missing=missing, absent=absent
+        )
 
     def decode(self, ids: Any, how: Decoding) -> Any:
         if not is_nested(ids):
             raise TypeError(f"field '{self.name}' decodes a sentence's positions (got {ids!r:.40})")
-        if len(ids) and all(own is None or is_nested(own) for own in ids):
-            return [None if own is None else self.decode(own, how) for own in ids]
+        if len(ids) and all(row is None or is_nested(row) for row in ids):
+            return [None if row is None else self.decode(row, how) for row in ids]
         positions = np.asarray(ids)
         if len(positions) and positions.dtype.kind not in "iu":
             raise TypeError(
@@ -124,12 +114,6 @@ class _HeadCodec(Codec[Head]):
                 "like=batch"
             )
         return _numbers(positions, np.arange(len(positions)), np.arange(len(positions)))
-
-
-def _number(head: Any) -> int:
-    """``head`` as an integer, or -1 if it is no word's number."""
-    name = normal_form(class_name(head) or "")
-    return int(name) if name.isdecimal() and len(name) < 10 else -1
 
 
 def _numbers(positions: Array, in_row: Array, in_sample: Array) -> list[int | None]:

@@ -8,10 +8,8 @@ import numpy as np
 
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import flatten, is_nested
-from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Array, to_python
-from text2array_jax._src.data.table import FieldData
-from text2array_jax._src.fields.base import MISSING, Codec
+from text2array_jax._src.fields.base import Codec
 from text2array_jax._src.fields.classes import class_name
 from text2array_jax._src.fields.sources import fetch
 
@@ -68,24 +66,22 @@ class MissingValues:
         found = (name in listed or (self._nulls and is_null(value)) for name, value in pairs)
         return np.fromiter(found, bool, len(values))
 
+    def fetch(self, codec: Codec[Any], chunk: Chunk, optional: bool | None = None) -> list[Any]:
+        """The values of ``codec``'s source, which by default is ``optional`` if None is listed."""
+        optional = self._nulls if optional is None else optional
+        return list(fetch(chunk, codec.sources[-1], codec.name, optional=optional))
+
     def read(self, codec: Codec[Any], chunk: Chunk, optional: bool | None = None) -> Targets:
-        """The field of ``codec``. By default its source is ``optional`` if None is listed."""
+        """The targets in what :meth:`fetch` gives."""
         if not self:
             return Targets(*codec.leaves(chunk))
-        optional = self._nulls if optional is None else optional
-        values = list(fetch(chunk, codec.sources[-1], codec.name, optional=optional))
+        return self.targets(self.fetch(codec, chunk, optional), codec, chunk)
+
+    def targets(self, values: list[Any], codec: Codec[Any], chunk: Chunk) -> Targets:
+        """The targets in ``values``, one for each sample."""
         absent = None
         if codec.is_aligned or codec.recall("depths", 0) or any(map(is_nested, values)):
             absent = self.among(values)
-            values = [[] if lacks else own for own, lacks in zip(values, absent, strict=True)]
+            values = [[] if lacks else value for value, lacks in zip(values, absent, strict=True)]
         leaves, offsets = flatten(values, codec.name, chunk.where)
         return Targets(to_python(leaves), offsets, self.among(to_python(leaves)), absent)
-
-
-def with_missing(field: FieldData[Ragged], table: Array | None = None) -> FieldData[Ragged]:
-    """``field``, with 0 and a mark for each :data:`MISSING`. Other values may index a ``table``."""
-    indices, offsets = field.values.values, field.values.offsets
-    missing = indices == MISSING
-    values = np.zeros(len(indices), (indices if table is None else table).dtype)
-    values[~missing] = indices[~missing] if table is None else table[indices[~missing]]
-    return field.replace(values=Ragged(values, offsets), missing=Ragged(missing, offsets))

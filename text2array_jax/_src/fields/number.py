@@ -15,16 +15,7 @@ from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.nested import refuse, to_ragged
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, row_of, where_value
-from text2array_jax._src.data.table import FieldData
-from text2array_jax._src.fields.base import (
-    MISSING,
-    Codec,
-    Context,
-    Field,
-    Remarks,
-    UncutField,
-    string_option,
-)
+from text2array_jax._src.fields.base import Codec, Context, Counting, Field
 from text2array_jax._src.fields.classes import normal_form
 from text2array_jax._src.fields.missing import (
     MissingValues,
@@ -32,8 +23,10 @@ from text2array_jax._src.fields.missing import (
     advice,
     check_missing,
     is_null,
-    with_missing,
 )
+from text2array_jax._src.fields.options import source_option, string_option
+from text2array_jax._src.fields.sources import Source
+from text2array_jax._src.fields.stages import Remarks, UncutField
 from text2array_jax._src.tokens.counting import Counts
 
 _SPACES = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
@@ -71,7 +64,7 @@ class Number(Field):
         array([2.5, 4. ], dtype=float32)
     """
 
-    source: str | None = string_option(kw_only=False)
+    source: Source | None = source_option()
     dtype: str = attrs.field(default="float32", converter=_numeric)
     aligned_with: str | None = string_option()
     decimal: str | None = attrs.field(
@@ -92,7 +85,8 @@ class _NumberCodec(Codec[Number]):
 
     def link(self) -> None:
         self.missing = MissingValues(self.field.missing, normal_form)
-        self.counts_samples = self.field.decimal is None or bool(self.missing)
+        if self.field.decimal is None or self.missing:
+            self.counting = Counting.NEEDED
 
     def _read(self, chunk: Chunk) -> Targets:
         """The values, with 0 for each that is missing."""
@@ -120,25 +114,25 @@ class _NumberCodec(Codec[Number]):
         proven = _proven(readings.values()) | set(self.recall("marks", ""))
         remarks: Remarks = {mark: (1, []) for mark in proven}
         numbers = {}
-        for text, own in readings.items():
-            if len(own) == 1:
-                [numbers[text]] = own.values()
+        for text, options in readings.items():
+            if len(options) == 1:
+                [numbers[text]] = options.values()
                 continue
             fix = f"is not a number: {advice(text)}"
-            if own:
-                fix = f"may be {own['.']} or {own[',']}: set Number(decimal='.') or ','"
+            if options:
+                fix = f"may be {options['.']} or {options[',']}: set Number(decimal='.') or ','"
             doubt = chunk.place(row_of(offsets, texts[text])), f"holds {text!r:.40}, which {fix}"
             usual = "." in text and dtype.kind not in "biu"
-            if not own or not (proven or usual):
+            if not options or not (proven or usual):
                 raise self._error(*doubt)
             mark = "." if usual else min(proven)
-            numbers[text] = own[mark]
+            numbers[text] = options[mark]
             remarks.setdefault(f"?{mark}", (1, [doubt]))
         self._check_marks(remarks)
         where = where_value(offsets, chunk.where)
         if texts or isinstance(leaves, list):
             items = [numbers[leaf] if isinstance(leaf, str) else _plain(leaf) for leaf in leaves]
-            if (null := next((at for at, own in enumerate(items) if own is None), -1)) >= 0:
+            if (null := next((at for at, item in enumerate(items) if item is None), -1)) >= 0:
                 raise refuse(items, null, offsets, self.name, chunk.where, "a number", advice(None))
             leaves = to_ragged(items, self.name, where).values
         values, lost = cast(leaves, dtype)
@@ -149,16 +143,11 @@ class _NumberCodec(Codec[Number]):
             )
         if (nan := values != values).any():
             remarks["nan"] = int(nan.sum()), [(chunk.place(row_of(offsets, nan.argmax())), "")]
-        if missing is None:
-            return UncutField(Ragged(values, offsets), remarks=remarks)
-        # Any number may be a target, so the Schema gets their positions, which MISSING is not.
-        at = Ragged(np.where(missing, MISSING, np.arange(len(values))), offsets)
-        memo = {"numbers": Ragged(values)}
-        at = self.as_deep_as_fitted(at, chunk)
-        return UncutField(at, absent=absent, remarks=remarks, memo=memo)
-
-    def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
-        return with_missing(cut, uncut.memo["numbers"].values) if self.missing else cut
+        column = Ragged(values, offsets)
+        column = self.as_deep_as_fitted(column, chunk) if self.missing else column
+        return UncutField(
+            column, may_hold_vectors=True, missing=missing, absent=absent, remarks=remarks
+        )
 
     def review(self, remarks: Remarks) -> None:
         self._check_marks(remarks)
@@ -194,8 +183,8 @@ def _readings(text: str, mark: str | None) -> dict[str, int | float]:
     """What ``text`` is with each decimal mark that suits it; under ``""`` if it has none."""
     plain = _SPACES.sub("", text.strip().replace("\u2212", "-"))
     marks = (mark or ".,") if "." in plain or "," in plain else [""]
-    found = {own: _reading(plain, own or ".") for own in marks}
-    return {own: number for own, number in found.items() if number is not None}
+    found = {each: _reading(plain, each or ".") for each in marks}
+    return {each: number for each, number in found.items() if number is not None}
 
 
 def _texts(leaves: Any) -> dict[str, int]:
@@ -210,7 +199,7 @@ def _texts(leaves: Any) -> dict[str, int]:
 
 def _proven(readings: Collection[dict[str, int | float]]) -> set[str]:
     """The decimal marks that some of the values need."""
-    return {mark for own in readings if len(own) == 1 for mark in own if mark}
+    return {mark for found in readings if len(found) == 1 for mark in found if mark}
 
 
 def _plain(number: Any) -> Any:

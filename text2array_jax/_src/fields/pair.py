@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from typing import Any, final
 
 import attrs
@@ -14,20 +15,19 @@ from text2array_jax._src.core.pad import RIGHT, per_axis
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged, offsets_of, row_of, where_value
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.axes import Alignment, Axis
 from text2array_jax._src.data.table import ColumnInfo, FieldData
-from text2array_jax._src.fields.base import Codec, Context, Field, Remarks, UncutField
+from text2array_jax._src.fields.base import Codec, Context, Field
 from text2array_jax._src.fields.decoding import Decoding
+from text2array_jax._src.fields.options import source_option
+from text2array_jax._src.fields.sources import Source, source_name
+from text2array_jax._src.fields.stages import CutChunk, Remarks, UncutField
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import VocabOptions
 from text2array_jax._src.tokens.pair_template import PairTemplate
 from text2array_jax._src.tokens.subwords import Subwords, as_subwords
 
 _TRUNCATING = ("longest_first", "only_first", "only_second")
-
-
-def _check_source(_: Any, option: Any, value: Any) -> None:
-    if not isinstance(value, str):
-        raise TypeError(f"{option.name} must be one key of the samples (got {value!r:.60})")
 
 
 @stored("pair", "first second tokenizer max_len overflow side")
@@ -41,8 +41,8 @@ class Pair(Field):
     :class:`TypeIds` gives the token type ids. Needs the extra ``subwords``.
 
     Args:
-        first: The key of the first text in each sample.
-        second: The key of the second text, or of a list of them.
+        first: The key of the first text in each sample, or a function that gives it.
+        second: The same for the second text, or for a list of them.
         tokenizer: :class:`Subwords`, or anything that it takes, such as a model's name.
         max_len: The most ids of one pair, special ones included.
         overflow: For a longer pair: ``"longest_first"`` cuts the end of whichever text is longer
@@ -58,8 +58,8 @@ class Pair(Field):
         ['[CLS]', 'Why', '?', '[SEP]', 'It', 'was', '[SEP]']
     """
 
-    first: str = attrs.field(validator=_check_source)
-    second: str = attrs.field(validator=_check_source)
+    first: Source = source_option(attrs.NOTHING)
+    second: Source = source_option(attrs.NOTHING)
     tokenizer: Subwords = attrs.field(kw_only=True, converter=as_subwords)
     max_len: int | None = int_field("max_len", optional=True, default=None, kw_only=True)
     overflow: str = attrs.field(
@@ -69,6 +69,13 @@ class Pair(Field):
 
     def _codec(self, name: str, schema: Context) -> Codec[Any]:
         return PairCodec(self, name, schema)
+
+
+@final
+@attrs.define(eq=False, kw_only=True)
+class _UncutPair(UncutField):
+    #: How many ids each sample's first text has.
+    first_lengths: Array
 
 
 @final
@@ -106,8 +113,8 @@ class PairCodec(Codec[Pair]):
         first, _ = self._ids(chunk, field.first, may_be_list=False)
         second, choices = self._ids(chunk, field.second, may_be_list=True)
         pairs = self.template.join(first.take(_sample_of_each_pair(choices, len(chunk))), second)
-        memo = {"first": first.lengths(), "positions": np.arange(len(chunk)), "where": chunk.where}
-        uncut = UncutField(Ragged(pairs.values, (*choices, *pairs.offsets)), word_axes=0, memo=memo)
+        ids = Ragged(pairs.values, (*choices, *pairs.offsets))
+        uncut = _UncutPair(ids, word_axes=0, first_lengths=first.lengths())
         if field.overflow == "skip":
             uncut.caps, uncut.overflow = (*[None] * len(choices), self.max_len), "skip"
         if choices and self.side == "left":
@@ -123,40 +130,44 @@ class PairCodec(Codec[Pair]):
             )
 
     def _ids(
-        self, chunk: Chunk, source: str, may_be_list: bool
+        self, chunk: Chunk, source: Source, may_be_list: bool
     ) -> tuple[Ragged, tuple[Array, ...]]:
         """The ids of each text of ``source``, and the offsets of its lists, if it holds lists."""
         leaves, offsets = self.leaves(chunk, source)
         if len(offsets) > may_be_list:
             wanted = "a string or a list of strings" if may_be_list else "one string"
             raise ValueError(
-                f"field '{self.name}' needs {wanted} in '{source}', but {chunk.where(0)} is nested "
-                "deeper: join split words into a string, and give choices as the second source"
+                f"field '{self.name}' needs {wanted} in '{source_name(source)}', but "
+                f"{chunk.where(0)} is nested deeper: join split words into a string, and give "
+                "choices as the second source"
             )
         texts = strings(leaves, offsets, self.name, chunk.where)
         return self.encoder.encode(texts, where_value(offsets, chunk.where), None), offsets
 
-    def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
-        template, encoder, whole = self.template, self.encoder, uncut.values
-        *choices, bounds = whole.offsets
-        first = uncut.memo["first"][_sample_of_each_pair(tuple(choices), len(whole))]
-        second = np.diff(bounds) - first - len(template.specials)
-        kept = template.slot_lengths(*self._kept_lengths(first, second, uncut))
-        lost = template.slot_lengths(first, second) - kept
-        runs = np.stack([kept, lost], axis=-1).ravel()  # each slot keeps its start
-        is_kept = np.tile([True, False], kept.size).repeat(runs)
-        ids = Ragged(whole.values[is_kept], (*choices, offsets_of(kept.sum(axis=1))))
+    def slot_lengths(self, cut: CutChunk) -> tuple[Array, Array]:
+        """``[pairs, slots]``: the ids in each slot of the template, and how many of them stay."""
+        uncut: _UncutPair = cut.uncut[self.name]
+        *choices, bounds = cut.fields[self.name].values.offsets
+        first = uncut.first_lengths[cut.samples[_sample_of_each_pair(choices, len(cut.samples))]]
+        second = np.diff(bounds) - first - len(self.template.specials)
+        kept = self._kept_lengths(first, second, cut)
+        return self.template.slot_lengths(first, second), self.template.slot_lengths(*kept)
 
-        padding = ColumnInfo(
-            side=cut.info.side, length_group=self.name, aligned=(self.name,) * ids.depth
+    def finish(self, cut: CutChunk) -> FieldData[Ragged]:
+        whole, (sizes, kept) = cut.fields[self.name].values, self.slot_lengths(cut)
+        runs = np.stack([kept, sizes - kept], axis=-1).ravel()  # each slot keeps its start
+        is_kept = np.tile([True, False], kept.size).repeat(runs)
+        ids = Ragged(whole.values[is_kept], (*whole.offsets[:-1], offsets_of(kept.sum(axis=1))))
+        info = ColumnInfo(
+            side=cut.fields[self.name].info.side, alignment=Alignment(self.name, of_words=False)
         )
-        uncut.memo["type ids"] = FieldData(Ragged(template.type_ids(kept), ids.offsets), padding)
-        field = FieldData(ids, padding.with_ids(encoder.special_ids, encoder.control_ids))
+        info = info.with_ids(self.encoder.special_ids, self.encoder.control_ids)
+        field = FieldData(ids, info, tuple(Axis() for _ in ids.offsets))
         if self.max_len is not None and self.field.overflow in _TRUNCATING:
             field = field.replace(cut=Ragged((whole.sizes() - ids.sizes()).astype(np.int32)))
         return field
 
-    def _kept_lengths(self, first: Array, second: Array, uncut: UncutField) -> tuple[Array, Array]:
+    def _kept_lengths(self, first: Array, second: Array, cut: CutChunk) -> tuple[Array, Array]:
         """How many ids of each text stay, given how many each has."""
         if self.max_len is None:
             return first, second
@@ -170,22 +181,23 @@ class PairCodec(Codec[Pair]):
         fixed = {"only_first": second, "only_second": first}.get(overflow, first + second)
         if (refused := (first + second > room) & (fixed >= room)).any():
             at = int(refused.argmax())
-            raise self._too_long(uncut, at, int(first[at]), int(second[at]))
+            raise self._too_long(cut, at, int(first[at]), int(second[at]))
         if overflow == "only_first":
             return np.minimum(first, room - second), second
         return first, np.minimum(second, room - first)
 
-    def _too_long(self, uncut: UncutField, pair: int, first: int, second: int) -> ValueError:
+    def _too_long(self, cut: CutChunk, pair: int, first: int, second: int) -> ValueError:
         """The error for a pair that may not be cut, or that would lose a whole text."""
-        field, choices = self.field, uncut.values.offsets[:-1]
+        field, choices = self.field, cut.fields[self.name].values.offsets[:-1]
         row = row_of(choices, pair)
-        place = uncut.memo["where"](int(uncut.memo["positions"][row]))
+        place = cut.chunk.where(int(cut.samples[row]))
         choice = f", choice {pair - choices[0][row]}," if choices else ""
-        source = {"only_first": field.first, "only_second": field.second}.get(field.overflow)
+        names = source_name(field.first), source_name(field.second)
+        source = {"only_first": names[0], "only_second": names[1]}.get(field.overflow)
         loss = f", so overflow={field.overflow!r} would leave nothing of '{source}'"
         return ValueError(
-            f"field '{self.name}' of {place}{choice} has {first} tokens in '{field.first}', "
-            f"{second} in '{field.second}' and {len(self.template.specials)} special ones, more "
+            f"field '{self.name}' of {place}{choice} has {first} tokens in '{names[0]}', "
+            f"{second} in '{names[1]}' and {len(self.template.specials)} special ones, more "
             f"than max_len={self.max_len}{loss if source else ''}: raise max_len, or set "
             'overflow="longest_first" or "skip"'
         )
@@ -207,5 +219,5 @@ class PairCodec(Codec[Pair]):
         return self.walk_ids(ids, tokens.__getitem__, sequence)
 
 
-def _sample_of_each_pair(choices: tuple[Array, ...], samples: int) -> Array:
+def _sample_of_each_pair(choices: Sequence[Array], samples: int) -> Array:
     return np.arange(samples).repeat(np.diff(choices[0]) if choices else 1)

@@ -1,11 +1,14 @@
 """Finding a field's source in the samples."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
 
 from text2array_jax._src.core.checks import suggest
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import is_nested
+
+#: A key or dotted path in each sample, or a function of the sample.
+Source: TypeAlias = str | Callable[[Any], Any]
 
 
 class MissingSource(KeyError):
@@ -41,11 +44,13 @@ def _reach(value: Any, path: str) -> Any:
     return _reach(inner, rest) if rest else inner
 
 
-def fetch(chunk: Chunk, source: str, name: str, *, optional: bool = False) -> Any:
+def fetch(chunk: Chunk, source: Source, name: str, *, optional: bool = False) -> Any:
     """The values of ``source`` for the field ``name``. Letter case counts only to break a tie.
 
     If the source is ``optional``, a sample that lacks it has None.
     """
+    if callable(source):
+        return _computed(chunk, source, name, optional)
     try:
         return chunk.column(source)
     except KeyError:
@@ -66,3 +71,32 @@ def fetch(chunk: Chunk, source: str, name: str, *, optional: bool = False) -> An
             + suggest(source, records[lacking[0]].keys())
         )
     return values
+
+
+def _computed(chunk: Chunk, function: Callable[[Any], Any], name: str, optional: bool) -> list[Any]:
+    """What ``function`` gives for each sample. A KeyError means that one lacks the field."""
+    values, lacking = [], []
+    for position, record in enumerate(chunk.records()):
+        try:
+            values.append(function(record))
+        except KeyError as error:
+            lacking.append((position, error))
+            values.append(None)
+        except Exception as error:
+            error.add_note(f"raised by the source of field '{name}' on {chunk.where(position)}")
+            raise
+    if lacking and not optional:
+        kind, (position, cause) = (
+            KeyError if len(lacking) < len(values) else MissingSource,
+            lacking[0],
+        )
+        raise kind(
+            f"the source of field '{name}' raised {cause!r} on {chunk.where(position)}: give that "
+            "sample the key, or mend the function"
+        ) from cause
+    return values
+
+
+def source_name(source: object) -> str:
+    """What messages call a source."""
+    return str(getattr(source, "__name__", source))

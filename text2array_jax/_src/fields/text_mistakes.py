@@ -8,7 +8,7 @@ from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.ragged import Ragged, row_of
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.fields.base import Remarks
+from text2array_jax._src.fields.stages import Remarks
 from text2array_jax._src.tokens.strings import Strings
 
 

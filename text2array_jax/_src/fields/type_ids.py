@@ -1,7 +1,6 @@
 """A field that says which text of a Pair each id belongs to."""
 
 import functools
-from collections.abc import Mapping
 from typing import Any, final
 
 import attrs
@@ -10,9 +9,11 @@ from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.data.table import FieldData
-from text2array_jax._src.fields.base import Codec, Context, Field, UncutField
+from text2array_jax._src.fields.base import Codec, Context, Field
 from text2array_jax._src.fields.decoding import Decoding
+from text2array_jax._src.fields.options import field_name_option
 from text2array_jax._src.fields.pair import PairCodec
+from text2array_jax._src.fields.stages import CutChunk
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
@@ -35,11 +36,7 @@ class TypeIds(Field):
         [[0, 0, 0, 0, 1, 1]]
     """
 
-    of: str
-
-    def __attrs_post_init__(self) -> None:
-        if not isinstance(self.of, str):
-            raise TypeError(f"of must be the name of a field (got {self.of!r:.60})")
+    of: str = field_name_option()
 
     def _codec(self, name: str, schema: Context) -> Codec[Any]:
         return _TypeIdsCodec(self, name, schema)
@@ -66,9 +63,10 @@ class _TypeIdsCodec(Codec[TypeIds]):
     def encode(self, chunk: Chunk, serving: bool) -> None:
         return None
 
-    def derive(self, others: Mapping[str, UncutField]) -> FieldData[Ragged]:
-        types: FieldData[Ragged] = others[self.field.of].memo["type ids"]
-        return types
+    def finish(self, cut: CutChunk) -> FieldData[Ragged]:
+        ids = cut.finished(self.field.of)
+        types = self.pair.template.type_ids(self.pair.slot_lengths(cut)[1])
+        return ids.alongside(Ragged(types, ids.values.offsets))
 
     def decode(self, ids: Any, how: Decoding) -> Any:
         return self.walk_ids(ids, int, list)

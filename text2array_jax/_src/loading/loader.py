@@ -17,12 +17,13 @@ from text2array_jax._src.loading.moving import compiles_transfer, on_device
 from text2array_jax._src.loading.report import Report, report
 from text2array_jax._src.loading.results import collect
 from text2array_jax._src.loading.schedule import Schedule
-from text2array_jax._src.loading.state import Loop, Position, Shapes
+from text2array_jax._src.loading.state import Loop, Position
 from text2array_jax._src.loading.steps import checked_schedule, take_steps
 from text2array_jax._src.loading.supply import supply_of
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.batch import MAX_BYTES
 from text2array_jax._src.padding.device import Placement, device_from_state, device_to_state
+from text2array_jax._src.padding.shapes import Shapes
 
 
 @final
@@ -176,7 +177,9 @@ class DataLoader:
         """
         sizes = self._schedule.sizes(self.epoch, short=False)
         planned = [self._feed.shape(rows, box) for rows, box in sizes]
-        shapes = Shapes({tuple(shape.values()): shape for shape in planned}.values())
+        leaders = [self._feed.leaders.get(name, name) for name in self._feed.table]
+        numbers = dict(zip(self._feed.table, map(leaders.index, leaders), strict=True))
+        shapes = Shapes({tuple(shape.values()): shape for shape in planned}.values(), numbers)
         shapes.with_repeats = planned  # boxes may differ in their word starts alone
         return shapes
 
@@ -193,7 +196,7 @@ class DataLoader:
             return jax.ShapeDtypeStruct(leaf.shape, dtype, sharding=sharding)  # type: ignore[no-untyped-call]
 
         planned = self._schedule.sizes(self.epoch, short=True)
-        sizes = {tuple(feed.shape(*own).values()): own for own in planned}
+        sizes = {tuple(feed.shape(*size).values()): size for size in planned}
         if compiles_transfer(feed):
             for _ in on_device(((feed.blank(rows, box), rows) for rows, box in planned), feed):
                 pass

@@ -98,7 +98,7 @@ def report(feed: Feed, steps: Steps) -> Report:
         truncated[name] = int(cut.sum())
         nested = field.values.depth == 2 and field.is_sequence and not feed.pads[name].is_flat
         if nested and real[name] < 0.5:
-            words = np.minimum(field.values.lengths(), feed.pads[name].axes[0].cap or 2**31 - 1)
+            words = np.minimum(field.values.lengths(), feed.pads[name].limits[0].cap or 2**31 - 1)
             if (share := _real_if_packed(words, kept)) > 1.5 * real[name]:
                 flat[name] = share
     return Report(
@@ -125,6 +125,6 @@ def _real_if_packed(words: Array, values: Array) -> float:
 
 def _kept_sizes(pad: ResolvedPad, column: Ragged) -> Array:
     """How many values of each row are within the caps. One ragged axis is not read to find out."""
-    if column.depth == 1 and pad.axes[0].cap:
-        return np.minimum(column.lengths(), pad.axes[0].cap, dtype=np.int64)
+    if column.depth == 1 and pad.limits[0].cap:
+        return np.minimum(column.lengths(), pad.limits[0].cap, dtype=np.int64)
     return pad.truncate(column).sizes()

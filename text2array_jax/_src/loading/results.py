@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from text2array_jax._src.data.pointers import with_places
+from text2array_jax._src.data.row_part import with_places
 from text2array_jax._src.loading.feed import Feed
 from text2array_jax._src.loading.moving import on_device
 from text2array_jax._src.loading.unpacking import Unpacker
@@ -38,15 +38,15 @@ def collect(feed: Feed, fn: Callable[[Arrays], Any], like: str | None, unpack: b
             host = on_host.popleft()
             rows = dict(per_row(fn(batch), host, like))
             if placed:  # as one more leaf, places are cut and joined like the results
-                for index, (_, own) in per_row(places(host, str(like)), host, like):
-                    rows[index][1].extend(own)
+                for index, (_, of_row) in per_row(places(host, str(like)), host, like):
+                    rows[index][1].extend(of_row)
             for index, result in rows.items():
                 results[index] = result
     if unpacker:
         results = unpacker.per_sample(results)
     if placed:
-        results = [own and _with_their_places(own, unpack) for own in results]
-    return [None if own is None else jax.tree.unflatten(*own) for own in results]
+        results = [result and _with_their_places(result, unpack) for result in results]
+    return [None if result is None else jax.tree.unflatten(*result) for result in results]
 
 
 def _needs_places(feed: Feed, name: str, unpacker: Unpacker | None) -> bool:
@@ -55,14 +55,14 @@ def _needs_places(feed: Feed, name: str, unpacker: Unpacker | None) -> bool:
     if name not in table or table[name].values.depth != 1:
         return False
     if unpacker:
-        return unpacker.along is not None
-    groups = [field.info.length_group for field in table.values() if field.info.points]
-    return feed.pads[name].side == "left" or table[name].info.length_group in groups
+        return unpacker.joins_entries
+    heads = (field for other, field in table.items() if field.points_into == other)
+    return feed.pads[name].side == "left" or any(map(table[name].shares, heads))
 
 
 def _with_their_places(result: Result, whole_sample: bool) -> Result:
     """``result``, whose last leaf is the places of the others."""
-    structure, (*leaves, own) = result
+    structure, (*leaves, entries) = result
     if whole_sample:  # its parts each counted from 0
-        own[:, 1] = np.arange(len(own))
-    return structure, [with_places(leaf, own) for leaf in leaves]
+        entries[:, 1] = np.arange(len(entries))
+    return structure, [with_places(leaf, entries) for leaf in leaves]

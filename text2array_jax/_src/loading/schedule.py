@@ -52,7 +52,7 @@ class Schedule:
             boxes, counts, full = plan.widths(steps), steps.counts, steps.rows
         else:
             boxes = plan.boxes
-            members, full = (np.resize(own, len(boxes)) for own in plan.bucket_sizes())
+            members, full = (np.resize(sizes, len(boxes)) for sizes in plan.bucket_sizes())
             counts = full
             if short:
                 left = members % full * (not feed.options.drop_last)

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple, final
 import attrs
 
 from text2array_jax._src.core.files import digest
-from text2array_jax._src.core.pad import NO_PAD, axes_of
+from text2array_jax._src.core.pad import NO_PAD, limits_of
 from text2array_jax._src.data.columns import probe_checksum
-from text2array_jax._src.data.table import WordStarts
+from text2array_jax._src.data.table import Hidden
 from text2array_jax._src.loading.feed import Feed
+from text2array_jax._src.padding.shapes import Shapes
 from text2array_jax._src.plans.epochs import VERSION
 
 
-class Place(NamedTuple):
+class Bookmark(NamedTuple):
     """The next batch of a run."""
 
     epoch: int
@@ -27,7 +28,7 @@ class Loop:
     """One iterator over the loader."""
 
     epoch: int
-    place: Place
+    place: Bookmark
     #: Whether it was asked for another epoch than the loader's.
     jumped: bool
     batches: int = 0
@@ -42,18 +43,18 @@ class Position:
     from inside a loop, as with ``next(iter(loader))``, cannot hold that loop back.
     """
 
-    place: Place = Place(0, 0)
+    place: Bookmark = Bookmark(0, 0)
     #: The place of a state that was loaded, until a loop has gone on from it.
-    _restored: Place | None = None
+    _restored: Bookmark | None = None
     #: The loops that may still move the place, oldest first.
     _open: list[Loop] = attrs.Factory(list)
 
-    def restore(self, place: Place) -> None:
+    def restore(self, place: Bookmark) -> None:
         """Go to ``place``, where the next loop will begin."""
         self.place = self._restored = place
         self._open = []
 
-    def lead(self, place: Place) -> Loop:
+    def lead(self, place: Bookmark) -> Loop:
         """Go to ``place`` for ``steps``. Until its loop is abandoned, a look changes nothing."""
         self.restore(place)
         self._open = [loop := Loop(place.epoch, place, jumped=False, batches=1)]
@@ -65,7 +66,7 @@ class Position:
 
     def start(self, epoch: int) -> Loop:
         """Open a loop over ``epoch``."""
-        loop = Loop(epoch, Place(epoch, self.first_step(epoch)), epoch != self.place.epoch)
+        loop = Loop(epoch, Bookmark(epoch, self.first_step(epoch)), epoch != self.place.epoch)
         self.place, self._restored = loop.place, None if loop.jumped else self._restored
         self._open.append(loop)
         return loop
@@ -73,7 +74,7 @@ class Position:
     def advance(self, loop: Loop, length: int) -> None:
         """Count a batch of ``loop``, whose epoch has ``length`` batches."""
         step = loop.place.step + 1
-        loop.place = Place(loop.epoch, step) if step < length else Place(loop.epoch + 1, 0)
+        loop.place = Bookmark(loop.epoch, step) if step < length else Bookmark(loop.epoch + 1, 0)
         loop.batches += 1
         if loop in self._open and (loop is self._open[-1] or loop.place > self.place):
             self.place = loop.place
@@ -90,13 +91,13 @@ class Position:
             self._open.remove(loop)
 
     def _end_epoch(self, loop: Loop) -> None:
-        self._open = [own for own in self._open if own is loop or own.epoch > loop.epoch]
-        self.place, self._restored = max(self.place, Place(loop.epoch + 1, 0)), None
+        self._open = [other for other in self._open if other is loop or other.epoch > loop.epoch]
+        self.place, self._restored = max(self.place, Bookmark(loop.epoch + 1, 0)), None
 
     def abandon(self, loop: Loop) -> None:
         """Close a loop that was left early. If it was a look, the loop around it leads again."""
         newest = self._open[-1:] == [loop]
-        self._open = [own for own in self._open if own is not loop]
+        self._open = [other for other in self._open if other is not loop]
         outer = self._open[-1] if newest and self._open else None
         if outer and outer.batches and (loop.batches or not loop.jumped):
             self.place = outer.place if loop.batches <= 1 else max(self.place, outer.place)
@@ -109,18 +110,22 @@ def identity(feed: Feed) -> dict[str, Any]:
     samples, so that a corpus on disk is not read. Saved states hold exactly these keys and sums.
     """
     options, checksum = feed.options, hashlib.sha256()
-    for sizes in feed.needs:
+    for sizes in feed.axes.needs:
         checksum.update(sizes.astype("<i4", copy=False).data)
     padding = {}
     for name, pad in feed.pads.items():
-        own = axes_of(options.pad.get(name, NO_PAD), len(pad.axes), name)
-        key = f"{name.of}#starts" if isinstance(name, WordStarts) else name
+        if pad.field.is_nested_word_starts:
+            continue
+        asked = limits_of(options.pad.get(name, NO_PAD), len(pad.limits), name)
+        key = f"{name.of}#starts" if isinstance(name, Hidden) else name
         fill = None if pad.fill is None else str(pad.fill)
-        padding[key] = [pad.axes[:1] + own[1:], pad.side, fill]
+        padding[key] = [pad.limits[:1] + asked[1:], pad.side, fill]
     return {
         "version": VERSION,
         "samples": feed.table.size,
-        "data": probe_checksum({name: own.values for name, own in feed.table.items()}, checksum),
+        "data": probe_checksum(
+            {name: field.values for name, field in feed.table.items()}, checksum
+        ),
         "batch_size": options.batch_size,
         "max_tokens": options.max_tokens,
         "shuffle": options.shuffle,
@@ -133,17 +138,8 @@ def identity(feed: Feed) -> dict[str, Any]:
     }
 
 
-class Shapes(list[dict[str, tuple[int, ...]]]):
-    """A loader's distinct shapes. States of release 0.1 stand for those ``with_repeats``."""
-
-    with_repeats: Any = None
-
-    def __reduce__(self) -> Any:
-        return list, (list(self),)
-
-
 def _shapes_checksum(shapes: Any) -> str | None:
-    widths = [{n: list(map(int, own[n][1:])) for n in sorted(own)} for own in shapes or ()]
+    widths = [{n: list(map(int, shape[n][1:])) for n in sorted(shape)} for shape in shapes or ()]
     return digest(widths)[:16] if widths else None
 
 
@@ -167,7 +163,8 @@ def saved_step(
     state: Mapping[str, Any], expected: Mapping[str, Any], shapes: Any, length: int
 ) -> int:
     """The step of ``state``, if it is of the run ``expected``."""
-    if isinstance(shapes, Shapes) and state.get("shapes") == _shapes_checksum(shapes.with_repeats):
+    planned = shapes.with_repeats if isinstance(shapes, Shapes) else ()
+    if planned and state.get("shapes") == _shapes_checksum(planned):
         state = {**state, "shapes": expected["shapes"]}
     differences = [
         f"{name} was {state.get(name)!r} and is {value!r}"

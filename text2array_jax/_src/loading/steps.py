@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from text2array_jax._src.loading.moving import on_device
 from text2array_jax._src.loading.schedule import Schedule
 from text2array_jax._src.loading.stacking import Stacker, check_one_shape
-from text2array_jax._src.loading.state import Place, Position
+from text2array_jax._src.loading.state import Bookmark, Position
 from text2array_jax._src.loading.supply import Supply
 from text2array_jax._src.padding.arrays import Arrays
 
@@ -39,8 +39,8 @@ def checked_schedule(supply: Supply, epoch: int, stack: int | None) -> Schedule:
 
 
 def _items_from(
-    start: Place, supply: Supply, count: int | None, stack: int | None
-) -> Generator[tuple[Arrays, Place], None, None]:
+    start: Bookmark, supply: Supply, count: int | None, stack: int | None
+) -> Generator[tuple[Arrays, Bookmark], None, None]:
     """Each item on the device, with the place after it.
 
     Prefetching stops at the end of each epoch, so that a user's function for the next one runs in
@@ -60,6 +60,6 @@ def _items_from(
         with contextlib.closing(on_device(batches, feed, stacked=stack is not None)) as ready:
             for item in ready:
                 after += per_item
-                yield item, Place(epoch, after) if after < length else Place(epoch + 1, 0)
+                yield item, Bookmark(epoch, after) if after < length else Bookmark(epoch + 1, 0)
         taken += end - step
         epoch, step = epoch + 1, 0

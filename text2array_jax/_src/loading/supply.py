@@ -11,7 +11,7 @@ from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.loading.feed import Options
 from text2array_jax._src.loading.schedule import Schedule
-from text2array_jax._src.loading.state import Place, damaged, saved_epoch, saved_step
+from text2array_jax._src.loading.state import Bookmark, damaged, saved_epoch, saved_step
 from text2array_jax._src.padding.device import Placement
 from text2array_jax._src.padding.shapes import words_key
 
@@ -34,7 +34,7 @@ class Supply(abc.ABC):
         """All that a state in ``epoch`` holds besides its place."""
 
     @abc.abstractmethod
-    def resume(self, state: Any) -> Place:
+    def resume(self, state: Any) -> Bookmark:
         """The place of ``state``. If that is of another run, raises and changes nothing."""
 
     @abc.abstractmethod
@@ -62,13 +62,39 @@ class SameEachEpoch(Supply):
     def identity(self, epoch: int) -> dict[str, Any]:
         return self._schedule.identity
 
-    def resume(self, state: Any) -> Place:
-        epoch, own = saved_epoch(state), self._schedule
+    def resume(self, state: Any) -> Bookmark:
+        epoch = saved_epoch(state)
         if "first_shapes" in state:
             raise ValueError(
                 "the state is of a loader whose data is a function: give this loader that function"
             )
-        return Place(epoch, saved_step(state, own.identity, own.feed.options.shapes, own.length))
+        try:
+            return Bookmark(epoch, _step_in(self._schedule, state))
+        except ValueError as error:
+            return Bookmark(epoch, self._step_with_inner_axes_apart(state, error))
+
+    def _step_with_inner_axes_apart(self, state: Any, error: ValueError) -> int:
+        """The step of a state from before aligned fields shared their inner axes."""
+        feed = self._schedule.feed
+        nested = [field for field in feed.table.values() if len(field.axes) > 1]
+        if not nested:
+            raise error
+        apart = {name: field.replace(axes=field.axes[:1]) for name, field in feed.table.items()}
+        as_then = Schedule(feed.table.with_only(apart), feed.options, feed.placement)
+        try:
+            step = _step_in(as_then, state)
+        except ValueError:
+            if state.get("data") == self._schedule.identity["data"] or all(
+                f.cut is None for f in nested
+            ):
+                raise error from None
+            raise ValueError(
+                f"{error}. If version 0.1 saved it, truncation has since been corrected to cut "
+                "aligned fields alike on their inner axes, which changed the encoded data"
+            ) from None
+        if feed.options.bucket_by:  # then the order of the samples depends on their padding
+            self._schedule = as_then
+        return step
 
     def describe(self) -> str:
         return f"{self.data!r}, {self._schedule.length:,} batches"
@@ -112,36 +138,40 @@ class NewEachEpoch(Supply):
                     f"data({epoch}) has the fields {list(table)}, but data(0) had "
                     f"{first_fields}: give every epoch the same fields"
                 )
-            shapes = [{name: (0, *own[name]) for name in own} for own in first_shapes]
+            shapes = [{name: (0, *shape[name]) for name in shape} for shape in first_shapes]
             options = attrs.evolve(options, shapes=shapes)
         return Schedule(table, options, self._placement)
 
     def identity(self, epoch: int) -> dict[str, Any]:
         return self.schedule(epoch).identity | {"first_shapes": self._first_shapes}
 
-    def resume(self, state: Any) -> Place:
+    def resume(self, state: Any) -> Bookmark:
         epoch, saved_shapes = saved_epoch(state), _saved_shapes(state)
         first_shapes = self._first_shapes
         if first_shapes is None and epoch:
             first_shapes = saved_shapes
         if self._latest and self._latest[0] == epoch:
-            own = self._latest[1]
+            schedule = self._latest[1]
         else:
-            own = self._build(epoch, first_shapes)
-        first_shapes = _widths(own) if first_shapes is None else first_shapes
-        expected = own.identity | {"first_shapes": first_shapes}
-        step = saved_step(state, expected, self._options.shapes, own.length)
-        self._latest, self._first_shapes = (epoch, own), first_shapes
-        return Place(epoch, step)
+            schedule = self._build(epoch, first_shapes)
+        first_shapes = _widths(schedule) if first_shapes is None else first_shapes
+        expected = schedule.identity | {"first_shapes": first_shapes}
+        step = saved_step(state, expected, self._options.shapes, schedule.length)
+        self._latest, self._first_shapes = (epoch, schedule), first_shapes
+        return Bookmark(epoch, step)
 
     def describe(self) -> str:
         return repr(self.data)
 
 
+def _step_in(schedule: Schedule, state: Any) -> int:
+    return saved_step(state, schedule.identity, schedule.feed.options.shapes, schedule.length)
+
+
 def _widths(schedule: Schedule) -> Widths:
     feed = schedule.feed
     boxes = () if feed.plan.boxes is None else feed.plan.boxes
-    return [{name: list(own[1:]) for name, own in feed.shape(0, box).items()} for box in boxes]
+    return [{name: list(dims[1:]) for name, dims in feed.shape(0, box).items()} for box in boxes]
 
 
 def _saved_shapes(state: Mapping[str, Any]) -> Widths:
@@ -151,6 +181,8 @@ def _saved_shapes(state: Mapping[str, Any]) -> Widths:
             "give it that Dataset, or start anew without the state"
         )
     try:
-        return [{name: list(map(int, own[name])) for name in own} for own in state["first_shapes"]]
+        return [
+            {name: list(map(int, shape[name])) for name in shape} for shape in state["first_shapes"]
+        ]
     except (TypeError, ValueError):
         raise damaged(f"{state['first_shapes']!r:.60} are no shapes") from None

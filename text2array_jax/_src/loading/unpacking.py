@@ -2,17 +2,17 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple, final
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeAlias, final
 
 import numpy as np
 
 from text2array_jax._src.core.nested import is_nested
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.core.truncation import kept_span
+from text2array_jax._src.data.axes import UNSHARED
 from text2array_jax._src.data.table import WINDOW_FIELDS, FieldData, FieldTable
 from text2array_jax._src.loading.feed import Feed
-from text2array_jax._src.padding.resolve import FREE
+from text2array_jax._src.padding.gather import kept_spans
 from text2array_jax._src.padding.unpadding import Result
 
 
@@ -24,135 +24,165 @@ class _Part(NamedTuple):
     result: Result
 
 
+#: Makes one leaf of a sample's result, given the sample and the start and leaf of each part.
+_Join: TypeAlias = Callable[[int, list[int], Sequence[Any]], Any]
+
+
 @final
 class Unpacker:
-    """Undoes ``pack``, ``windows`` or both. It refuses other data before any batch is run."""
+    """Undoes ``pack`` and then ``windows``. It refuses other data before any batch is run."""
 
     def __init__(self, feed: Feed, like: str | None) -> None:
-        self.table: FieldTable[Any] = feed.table
-        fields = self.table.values()
-        #: A packed field, if there is one; and how many samples were cut into windows, if any.
-        self.packed = next((own for own in fields if own.packed_from is not None), None)
-        self.windowed = max((own.info.windowed_samples for own in fields), default=0)
-        is_packed = any(own.segments is not None for own in fields)
-        if self.table.size and (self.packed is None if is_packed else not self.windowed):
-            raise ValueError(
-                "unpack=True needs a Dataset from pack or windows, which forgets its samples when "
-                "it is mixed, joined or made from dicts, or was saved by release 0.1: make it again"
-            )
-        if self.windowed and not all(name in self.table for name in WINDOW_FIELDS):
-            raise ValueError(f"unpack=True needs the fields {WINDOW_FIELDS}: select them too")
-        #: The field whose entries results follow, and its first axis. With None, there is one
-        #: result for each part.
-        self.along: FieldData[Any] | None = None
-        self.axis = FREE
-        if like is not None and like in self.table:
-            field = self.table[like]
-            info, words = field.info, field.info.word_starts
-            if words and words.window_margins and not info.window_margins:
-                raise ValueError(
-                    f"the windows of '{like}' are joined word by word: give one result for each "
-                    "word, as batch.pool does, and name a field aligned with it as like; a Label "
-                    "with missing=[None] is there even if the samples have no labels"
-                )
-            is_cut = field.is_sequence and (info.length or info.window_margins)
-            if field.segments if is_packed else is_cut:
-                self.along, self.axis = field, feed.pads[like].axes[0]
-        #: The widths of the packed arrays, which a result for each segment must not have.
-        self.ambiguous: set[int | None] = set()
-        for field in fields if like is None else ():
-            if field.segments is not None:
-                self.ambiguous |= {field.info.length, field.info.joined_length}
+        self.feed, self.table, self.like = feed, feed.table, like
+        #: The axis that results follow.
+        self.axis = feed.table[like].axis if like is not None and like in feed.table else UNSHARED
+        #: A packed axis, if there is one; and how many samples were cut into windows, if any.
+        axes = (self.axis, *(field.axis for field in feed.table.values()))
+        self.packed = next((axis for axis in axes if axis.packed_from is not None), None)
+        self.windowed = _windowed_samples(feed.table, is_packed=self.packed is not None)
+        if like is not None and like in feed.table:
+            _refuse_windows_of_subwords(like, feed.table)
+
+    @property
+    def joins_entries(self) -> bool:
+        """Whether a sample's result has one entry for each of its own."""
+        return bool(self.axis.window_margins) if self.windowed else self.axis.segments is not None
 
     def per_sample(self, rows: list[Result]) -> list[Result | None]:
         """A result for each sample, given one for each row."""
-        samples = self.windowed or (self.packed.info.packed_samples if self.packed else 0)
-        if not rows:
-            return [None] * samples
         every = np.arange(len(rows))
-        if self.packed is None:
-            parts = list(map(_Part, range(len(rows)), self._first_kept(every).tolist(), rows))
-        else:
-            parts = self._segments(rows, every, self.packed.packed_from)
-        if self.windowed:  # each part is a window, or a part of one
-            sources, starts = (self.table[n].values.take(every).values for n in WINDOW_FIELDS)
-            places = zip(
-                map(self._without_margins, parts), sources.tolist(), starts.tolist(), strict=True
-            )
-            parts = [_Part(source, start + own.start, own.result) for own, source, start in places]
-        return self._joined(parts, samples)
+        kept = kept_spans(self.feed.fields, self.feed.pads, every).get(self.like)
+        skipped = np.zeros_like(every) if kept is None else kept[0]
+        parts = list(map(_Part, range(len(rows)), skipped.tolist(), rows))
+        samples = self.windowed or (self.packed.packed_samples if self.packed else 0)
+        if parts and self.packed:
+            is_spread = self.axis.segments is not None and not self.axis.repeats
+            segments = [segment for row in parts for segment in self._segments(row)]
+            parts = _joined(segments, _join_entries if is_spread else _only_part)
+        if parts and self.windowed:
+            parts = _joined(self._windows(parts), _join_entries if self.joins_entries else _stacked)
+        results = {part.sample: part.result for part in parts}
+        return list(map(results.get, range(samples)))
 
-    def _without_margins(self, window: _Part) -> _Part:
-        """The result for a window, less that for the special ids around it."""
-        if self.along is None or not any(margins := self.along.info.window_margins):
-            return window
-        (structure, leaves), (before, after) = window.result, margins
-        inner = [own[before : len(own) - after] if is_nested(own) else own for own in leaves]
-        return window._replace(result=(structure, inner))
-
-    def _first_kept(self, rows: Array) -> Array:
-        """How many entries the loader's ``Pad`` cuts from the start of each row."""
-        if self.along is None or not self.axis.cap:
-            return np.zeros_like(rows)
-        return kept_span(self.along.values.lengths(rows), self.axis.cap, str(self.axis.overflow))[0]
-
-    def _segments(self, rows: list[Result], every: Array, packed_from: Any) -> list[_Part]:
-        """The part of each result that belongs to each segment of its row."""
-        origins, skipped = packed_from.take(every).tolist(), self._first_kept(every)
-        parts = []
-        for row, ((structure, leaves), origin) in enumerate(zip(rows, origins, strict=True)):
-            count = len(origin) // 2
-            for leaf in leaves:
-                has_entries = isinstance(leaf, list | np.ndarray)
-                if not has_entries or (
-                    self.along is None and (len(leaf) < count or len(leaf) in self.ambiguous)
-                ):
-                    raise ValueError(
-                        f"unpack=True needs a result for each of the {count} samples of row {row}: "
-                        "name the field that results follow as like, or use segment_pool with a "
-                        "size that is not the row's length"
-                    )
-            if self.along is not None and self.along.segments:
-                numbers = self.along.segments.take(every[row : row + 1]).values
-                bounds = np.searchsorted(numbers, np.arange(count + 1), "right") - skipped[row]
-            for at, (sample, start) in enumerate(np.reshape(origin, (-1, 2)).tolist()):
-                if self.along is None:
-                    own = [leaf[at] for leaf in leaves]
-                else:
-                    begin, end = bounds[at : at + 2].tolist()
-                    own = [leaf[max(begin, 0) : max(end, 0)] for leaf in leaves]
-                    start -= min(begin, 0)
-                parts.append(_Part(sample, start, (structure, own)))
-        return parts
-
-    def _joined(self, parts: Iterable[_Part], samples: int) -> list[Result | None]:
-        by_sample: dict[int, list[_Part]] = defaultdict(list)
-        for part in sorted(parts, key=lambda part: part.start):
-            by_sample[part.sample].append(part)
-        results: list[Result | None] = [None] * samples
-        for sample, own in by_sample.items():
-            if len({part.start for part in own}) < len(own):
+    def _segments(self, row: _Part) -> Iterator[_Part]:
+        """The part of a row's result that belongs to each of its segments."""
+        (structure, leaves), at = row.result, np.array([row.sample])
+        origins = self._origins(at).tolist()
+        for leaf in leaves:
+            if not self._has_segments(leaf, len(origins)):
                 raise ValueError(
-                    f"several rows hold the same part of sample {sample}, so they cannot be "
-                    "joined: collect from each row once"
+                    f"unpack=True needs a result for each of the {len(origins)} samples of row "
+                    f"{row.sample}: name the field that results follow as like, or use "
+                    "segment_pool with a size that is not the row's length"
                 )
-            starts = [part.start for part in own]
-            by_leaf = zip(*(part.result[1] for part in own), strict=True)
-            results[sample] = own[0].result[0], [self._join(sample, starts, x) for x in by_leaf]
-        return results
+        if self.axis.segments is None:
+            for number, (sample, start) in enumerate(origins):
+                yield _Part(sample, start, (structure, [leaf[number] for leaf in leaves]))
+            return
+        numbers = self.axis.segments.take(at).values
+        bounds = np.searchsorted(numbers, np.arange(len(origins) + 1), "right") - row.start
+        for (sample, start), span in zip(origins, itertools.pairwise(bounds.tolist()), strict=True):
+            entries = [leaf[max(span[0], 0) : max(span[1], 0)] for leaf in leaves]
+            yield _Part(sample, start - min(span[0], 0), (structure, entries))
 
-    def _join(self, sample: int, starts: list[int], parts: Sequence[Any]) -> Any:
-        """One leaf of a sample's result."""
-        if self.along is not None and np.iterable(parts[0]):
-            return parts[0] if len(parts) == 1 else _most_central(sample, starts, parts)
-        if self.windowed:
-            return np.stack(parts) if isinstance(parts[0], np.ndarray | np.generic) else list(parts)
-        if len(parts) > 1:
+    def _origins(self, rows: Array) -> Array:
+        """For each segment of ``rows``: its sample, and where in that it starts."""
+        packed_from: Any = self.packed and self.packed.packed_from
+        return np.reshape(packed_from.take(rows).values, (-1, 2))
+
+    def _has_segments(self, leaf: Any, count: int) -> bool:
+        if not isinstance(leaf, list | np.ndarray):
+            return False
+        if self.axis.segments is not None:
+            return True
+        packed = [field for field in self.table.values() if field.axis.segments is not None]
+        row_lengths = {size for f in packed for size in (f.axis.length, f.info.joined_length)}
+        return len(leaf) >= count and (self.like is not None or len(leaf) not in row_lengths)
+
+    def _windows(self, windows: list[_Part]) -> Iterator[_Part]:
+        """Each window's result, less that for the special ids around it, as a part of a sample."""
+        rows = np.arange(self.table.size)
+        numbers = self._origins(rows)[:, 0] if self.packed else rows
+        columns = (self.table[name].values.take(rows).values.tolist() for name in WINDOW_FIELDS)
+        places = dict(zip(numbers.tolist(), zip(*columns, strict=True), strict=True))
+        before, after = self.axis.window_margins or (0, 0)
+        for window, first, (structure, leaves) in windows:
+            sample, start = places[window]
+            if before or after:
+                inner = slice(max(before - first, 0), -after or None)
+                leaves = [leaf[inner] if is_nested(leaf) else leaf for leaf in leaves]
+            start += max(first - before, 0) * self.joins_entries
+            yield _Part(sample, start, (structure, leaves))
+
+
+def _windowed_samples(table: FieldTable[Any], is_packed: bool) -> int:
+    """How many samples were cut into windows. Refuses rows that do not know their samples."""
+    counts = [field.info.windowed_samples for field in table.values()]
+    windowed, has_segments = max(counts, default=0), any(f.axis.segments for f in table.values())
+    if table.size and (min(counts) < 0 or not (is_packed if has_segments else windowed)):
+        raise ValueError(
+            "unpack=True needs a Dataset from pack or windows, which forgets its samples when "
+            "it is mixed, joined or made from dicts, or was saved by release 0.1: make it again"
+        )
+    if windowed and not all(name in table for name in WINDOW_FIELDS):
+        raise ValueError(f"unpack=True needs the fields {WINDOW_FIELDS}: select them too")
+    return windowed
+
+
+def _refuse_windows_of_subwords(like: str, table: FieldTable[Any]) -> None:
+    def is_cut_by_words(ids: FieldData[Any]) -> bool:
+        return bool(ids.word_starts and ids.word_starts.axis.window_margins)
+
+    field = table[like]
+    if not field.axis.window_margins and any(
+        map(field.shares, filter(is_cut_by_words, table.values()))
+    ):
+        raise ValueError(
+            f"the windows of '{like}' are joined word by word: give one result for each "
+            "word, as batch.pool does, and name a field aligned with it as like; a Label "
+            "with missing=[None] is there even if the samples have no labels"
+        )
+
+
+def _joined(parts: Iterable[_Part], join: _Join) -> list[_Part]:
+    """One part for each sample that has any."""
+    by_sample: dict[int, list[_Part]] = defaultdict(list)
+    for part in sorted(parts, key=lambda part: part.start):
+        by_sample[part.sample].append(part)
+    joined = []
+    for sample, found in by_sample.items():
+        starts = [part.start for part in found]
+        if len(set(starts)) < len(starts) and join is not _only_part:
             raise ValueError(
-                f"sample {sample} was split over {len(parts)} rows, so it has as many results: "
-                'pack with overflow="truncate", or name the field that results follow as like'
+                f"several rows hold the same part of sample {sample}, so they cannot be "
+                "joined: collect from each row once"
             )
-        return parts[0]
+        by_leaf = zip(*(part.result[1] for part in found), strict=True)
+        leaves = [join(sample, starts, of_leaf) for of_leaf in by_leaf]
+        joined.append(_Part(sample, starts[0], (found[0].result[0], leaves)))
+    return joined
+
+
+def _only_part(sample: int, starts: list[int], parts: Sequence[Any]) -> Any:
+    if len(parts) > 1:
+        raise ValueError(
+            f"sample {sample} was split over {len(parts)} rows, or several rows hold the same "
+            'part of it, so it has as many results: pack with overflow="truncate", or name the '
+            "field that results follow as like"
+        )
+    return parts[0]
+
+
+def _stacked(sample: int, starts: list[int], parts: Sequence[Any]) -> Any:
+    """The result of each window: in one array, if they are arrays of one shape."""
+    are_arrays = isinstance(parts[0], np.ndarray | np.generic)
+    return np.stack(parts) if are_arrays and len(set(map(np.shape, parts))) == 1 else list(parts)
+
+
+def _join_entries(sample: int, starts: list[int], parts: Sequence[Any]) -> Any:
+    if not np.iterable(parts[0]):  # one value for each window, beside results for each entry
+        return _stacked(sample, starts, parts)
+    return parts[0] if len(parts) == 1 else _most_central(sample, starts, parts)
 
 
 def _most_central(sample: int, starts: list[int], parts: Sequence[Any]) -> Any:
@@ -162,9 +192,9 @@ def _most_central(sample: int, starts: list[int], parts: Sequence[Any]) -> Any:
     chosen, before = np.zeros_like(margin), 0
     for start, size in zip(starts, sizes, strict=True):
         inside = np.arange(size)
-        own, at = np.minimum(inside, inside[::-1]), start - starts[0] + inside
-        better = own > margin[at]
-        margin[at[better]], chosen[at[better]] = own[better], before + inside[better]
+        depth, at = np.minimum(inside, inside[::-1]), start - starts[0] + inside
+        better = depth > margin[at]
+        margin[at[better]], chosen[at[better]] = depth[better], before + inside[better]
         before += size
     if (margin < 0).any():
         raise ValueError(

@@ -184,7 +184,7 @@ class Arrays(dict[str, Any]):
                 return segment_pool(
                     values, numbers, self._extras[layout.lengths[-1]].shape[-1], how
                 )
-            if len(layout.lengths) == 1:
+            if layout.starts or len(layout.lengths) == 1:
                 return segment_pool(values, numbers, self.word_starts(name).shape[-1], how)
             return segment_pool(values, numbers > 0, 1, how).squeeze(numbers.ndim - 1)
 
@@ -216,7 +216,7 @@ class Arrays(dict[str, Any]):
                 "split words, that is a list of strings or tokenizer=('whitespace', "
                 "Subwords(...)), which pack or windows did not cut"
             )
-        lengths = self.lengths(name)
+        lengths = self.lengths(name, -1 if layout.starts else 1)
         xp, size = namespace(lengths), self[name].shape[lengths.ndim]
         if layout.starts is None:
             return xp.arange(size, dtype=np.int32), self.mask(name, 1)
@@ -231,7 +231,7 @@ class Arrays(dict[str, Any]):
         if layout.word_numbers is not None:
             return self._extras[layout.word_numbers]
         xp = namespace(real := self._unpadded(name))
-        if len(layout.lengths) > 1:
+        if len(layout.lengths) > 1 and not layout.starts:
             return (1 + xp.arange(real.shape[-2], dtype=np.int32))[:, None] * real
         starts, is_word = self._words(name)
         if layout.starts is None:
@@ -264,7 +264,7 @@ class Arrays(dict[str, Any]):
         if name in self._layouts:
             before = getattr(self.get(name), "shape", None)
             if before is None or getattr(value, "shape", None) != before:
-                self._layouts = {n: own for n, own in self._layouts.items() if n != name}
+                self._layouts = {n: layout for n, layout in self._layouts.items() if n != name}
         super().__setitem__(name, value)
 
     def setdefault(self, name: str, default: Any = None, /) -> Any:
@@ -285,8 +285,10 @@ class Arrays(dict[str, Any]):
             self[name] = value
         if padded:
             by = 0 if other._extras is self._extras else len(self._extras)
-            theirs = {n: own for n, own in other._layouts.items() if n in other and n not in named}
-            self._layouts = {**self._layouts, **{n: own.moved(by) for n, own in theirs.items()}}
+            theirs = {
+                n: it.moved(by) for n, it in other._layouts.items() if n in other and n not in named
+            }
+            self._layouts = {**self._layouts, **theirs}
             self._extras = self._extras[:by] + other._extras
 
     def copy(self) -> "Arrays":
@@ -335,7 +337,7 @@ def _unflatten(static: Any, children: Any) -> Arrays:
     names, layouts, dropped = static
     leaves = tuple(children)
     batch = Arrays(zip(names, leaves, strict=False))
-    batch._layouts = {n: own for n, own in zip(names, layouts, strict=True) if own is not None}
+    batch._layouts = {n: it for n, it in zip(names, layouts, strict=True) if it is not None}
     batch._extras, batch._dropped = leaves[len(names) :], dropped
     return batch
 
@@ -347,11 +349,11 @@ def _from_json(data: bytes) -> Any:
         return tuple(map(tuples, value)) if isinstance(value, list) else value
 
     names, layouts, dropped = tuples(json.loads(data))
-    return names, tuple(own and Layout(*own) for own in layouts), dropped
+    return names, tuple(layout and Layout(*layout) for layout in layouts), dropped
 
 
 restores("arrays")(lambda fields: Arrays(fields))
-jax.tree_util.register_pytree_node(TrackedList, lambda own: (own, None), lambda _, own: list(own))  # type: ignore[arg-type,return-value]
+jax.tree_util.register_pytree_node(TrackedList, lambda xs: (xs, None), lambda _, xs: list(xs))  # type: ignore[arg-type,return-value]
 jax.tree_util.register_pytree_with_keys(Arrays, _flatten_with_keys, _unflatten, _flatten)
 # Users' exported functions hold this name, and the fields of Layout in their order.
 jax.export.register_pytree_node_serialization(

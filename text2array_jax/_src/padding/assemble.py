@@ -1,6 +1,5 @@
-"""From fields to :class:`Arrays`: gather rows, and pad them as batches."""
+"""Padding gathered fields into :class:`Arrays`."""
 
-import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias, final
@@ -8,72 +7,17 @@ from typing import Any, NamedTuple, TypeAlias, final
 import numpy as np
 
 from text2array_jax._src.core.dtypes import cast
+from text2array_jax._src.core.pad import FREE
 from text2array_jax._src.core.padder import Slots, descend, row_slots, scatter
-from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, ranges, run_sum, where_value
+from text2array_jax._src.core.ragged import Ragged, ranges, where_value
 from text2array_jax._src.core.samples import Array, Where, numbered
-from text2array_jax._src.core.truncation import TRUNCATING, kept_span
-from text2array_jax._src.data.pointers import repointed
-from text2array_jax._src.data.table import FieldData, Fields, WordStarts
+from text2array_jax._src.data.cutting import repointed
+from text2array_jax._src.data.table import AllFields, Hidden
 from text2array_jax._src.padding.arrays import Arrays, Layout
-from text2array_jax._src.padding.resolve import FREE, Pads, ResolvedPad
+from text2array_jax._src.padding.resolve import Pads, ResolvedPad
 
-#: For each ragged axis of a field, each batch's width.
+#: For each ragged axis of a field, each batch's width. With none, the data decides.
 _Widths: TypeAlias = Sequence[Sequence[int]]
-
-
-def gather(fields: Fields[Column], pads: Pads, rows: Array, where: Where) -> Fields[Ragged]:
-    """What a batch shows of ``rows``, within their caps. No more of a row is read."""
-    spans = _kept_spans(fields, pads, rows)
-    runs: dict[str, Runs] = {}  # fields of one length group are looked up once
-    gathered = {}
-    for name, field in fields.items():
-        column, info, segments = field[:3]
-        span, group = spans.get(name), info.length_group
-        if group and span is None and isinstance(column, Ragged):
-            runs[group] = runs.get(group) or column.runs(rows)
-            values = column.gather(runs[group])
-        else:
-            values = column.take(rows, span)
-        if overflows := pads[name].overflows:
-            values = pads[name].truncate(values, first_axis=1)
-        if "error" in overflows:
-            pads[name].check_caps(name, values, where)
-        if isinstance(name, WordStarts) and name.of in spans:
-            values.values -= spans[name.of][0].repeat(values.lengths())
-        numbers = None if segments is None else segments.take(rows, span)
-        gathered[name] = own = FieldData(values, info, numbers)
-        if field.missing is not None:
-            missing = pads[name].truncate(field.missing.take(rows, span), first_axis=1)
-            gathered[name] = own = own.replace(missing=missing)
-        if info.points and span is not None:
-            gathered[name] = repointed(own, *span)
-    return gathered
-
-
-def _kept_spans(fields: Fields[Column], pads: Pads, rows: Array) -> dict[Any, Span]:
-    """What is kept of ``rows`` on the first axis. A word goes when its first id does."""
-    spans = {}
-    for name, pad in pads.items():
-        axis = pad.axes[0] if pad.axes else FREE
-        if axis.cap and axis.overflow in TRUNCATING:
-            spans[name] = kept_span(fields[name].values.lengths(rows), axis.cap, axis.overflow)
-    for name, (first, count) in list(spans.items()):
-        if (starts := fields.get(WordStarts(name))) is None:
-            continue
-        words, overflow = starts.values.lengths(rows), str(pads[name].axes[0].overflow)
-        skipped, most = kept_span(words, count, overflow)  # no more words than ids
-        near = starts.values.take(rows, (skipped, most))
-        low, high = (
-            skipped + run_sum(near.values < edge.repeat(most), near.offsets[0])
-            for edge in (first, first + count)
-        )
-        group = starts.info.length_group
-        for other, field in fields.items():
-            if field is starts or (group and field.info.length_group == group):
-                start, size = spans.get(other, (0, words))
-                begin, end = np.clip([low, high], start, start + size)
-                spans[other] = begin, end - begin
-    return spans
 
 
 class Frame(NamedTuple):
@@ -89,41 +33,45 @@ class Frame(NamedTuple):
     sharded: bool = False
 
 
-def assemble(fields: Fields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -> Iterator[Arrays]:
+def assemble(
+    fields: AllFields[Ragged], pads: Pads, frame: Frame, max_bytes: int
+) -> Iterator[Arrays]:
     """Pad gathered ``fields`` into the batches of ``frame``."""
-    padder = _Padder(frame, max_bytes)
-    arrays: dict[str, Iterable[Array]] = {}
+    padder = _Padder(fields, pads, frame, max_bytes)
     layouts: dict[str, Layout] = {}
     for name, field in fields.items():
-        widths = frame.widths.get(name) if frame.widths else None
-        if not isinstance(name, WordStarts):
-            arrays[name], layouts[name] = padder.pad(name, field, pads[name], widths)
-            continue
-        ids, mates = pads[name.of], {pads[own].info.aligned[:1] for own in arrays} - {()}
-        if field.info.aligned[:1] not in mates:  # then they follow the ids, and so the shapes seen
-            spare = ids.info.wrapping if ids.axes[0] == FREE and not frame.sharded else 0
-            if spare is not None:
-                widths = [[max(array.shape[1] - spare, 0) for array in arrays[name.of]]]
-        values, words = padder.pad(name, field, pads[name], widths)
-        starts = padder.add_leaf(name, list(values)), words.lengths[0], words.side
-        layouts[name.of] = layouts[name.of]._replace(starts=starts)
+        if not isinstance(name, Hidden):
+            layouts[name] = padder.lay_out(name, frame.widths.get(name) if frame.widths else None)
+        elif not (field.is_nested_word_starts and pads[name.of].is_flat):
+            words = padder.lay_out(name, padder.widths_of_words(name))
+            starts = padder.add_leaf(name, list(padder.arrays(name)))
+            layouts[name.of] = layouts[name.of]._replace(
+                starts=(starts, words.lengths[-1], words.side)
+            )
+    return _batches(layouts, list(map(padder.arrays, layouts)), padder.leaves)
 
-    def with_lengths(batch: Arrays, extras: tuple[Array, ...]) -> Arrays:
+
+def _batches(
+    layouts: dict[str, Layout], arrays: list[Iterable[Array]], leaves: list[list[Array]]
+) -> Iterator[Arrays]:
+    """Each batch, from its entry in the ``arrays`` of every field and in all other ``leaves``."""
+    for values, extras in zip(zip(*arrays, strict=True), zip(*leaves, strict=True), strict=False):
+        batch = Arrays(zip(layouts, values))  # noqa: B905 (a keyword would slow every batch)
         batch._layouts, batch._extras = layouts, extras
-        return batch
-
-    items = map(zip, itertools.repeat(arrays), zip(*arrays.values(), strict=True))
-    return map(with_lengths, map(Arrays, items), zip(*padder.leaves, strict=True))
+        yield batch
 
 
 @final
 class _Padder:
-    """One call of :func:`assemble`: the leaves besides the fields, and work that fields share."""
+    """One call of :func:`assemble`: where each field's entries land, and the other leaves."""
 
-    def __init__(self, frame: Frame, max_bytes: int) -> None:
+    def __init__(self, fields: AllFields[Ragged], pads: Pads, frame: Frame, max_bytes: int) -> None:
+        self.fields, self.pads, self.frame = fields, pads, frame
         self.max_bytes, self.where = max_bytes, numbered(frame.samples)
         self.top = row_slots(frame.counts, frame.rows)
         self.leaves = [scatter(self.top, frame.samples, -1, np.int32)]
+        #: For each field that is laid out, the slots of its rows and of each level below them.
+        self._levels: dict[Any, list[Slots]] = {}
         self._positions: dict[Any, int] = {}
         self._first_axes: dict[Any, tuple[Slots, list[Array]]] = {}
 
@@ -134,69 +82,106 @@ class _Padder:
             self.leaves.append(arrays)
         return position
 
-    def pad(
-        self, name: Any, field: FieldData[Ragged], pad: ResolvedPad, widths: _Widths | None
-    ) -> tuple[Iterable[Array], Layout]:
-        """Each batch's array of a field, and where its lengths and segments are among the leaves.
-
-        Equal first axes are worked out once. They share a leaf only if they were declared equal,
-        as a pytree's structure must not depend on the samples that happen to be in a batch.
-        """
-        column, info, levels, leaves, segments = field.values, field.info, [self.top], [], None
-        word_numbers = None
-        for axis, offsets in enumerate(column.offsets):
-            limits = pad.axes[axis]
-            slots, given = levels[-1], tuple(widths[axis]) if widths else ()
-            if pad.joined and axis == column.depth - 1:
-                sizes = scatter(slots, offsets[1:] - offsets[:-1], None, np.int32)
-                leaves.append(self.add_leaf((name, axis), sizes))
-                cells, numbers = _end_to_end(column, levels[-2], slots, pad, given)
-                levels.append(cells)
-                self._check_size(cells, 4, name, column, pad)
-                word_numbers = self.add_leaf(
-                    (name, "words"), scatter(cells, numbers, None, np.int32)
-                )
-                break
-            same = None if axis else (offsets.tobytes(), limits, pad.side, given, info.empty_shape)
-            if (known := self._first_axes.get(same)) is None:
-                lengths = offsets[1:] - offsets[:-1]
-                longest = lengths.item(lengths.argmax()) if len(lengths) and not given else 0
-                own: Any = given or [int(limits.width(longest))]
-                own = [pad.shown(axis, width) for width in own] if info.empty_shape else own
-                self._check_size(slots, min(4, pad.dtype.itemsize), name, column, pad)
-                below = descend(slots, offsets, lengths, own, pad.side == "left")
-                known = below, scatter(slots, lengths, None, np.int32)
-                if same:
-                    self._first_axes[same] = known
-            key = (info.aligned[0], limits, pad.side) if info.aligned and not axis else (name, axis)
-            levels.append(known[0])
-            leaves.append(self.add_leaf(key, known[1]))
-        if field.segments is not None:
-            samples = scatter(levels[1], field.segments.values, None, np.int32)
-            segments = self.add_leaf(("segments of", leaves[0], None), samples)
-        layout = Layout(
-            tuple(leaves), pad.side, info.specials, info.one_per_word, segments, None, word_numbers
-        )
+    def lay_out(self, name: Any, widths: _Widths | None) -> Layout:
+        """Find a field's slots, and add its lengths, segments and missing values as leaves."""
+        field, pad = self.fields[name], self.pads[name]
+        column, info = field.values, field.info
+        levels, lengths = self._levels.setdefault(name, [self.top]), []
+        segments = word_numbers = missing = None
+        for axis in range(column.depth - pad.is_flat):
+            below, sizes = self._descend(name, axis, tuple(widths[axis]) if widths else ())
+            # A pytree's structure must not depend on the samples that happen to be in a batch, so
+            # fields share their lengths only if they were declared aligned.
+            is_aligned = info.alignment and not axis
+            key = (
+                (info.alignment, pad.field.axis, pad.limits[0], pad.side)
+                if is_aligned
+                else (name, axis)
+            )
+            levels.append(below)
+            lengths.append(self.add_leaf(key, sizes))
+        if pad.joined:
+            sizes = scatter(levels[-1], np.diff(column.offsets[-1]), None, np.int32)
+            lengths.append(self.add_leaf((name, column.depth - 1), sizes))
+            given = widths[-1] if widths else ()
+            cells, numbers = _end_to_end(column, levels[-2], levels[-1], pad, given)
+            levels.append(cells)
+            self._check_size(cells, 4, name, column, pad)
+            word_numbers = self.add_leaf((name, "words"), scatter(cells, numbers, None, np.int32))
+        if isinstance(packed := field.axis.segments, Ragged) and not isinstance(name, Hidden):
+            numbered_cells = scatter(levels[1], packed.values, None, np.int32)
+            segments = self.add_leaf(("segments of", lengths[0], None), numbered_cells)
         if field.missing is not None:
-            missing = scatter(levels[-1], field.missing.values, None, bool)
-            layout = layout._replace(missing=self.add_leaf((name, "missing"), missing))
-        if info.points and pad.side == "left":
-            lengths = column.lengths()
-            padding = _width_for_each(self.top, levels[1]) - lengths
-            column = repointed(field, np.zeros_like(lengths), lengths, padding).values
-        return self._values(levels[-1], name, column, pad), layout
+            flags = scatter(levels[-1], field.missing.values, None, bool)
+            missing = self.add_leaf((name, "missing"), flags)
+        words = info.one_per_word
+        return Layout(
+            tuple(lengths), pad.side, info.specials, words, segments, None, word_numbers, missing
+        )
+
+    def _descend(self, name: Any, axis: int, widths: Sequence[int]) -> tuple[Slots, list[Array]]:
+        """The slots of an axis's entries, and its lengths. Equal first axes are done once."""
+        column, pad, slots = self.fields[name].values, self.pads[name], self._levels[name][-1]
+        offsets, limits, empty_shape = (
+            column.offsets[axis],
+            pad.limits[axis],
+            pad.field.info.empty_shape,
+        )
+        key = None if axis else (offsets.tobytes(), limits, pad.side, widths, empty_shape)
+        if key in self._first_axes:
+            return self._first_axes[key]
+        lengths = offsets[1:] - offsets[:-1]
+        if not widths:
+            widths = [int(limits.width(lengths.item(lengths.argmax()) if len(lengths) else 0))]
+        if empty_shape:
+            widths = [pad.shown(axis, width) for width in widths]
+        self._check_size(slots, min(4, pad.dtype.itemsize), name, column, pad)
+        below = descend(slots, offsets, lengths, widths, pad.side == "left")
+        found = below, scatter(slots, lengths, None, np.int32)
+        if key:
+            self._first_axes[key] = found
+        return found
+
+    def widths_of_words(self, name: Hidden) -> _Widths:
+        """The widths of word starts: those of an aligned field, or else by the width of the ids."""
+        pad, ids = self.pads[name], self.pads[name.of]
+        depth = len(pad.limits)
+        *outer, of_ids = (
+            [shape[-1] for shape in level.shapes] for level in self._levels[name.of][1:]
+        )
+        for other, levels in self._levels.items():
+            mate = self.pads[other]
+            is_aligned = mate.field.info.alignment and mate.field.shares(pad.field, depth)
+            has_axis = len(mate.limits) - mate.is_flat >= depth and not isinstance(other, Hidden)
+            if is_aligned and has_axis and mate.limits[:depth] == pad.limits:
+                return [*outer, [shape[-1] for shape in levels[depth].shapes]]
+        is_free = ids.limits[-1] == FREE and not self.frame.sharded
+        if (spare := ids.field.info.wrapping if is_free else 0) is not None:
+            return [*outer, [max(width - spare, 0) for width in of_ids]]
+        return [*outer, (self.frame.widths or {}).get(name, [()])[-1]]
+
+    def arrays(self, name: Any) -> Iterable[Array]:
+        """Each batch's array of a field. Positions move past the left padding of their target."""
+        field, target = self.fields[name], self.fields[name].points_into
+        if (
+            target in self._levels
+            and self.pads[target].side == "left"
+            and not field.goes_with_target
+        ):
+            lengths = self.fields[target].values.lengths()
+            padding = _width_for_each(self.top, self._levels[target][1]) - lengths
+            field = repointed(field, np.zeros_like(lengths), lengths, padding)
+        return self._values(self._levels[name][-1], name, field.values, self.pads[name])
 
     def _check_size(
         self, slots: Slots, itemsize: int, name: str, column: Ragged, pad: ResolvedPad
     ) -> None:
         for shape in slots.shapes if slots.starts[-1] * itemsize > self.max_bytes else ():
             if math.prod(shape) * itemsize > self.max_bytes:
-                extents, itemsize = (
-                    (column.joined() if pad.joined else column).extents(),
-                    pad.dtype.itemsize,
-                )
+                extents = (column.joined() if pad.joined else column).extents()
+                itemsize = pad.dtype.itemsize
                 shape = (*shape, *extents.max(axis=0, initial=0)[len(shape) - 1 :].tolist())
-                raise too_large(name, shape, itemsize, self.max_bytes, extents, self.where)
+                raise over_max_bytes(name, shape, itemsize, self.max_bytes, extents, self.where)
 
     def _values(self, slots: Slots, name: str, column: Ragged, pad: ResolvedPad) -> Iterable[Array]:
         self._check_size(slots, pad.dtype.itemsize, name, column, pad)
@@ -242,7 +227,7 @@ def _width_for_each(lists: Slots, entries: Slots) -> Array:
     return np.repeat(widths, 1 if lists.counts is None else lists.counts)
 
 
-def too_large(
+def over_max_bytes(
     name: str, shape: Sequence[int], itemsize: int, max_bytes: int, extents: Array, where: Where
 ) -> ValueError:
     """The error for an array over ``max_bytes``. ``extents`` are of the samples it might hold."""

@@ -1,5 +1,6 @@
 """A list of samples that can be padded."""
 
+import functools
 from collections import UserList
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -11,15 +12,18 @@ from text2array_jax._src.core.chunks import Chunk, check_samples
 from text2array_jax._src.core.pad import NO_PAD, Pad, check_pad
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Sample, iterate, numbered
+from text2array_jax._src.data.columns import select
 from text2array_jax._src.data.dataset import Dataset, as_items, table_of
+from text2array_jax._src.data.inference import infer_shared_axes
 from text2array_jax._src.data.missing import none_missing
 from text2array_jax._src.data.rows import Row, from_samples, to_samples
-from text2array_jax._src.data.table import FieldTable, with_word_starts
+from text2array_jax._src.data.table import FieldData, FieldTable
 from text2array_jax._src.padding.arrays import Arrays
-from text2array_jax._src.padding.assemble import Frame, assemble, gather
+from text2array_jax._src.padding.assemble import Frame, assemble
 from text2array_jax._src.padding.device import Placement
+from text2array_jax._src.padding.gather import gather
 from text2array_jax._src.padding.resolve import resolve_padding
-from text2array_jax._src.padding.shapes import Shape, check_shapes, choose_shape
+from text2array_jax._src.padding.shapes import Shape, check_shapes, choose_shape, leaders_by_shapes
 
 MAX_BYTES = 2**31
 
@@ -131,36 +135,46 @@ def pad_table(
     size = len(index) if rows is None else check_int("rows", rows, len(index))
     pad, max_bytes = check_pad(pad), check_int("max_bytes", max_bytes)
     placement = None if device is False else Placement(device)
-    fields, shapes = with_word_starts(table), None if shapes is None else check_shapes(shapes)
+    shapes = None if shapes is None else check_shapes(shapes)
+    fields = table.with_hidden()
     for name, field in table.items():
         if isinstance(field.values, Ragged) and not len(field.values.values):
             fill = pad_with.get(name) if hasattr(pad_with, "keys") else pad_with
-            options, rank = pad.get(name, NO_PAD), len(shapes[0].get(name, ())) if shapes else 0
-            depth = max(rank, 2) if options.flat and field.word_starts is None else rank - 1
-            values = _suit_options(field.values.deepened(depth), options, fill)
-            missing = None if field.missing is None else none_missing(values)
-            fields[name] = field.replace(values=values, missing=missing)
-    pads = resolve_padding(fields, pad, pad_with, filler=rows is not None or bool(shapes))
-    if not gathered or [own for own in pads.values() if own.axes and own.overflows]:
-        at = np.arange(len(index)) if gathered else index
-        fields = dict(gather(fields, pads, at, numbered(index)))
+            rank = len(shapes[0].get(name, ())) if shapes else 0
+            fields[name] = _suit_options(field, pad.get(name, NO_PAD), fill, rank)
+    at, leaders = None if gathered else index, None
+    if shapes and pad:  # as in the loader, equally long fields share their options
+        if not gathered:
+            rows_of = functools.partial(select, rows=index)
+            fields, at = table.map(rows_of).with_hidden(), np.arange(len(index))
+        leaders = leaders_by_shapes(fields, infer_shared_axes(fields), pad, shapes)
+    pads = resolve_padding(fields, pad, pad_with, rows is not None or bool(shapes), leaders)
+    if at is not None or [pad for pad in pads.values() if pad.limits and pad.overflows]:
+        fields = gather(fields, pads, np.arange(len(index)) if at is None else at, numbered(index))
     frame = Frame(index, [len(index)], [size], sharded=bool(placement and placement.parts(1) > 1))
     if shapes is not None:
         size, widths = choose_shape(fields, pads, shapes, len(index), rows and size)
-        one_batch = {name: [[width] for width in own] for name, own in widths.items()}
+        one_batch = {name: [[width] for width in sizes] for name, sizes in widths.items()}
         frame = frame._replace(rows=[size], widths=one_batch)
     [batch] = assemble(fields, pads, frame, max_bytes)
     return batch if placement is None else placement.put(batch)
 
 
-def _suit_options(column: Ragged, pad: Pad, pad_with: Any) -> Ragged:
-    """A column of only empty lists, with the depth and dtype that its options suggest."""
+def _suit_options(
+    field: FieldData[Ragged], pad: Pad, pad_with: Any, rank: int
+) -> FieldData[Ragged]:
+    """A field of only empty lists, with the depth and dtype that its options suggest.
+
+    ``rank`` is the number of axes that the given shapes have for it, or 0.
+    """
     sizes = pad.max_len, pad.length, pad.multiple_of
-    column = column.deepened(max(len(own) if isinstance(own, tuple) else 0 for own in sizes))
+    depth = max(rank, 2) if pad.flat and field.word_starts is None else rank - 1
+    column = field.values.deepened(max(depth, *(len(s) for s in sizes if isinstance(s, tuple)), 0))
     dtype = np.asarray(pad_with if pad.value is None else pad.value).dtype
-    if column.dtype != np.int64 or dtype.kind not in "fU":
-        return column
-    return Ragged(np.empty(0, object if dtype.kind == "U" else dtype), column.offsets)
+    if column.dtype == np.int64 and dtype.kind in "fU":
+        column = Ragged(np.empty(0, object if dtype.kind == "U" else dtype), column.offsets)
+    missing = None if field.missing is None else none_missing(column)
+    return field.replace(values=column, missing=missing)
 
 
 def collate(

@@ -101,7 +101,7 @@ class Parcel(NamedTuple):
     rows: int
 
     def opened(self, moved: Sequence[jax.Array]) -> Arrays:
-        """The batch, with the ``moved`` leaves in place of its own."""
+        """The batch, with the ``moved`` leaves in place of those on the host."""
         placed = self.batch.copy()
         dict.update(placed, zip(self.names, moved, strict=False))
         placed._extras = tuple(moved[len(self.names) :])
@@ -142,7 +142,7 @@ class Placement:
             return None
         return self.device if isinstance(self.device, Sharding) else _on_device(self.device)
 
-    def own_rows(self, rows: int) -> Array:
+    def local_rows(self, rows: int) -> Array:
         """Which of a global batch's ``rows`` the devices of this process hold."""
         sharding = self.for_rank(1)
         assert sharding is not None
@@ -183,16 +183,16 @@ class Placement:
         """The batches on the device. With ``few_shapes``, it may compile once for each shape."""
         leaves = [parcel.leaves for parcel in parcels]
         if self.spans_processes:
-            moved = [[self._from_own_rows(x, own.rows) for x in own.leaves] for own in parcels]
+            moved = [[self._from_local_rows(x, p.rows) for x in p.leaves] for p in parcels]
         elif self.sharded:
-            moved = jax.device_put(leaves, [[self.for_rank(x.ndim) for x in own] for own in leaves])
+            moved = jax.device_put(leaves, [[self.for_rank(x.ndim) for x in xs] for xs in leaves])
         elif few_shapes and can_jit():
             moved = jitted_put(leaves, self.for_rank(0))
         else:
             moved = jax.device_put(leaves, None if self.device is True else self.device)
         return list(map(Parcel.opened, parcels, moved))
 
-    def _from_own_rows(self, leaf: Array, rows: int) -> Any:
+    def _from_local_rows(self, leaf: Array, rows: int) -> Any:
         sharding, axis = self.for_rank(leaf.ndim), int(self.stacked)
         shape = (*leaf.shape[:axis], rows, *leaf.shape[axis + 1 :])
         return jax.make_array_from_process_local_data(sharding, leaf, shape)  # type: ignore[no-untyped-call]

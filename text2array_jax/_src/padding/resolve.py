@@ -7,26 +7,29 @@ import numpy as np
 
 from text2array_jax._src.core.checks import DefaultStr, suggest, warn
 from text2array_jax._src.core.dtypes import cast
-from text2array_jax._src.core.pad import NO_PAD, Axis, Pad, axes_of, flat_axes_of
+from text2array_jax._src.core.pad import FREE, NO_PAD, Limits, Pad, flat_limits_of, limits_of
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.core.truncation import refuse_overflow, truncate, truncate_joined
-from text2array_jax._src.data.table import ColumnInfo, FieldData, Fields, WordStarts
-
-FREE = Axis()
+from text2array_jax._src.data.table import AllFields, FieldData, Hidden
+from text2array_jax._src.padding.leaders import Leaders, declared_leaders
 
 
 class ResolvedPad(NamedTuple):
-    """How one field is padded. ``axes`` are its ragged axes, whether or not it is flat."""
+    """How one field is padded."""
 
-    info: ColumnInfo
-    axes: tuple[Axis, ...]
+    #: The field as its table has it, before any rows are gathered.
+    field: FieldData[Any]
+    #: Fields with one leader are equally long, and are cut at the same word.
+    leader: Any
+    #: For each ragged axis, whether or not the field is flat.
+    limits: tuple[Limits, ...]
     side: str
     #: The pad value. None is the zero of the dtype.
     fill: Any
     dtype: np.dtype[Any]
-    #: For a flat field, the axis that its last two become.
-    joined: Axis | None = None
+    #: For a flat field, the limits of the axis that its last two become.
+    joined: Limits | None = None
 
     @property
     def is_flat(self) -> bool:
@@ -36,12 +39,12 @@ class ResolvedPad(NamedTuple):
     @property
     def overflows(self) -> set[str]:
         """What may happen to a long list; empty if there is no cap."""
-        return {axis.overflow for axis in (*self.axes, self.joined or FREE) if axis.overflow}
+        return {axis.overflow for axis in (*self.limits, self.joined or FREE) if axis.overflow}
 
     @property
-    def padded_axes(self) -> tuple[Axis, ...]:
+    def padded_axes(self) -> tuple[Limits, ...]:
         """The axes that have a width. A flat field's joined axis stands in for its last."""
-        return (*self.axes[:-1], self.joined) if self.joined else self.axes
+        return (*self.limits[:-1], self.joined) if self.joined else self.limits
 
     def array_widths(self, widths: Sequence[int]) -> list[int]:
         """Of an entry for each of the :attr:`padded_axes`, those of the array."""
@@ -61,10 +64,10 @@ class ResolvedPad(NamedTuple):
         longest = (np.diff(level).max(initial=0) for level in levels)
         return [int(axis.width(size)) for axis, size in zip(self.padded_axes, longest, strict=True)]
 
-    def truncate(self, column: Ragged, first_axis: int = 0) -> Ragged:
-        """``column`` within the caps, from ``first_axis`` on, that may truncate."""
-        for at in range(first_axis, len(self.axes)):
-            column = truncate(column, at, self.axes[at].cap, self.axes[at].overflow)
+    def truncate(self, column: Ragged) -> Ragged:
+        """``column`` within the caps that may truncate."""
+        for at in range(len(self.limits)):
+            column = truncate(column, at, self.limits[at].cap, self.limits[at].overflow)
         if self.joined:
             column = truncate_joined(column, self.joined.cap, self.joined.overflow)
         return column
@@ -73,86 +76,142 @@ class ResolvedPad(NamedTuple):
         """Raise for the first sample whose longest lists are over a cap that may not truncate."""
         fix = 'raise max_len or length, or set overflow="truncate"'
 
-        def check(axes: Sequence[Axis], layout: Callable[[Ragged], Ragged]) -> None:
+        def check(axes: Sequence[Limits], layout: Callable[[Ragged], Ragged]) -> None:
             caps = [axis.cap if axis.overflow == "error" else None for axis in axes]
             extents = column.measure(lambda part: layout(self.truncate(part)).extents())
             refuse_overflow(name, extents, caps, where, fix)
 
-        check(self.axes, lambda part: part)
+        check(self.limits, lambda part: part)
         if self.joined:
-            check((*self.axes[:-2], self.joined), Ragged.joined)
+            check((*self.limits[:-2], self.joined), Ragged.joined)
 
     def shown(self, axis: int, width: int) -> int:
         """``width``; or, for an axis with no entries, the width that it had in empty arrays."""
-        empty = self.info.empty_shape
-        return width or (int(self.axes[axis].width(empty[axis])) if axis < len(empty) else 0)
+        empty = self.field.info.empty_shape
+        return width or (int(self.limits[axis].width(empty[axis])) if axis < len(empty) else 0)
 
 
 Pads: TypeAlias = Mapping[Any, ResolvedPad]
 
 
 def resolve_padding(
-    fields: Fields[Column], pad: Mapping[str, Pad], pad_with: Any = None, filler: bool = True
+    fields: AllFields[Column],
+    pad: Mapping[str, Pad],
+    pad_with: Any = None,
+    filler: bool = True,
+    leaders: Leaders | None = None,
 ) -> Pads:
-    """The padding of each field. ``filler`` says that there may be filler rows."""
-    by_field = hasattr(pad_with, "keys")
-    for option, given in (("pad", pad), ("pad_with", pad_with if by_field else ())):
-        for name in [name for name in given if name not in fields] if given else ():
-            known = [own for own in fields if not isinstance(own, WordStarts)]
-            problem = f"{option} names the field {name!r}, which the samples do not have"
-            warn(f"{problem}: {suggest(name, known)}")
+    """The padding of each field. ``filler`` says that there may be filler rows.
+
+    Fields with one leader are *mates*, and share the options that any of them sets.
+    """
+    _warn_of_unknown_names(fields, "pad", pad)
+    _warn_of_unknown_names(fields, "pad_with", pad_with if hasattr(pad_with, "keys") else ())
+    leaders = declared_leaders(fields) if leaders is None else leaders
     pads = {}
     for name, field in fields.items():
-        info, depth, dtype = field.info, field.values.depth, field.values.dtype
-        if not (pad or info.length or info.flat) and pad_with is None:  # nothing to combine
-            unused = info.pad_id is None or not (depth or filler)
-            fill = None if unused else _fill(info.pad_id, dtype, name)
-            pads[name] = ResolvedPad(info, (FREE,) * depth, info.side, fill, dtype)
-            continue
-        options = pad.get(name, NO_PAD)
-        if options.dtype is not None and dtype.kind == "O":
-            raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
-        dtype, fill = dtype if options.dtype is None else options.dtype, options.value
-        if fill is None and not isinstance(name, WordStarts):
-            takes_any = depth and dtype.kind not in "bO"
-            fill = pad_with.get(name) if by_field else pad_with if takes_any else None
-        fill = info.pad_id if fill is None else fill
-        fill = _fill(fill, dtype, name) if fill is not None and (depth or filler) else None
-        (axes, joined), side = _asked(field, options, name), options.side
-        for mate in filter(fields.__contains__, pad):
-            other = fields[mate].info  # what a field leaves open, one that is as long decides
-            if not info.length_group or other.length_group != info.length_group:
-                continue
-            side = pad[mate].side if isinstance(side, DefaultStr) else side
-            for at, axis in enumerate(_asked(fields[mate], pad[mate], mate)[0][:depth]):
-                alike = at < len(info.aligned) and info.aligned[at] in other.aligned[at : at + 1]
-                axes[at] = axis if axes[at] == FREE and (alike or not at) else axes[at]
-        if info.length and axes[0] == FREE:
-            axes[0] = Axis(info.length, info.length, None, "truncate")
-        if info.joined_length and joined and not joined.length:
-            length = joined.width(info.joined_length)
-            joined = Axis(length, length, None, "truncate")
-        side = info.side if isinstance(side, DefaultStr) else side
-        pads[name] = ResolvedPad(info, tuple(axes), side, fill, dtype, joined)
+        options, leader = pad.get(name, NO_PAD), leaders.get(name, name)
+        dtype = field.values.dtype if options.dtype is None else _dtype(name, field, options)
+        value = _pad_value(name, field, options, pad_with, dtype)
+        fill = (
+            None
+            if value is None or not (filler or field.values.depth)
+            else _fill(value, dtype, name)
+        )
+        if pad or field.axis.length or field.info.flat:
+            mates = [other for other in pad if leaders.get(other, other) == leader]
+            mates.sort(key=lambda other: other != (name.of if isinstance(name, Hidden) else name))
+            limits, joined = _shared_limits(name, mates, fields, pad)
+            chosen = (
+                pad[mate].side for mate in mates if not isinstance(pad[mate].side, DefaultStr)
+            )
+            side = next(chosen, field.info.side)
+        else:
+            limits, joined, side = (FREE,) * field.values.depth, None, field.info.side
+        pads[name] = ResolvedPad(field, leader, limits, side, fill, dtype, joined)
     return pads
 
 
-def is_flat(field: FieldData[Column], options: Pad) -> bool:
-    """Whether the array of ``field`` has its last two ragged axes as one."""
-    return (field.info.flat if options.flat is None else options.flat) and field.values.depth > 1
+def _warn_of_unknown_names(fields: AllFields[Column], option: str, names: Any) -> None:
+    for name in names:
+        if name not in fields:
+            known = [other for other in fields if not isinstance(other, Hidden)]
+            problem = f"{option} names the field {name!r}, which the samples do not have"
+            warn(f"{problem}: {suggest(name, known)}")
 
 
-def _asked(field: FieldData[Column], options: Pad, name: str) -> tuple[list[Axis], Axis | None]:
-    """What ``options`` ask of each ragged axis, and of the joined one if the field is flat."""
-    depth = field.values.depth
-    if is_flat(field, options):
-        axes, joined = flat_axes_of(options, depth, name)
-        return list(axes), joined
-    if options.flat and field.word_starts is None:  # subwords lie end to end as it is
+def _dtype(name: str, field: FieldData[Column], options: Pad) -> Any:
+    if field.values.dtype.kind == "O":
+        raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
+    return options.dtype
+
+
+def _pad_value(name: Any, field: FieldData[Column], options: Pad, pad_with: Any, dtype: Any) -> Any:
+    if options.value is not None:
+        return options.value
+    if pad_with is None or isinstance(name, Hidden):
+        return field.info.pad_id
+    if hasattr(pad_with, "keys"):
+        return field.info.pad_id if pad_with.get(name) is None else pad_with.get(name)
+    is_numeric_sequence = field.values.depth and dtype.kind not in "bO"
+    return pad_with if is_numeric_sequence else field.info.pad_id
+
+
+def _shared_limits(
+    name: Any, mates: list[str], fields: AllFields[Column], pad: Mapping[str, Pad]
+) -> tuple[tuple[Limits, ...], Limits | None]:
+    """The limits of each ragged axis of a field, and of its joined axis if it is flat.
+
+    Each is the field's own, else that of the first mate on that axis, else the length it remembers.
+    """
+    field, depth = fields[name], fields[name].values.depth
+    limits, joined = _asked(name, fields, pad)
+    for mate in mates:
+        other, (theirs, their_joined) = fields[mate], _asked(mate, fields, pad)
+        for axis in range(min(depth, len(theirs))):
+            if limits[axis] == FREE and (axis == 0 or field.shares(other, axis + 1)):
+                limits[axis] = theirs[axis]
+        if joined == FREE and their_joined and _are_nested_alike(field, other):
+            joined = their_joined
+    if field.axis.length and limits[0] == FREE:
+        limits[0] = _exactly(field.axis.length)
+    if field.info.joined_length and joined and not joined.length:
+        joined = _exactly(joined.width(field.info.joined_length))
+    return tuple(limits), joined
+
+
+def _exactly(length: int) -> Limits:
+    return Limits(length, length, None, "truncate")
+
+
+def _are_nested_alike(field: FieldData[Column], other: FieldData[Column]) -> bool:
+    return field.values.depth == other.values.depth and field.shares(other, field.values.depth)
+
+
+def is_flat(name: Any, fields: AllFields[Column], pad: Mapping[str, Pad]) -> bool:
+    """Whether the array of a field has its last two ragged axes as one."""
+    field = fields[name]
+    if field.values.depth < 2 or isinstance(name, Hidden):
+        return False
+    if (asked := pad.get(name, NO_PAD).flat) is not None:
+        return asked
+    flat = (fields[other] for other in pad if pad[other].flat and other in fields)
+    return field.info.flat or any(_are_nested_alike(field, other) for other in flat)
+
+
+def _asked(
+    name: Any, fields: AllFields[Column], pad: Mapping[str, Pad]
+) -> tuple[list[Limits], Limits | None]:
+    """What a field's Pad asks of each ragged axis, and of the joined one if the field is flat."""
+    options, depth = pad.get(name, NO_PAD), fields[name].values.depth
+    if is_flat(name, fields, pad):
+        limits, joined = flat_limits_of(options, depth, name)
+        return list(limits), joined
+    if options.flat and fields[name].word_starts is None:  # subwords lie end to end as it is
         raise ValueError(
             f"flat=True joins two ragged axes, but field '{name}' has {depth}: leave it out"
         )
-    return list(axes_of(options, depth, name)), None
+    return list(limits_of(options, depth, name)), None
 
 
 def _fill(value: Any, dtype: np.dtype[Any], name: str) -> Any:

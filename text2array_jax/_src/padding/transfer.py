@@ -38,11 +38,12 @@ def jitted_put(batches: Sequence[list[Array]], sharding: Any) -> list[list[Any]]
         jax.transfer_guard_host_to_device("allow"),
     ):
         small = [
-            identity([x if x.nbytes <= _SMALL_BYTES else None for x in own]) for own in batches
+            identity([x if x.nbytes <= _SMALL_BYTES else None for x in leaves])
+            for leaves in batches
         ]
-    large = [x for own in batches for x in own if x.nbytes > _SMALL_BYTES]
+    large = [x for leaves in batches for x in leaves if x.nbytes > _SMALL_BYTES]
     moved = iter(jax.device_put(large, sharding))
-    return [[next(moved) if x is None else x for x in own] for own in small]
+    return [[next(moved) if x is None else x for x in leaves] for leaves in small]
 
 
 @functools.cache

@@ -24,7 +24,9 @@ def per_row(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int,
     layout = None if like is None else batch._layout(like)
     lengths = [batch._extras[at] for at in layout.lengths] if layout else []
     wanted = batch[like].shape if like is not None else batch.index.shape
-    arrays = [own if isinstance(own, list) and not lengths else np.asarray(own) for own in leaves]
+    arrays = [
+        leaf if isinstance(leaf, list) and not lengths else np.asarray(leaf) for leaf in leaves
+    ]
     shapes = [(len(array),) if isinstance(array, list) else array.shape for array in arrays]
     for shape in shapes:
         if not shape or shape[: len(wanted)] != wanted[: len(shape)]:
@@ -34,11 +36,11 @@ def per_row(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int,
     left, flat = layout is not None and layout.side == "left", layout is not None and layout.flat
     for row, index in enumerate(batch.index.tolist()):
         if index >= 0:
-            own = [sizes[row] for sizes in lengths]
+            of_row = [sizes[row] for sizes in lengths]
             parts = [
-                _cut(array[row], own, left, flat=True)
+                _cut(array[row], of_row, left, flat=True)
                 if flat and len(shape) >= len(wanted)
-                else _cut(array[row], own[: len(shape) - 1], left)
+                else _cut(array[row], of_row[: len(shape) - 1], left)
                 for array, shape in zip(arrays, shapes, strict=True)
             ]
             yield index, (structure, parts)
@@ -70,12 +72,10 @@ def with_words_as(batch: Arrays, name: str, other: str) -> Arrays:
     shape, words = batch[other].shape, Layout(layout.lengths, layout.side)
     if layout.starts:
         starts, counts, side = layout.starts
-        shape, words = batch._extras[starts].shape, Layout((counts,), side)
+        shape, words = batch._extras[starts].shape, Layout((*layout.lengths[:-1], counts), side)
     elif layout.flat:
-        shape, words = (
-            batch._extras[layout.lengths[-1]].shape,
-            Layout(layout.lengths[:-1], words.side),
-        )
+        shape = batch._extras[layout.lengths[-1]].shape
+        words = Layout(layout.lengths[:-1], words.side)
     extended = batch | {name: np.zeros(shape, np.int32)}
     extended._layouts = {**extended._layouts, name: words}
     return extended

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from text2array_jax._src.core.checks import suggest
-from text2array_jax._src.data.pointers import with_places
+from text2array_jax._src.data.row_part import with_places
 from text2array_jax._src.fields.decoding import Decoding
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.unpadding import per_row, places, with_words_as
@@ -21,8 +21,7 @@ def decode_like(state: SchemaState, name: str, ids: Any, batch: Any, how: Decodi
     host, codec = jax.device_get(batch), state.codecs[name]
     like: str | None = name
     if name not in host:  # as when serving: then there is one for each word, or for each sample
-        root = state.leaders[name][-1]
-        mates = [own for own in host if own in state.leaders and state.leaders[own][-1] == root]
+        mates = [mate for mate in host if mate in state.mates[name]]
         if not mates and ids.ndim > 1 and codec.alignable:
             raise KeyError(f"like has no field '{name}' to cut by: {suggest(name, host)}")
         host, like = (with_words_as(host, name, mates[0]), name) if mates else (host, None)

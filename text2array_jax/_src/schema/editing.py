@@ -15,7 +15,9 @@ from text2array_jax._src.tokens.vocab import Vocab
 def without(state: SchemaState, names: Collection[str]) -> SchemaState:
     """``state`` less the fields ``names``. A vocabulary that one of them owns goes to a sharer."""
     state.require_fields(names)
-    fields: dict[str, Any] = {name: own for name, own in state.fields.items() if name not in names}
+    fields: dict[str, Any] = {
+        name: field for name, field in state.fields.items() if name not in names
+    }
     heirs: dict[str, str] = {}
     for name, field in fields.items():
         for option in ("aligned_with", "of"):
@@ -27,7 +29,7 @@ def without(state: SchemaState, names: Collection[str]) -> SchemaState:
         owner = state.codecs[name].vocab_owner
         if owner in names and heirs.setdefault(owner, name) == name:
             owned: Any = state.fields[owner]
-            options = {own: getattr(owned, own) for own in ("pad", "unk", "min_count", "max_size")}
+            options = {key: getattr(owned, key) for key in ("pad", "unk", "min_count", "max_size")}
             fields[name] = attrs.evolve(field, share=None, **options)
         elif getattr(field, "share", None) in names:
             fields[name] = attrs.evolve(field, share=heirs.get(owner, owner))
@@ -74,7 +76,7 @@ def _with_fields(state: SchemaState, fields: Mapping[str, Field]) -> SchemaState
     """``fields``, with a copy of what fitting found for them in ``state``."""
 
     def kept(by_field: Mapping[str, Any]) -> dict[str, Any]:
-        return copy.deepcopy({name: own for name, own in by_field.items() if name in fields})
+        return copy.deepcopy({name: it for name, it in by_field.items() if name in fields})
 
     learned = {key: kept(by_field) for key, by_field in state.learned.items()}
     return SchemaState(fields, Vocab(kept(state.vocab)), **learned)

@@ -147,14 +147,12 @@ class Schema:
                 f"{encoded.skipped} samples are over max_len and were skipped: the batch's index "
                 "says which are left"
             )
-        table, leaders = encoded.table, self._state.leaders
-        lacking = {leaders[name][-1]: name for name in self.fields if name not in table}
-        for name in (name for name in leaders if name in table and leaders[name][-1] in lacking):
-            table[name] = table[name].with_info(wrapping=None)  # as wide as with the labels
-            if options.get("shapes"):
-                options["shapes"] = with_words_of(
-                    options["shapes"], name, lacking[leaders[name][-1]]
-                )
+        table = encoded.table
+        for name in (name for name in self.fields if name in table):
+            if lacking := [mate for mate in self._state.mates[name] if mate not in table]:
+                table[name] = table[name].with_info(wrapping=None)  # as wide as with the labels
+                if options.get("shapes"):
+                    options["shapes"] = with_words_of(options["shapes"], name, lacking[-1])
         return pad_table(table, kept, **options)
 
     def decode(
@@ -215,21 +213,26 @@ class Schema:
 
     @classmethod
     def load(
-        cls, path: PathLike, *, tokenizers: Mapping[str, Callable[[str], Any]] | None = None
+        cls,
+        path: PathLike,
+        *,
+        tokenizers: Mapping[str, Callable[[str], Any]] | None = None,
+        sources: Mapping[str, Callable[[Any], Any]] | None = None,
     ) -> "Schema":
         """Read what :meth:`save` wrote.
 
-        ``tokenizers`` passes your own callables back, each under its name or its field's. If
-        that would not tell them apart, the error names the key to use.
+        A file holds no code. ``tokenizers`` passes back your own callables that work on text, and
+        ``sources`` those that read samples, each under its name or its field's. If that would not
+        tell them apart, the error names the key to use.
         """
-        return cls._of(saving.load(path, tokenizers or {}))
+        return cls._of(saving.load(path, tokenizers or {}, sources or {}))
 
 
 def _brief(field: Any) -> str:
     """A field as it would be declared."""
     shown = [
-        f"{own.name}={own.repr(value) if callable(own.repr) else repr(value)}"
-        for own in attrs.fields(type(field))
-        if (value := getattr(field, own.name)) != own.default
+        f"{option.name}={option.repr(value) if callable(option.repr) else repr(value)}"
+        for option in attrs.fields(type(field))
+        if (value := getattr(field, option.name)) != option.default
     ]
     return f"{type(field).__name__}({', '.join(shown)})"

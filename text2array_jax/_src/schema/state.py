@@ -7,7 +7,7 @@ from typing import Any, final
 from text2array_jax._src.core.checks import DefaultStr, suggest
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.data.table import WINDOW_FIELDS
-from text2array_jax._src.fields.base import Codec, Context, Field
+from text2array_jax._src.fields.base import Codec, Context, Counting, Field
 from text2array_jax._src.tokens.counting import Counts
 from text2array_jax._src.tokens.vocab import Vocab
 
@@ -36,13 +36,18 @@ class SchemaState:
             codec.link()
         #: For each field, its name and those that ``aligned_with`` leads to, in turn.
         self.leaders = {name: self._leaders(codec) for name, codec in self.codecs.items()}
+        roots = {name: leaders[-1] for name, leaders in self.leaders.items()}
+        #: For each field, the others that it is aligned with, by any way.
+        self.mates = {n: [m for m in fields if m != n and roots[m] == roots[n]] for n in fields}
         self.sides = {name: self._side(name) for name in fields}
-        #: The keys that the fields read from each sample.
-        self.sources = tuple({key: 0 for own in self.codecs.values() for key in own.sources})
+        sources = [source for codec in self.codecs.values() for source in codec.sources]
+        keys = [source for source in sources if isinstance(source, str)]
+        #: The keys that the fields read from each sample; none, if a function may read any.
+        self.sources = tuple(dict.fromkeys(keys)) if len(keys) == len(sources) else ()
         #: A field that turns long samples into windows, if there is one.
         self.windowed = self._windowed()
         for codec in self.codecs.values() if vocab is None else ():
-            if not codec.counts_samples:
+            if codec.counting is not Counting.NEEDED:
                 codec.fit({})
 
     def _arguments(self) -> dict[str, Any]:
@@ -50,16 +55,16 @@ class SchemaState:
 
     def _leaders(self, codec: Codec[Any]) -> list[str]:
         chain = codec.chain("aligned_with")
-        if len(chain) > 1 and not all(own.alignable for own in chain):
+        if len(chain) > 1 and not all(link.alignable for link in chain):
             raise ValueError(
                 f"field '{codec.name}' cannot be aligned with '{codec.aligned_with}', as one of "
                 "them has no words to follow: for a prompt and its answer, use AnswerMask"
             )
-        return [own.name for own in chain]
+        return [link.name for link in chain]
 
     def _side(self, name: str) -> str:
         """The side that ``name`` and the fields aligned with it are padded on."""
-        aligned = [n for n, own in self.leaders.items() if own[-1] == self.leaders[name][-1]]
+        aligned = [other for other in self.fields if other == name or other in self.mates[name]]
         chosen = {side for n in aligned if not isinstance(side := self.codecs[n].side, DefaultStr)}
         if len(chosen) > 1:
             raise ValueError(f"the aligned fields {aligned} need one side: set it once")

@@ -7,7 +7,7 @@ import numpy as np
 
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import TRUNCATING
-from text2array_jax._src.fields.base import UncutField
+from text2array_jax._src.fields.stages import UncutField
 
 
 class Windows(NamedTuple):
@@ -18,10 +18,10 @@ class Windows(NamedTuple):
     sizes: Array
 
 
-def find_windows(aligned: Mapping[str, UncutField]) -> Windows:
+def find_windows(aligned: Mapping[str, UncutField], samples: Array) -> Windows:
     """Windows of whole words that fit each of the ``aligned`` fields which asks for them.
 
-    Every sample has at least one, and no word is left out.
+    Each of ``samples`` has at least one, and no word is left out.
     """
     for name, field in aligned.items():
         if field.overflow in TRUNCATING and field.caps and field.caps[0] is not None:
@@ -32,7 +32,7 @@ def find_windows(aligned: Mapping[str, UncutField]) -> Windows:
     asking = [field for field in aligned.values() if field.overflow == "window"]
     words = asking[0].values.offsets[0].astype(np.int64)
     stride = min(field.stride or int(words[-1]) + 1 for field in asking)
-    samples, starts = np.arange(len(words) - 1), words[:-1]
+    starts = words[samples]
     rounds: list[list[Array]] = []  # the first windows of all samples, then the second, and so on
     while not rounds or len(samples):
         last = words[samples + 1]

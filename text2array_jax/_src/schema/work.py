@@ -15,6 +15,7 @@ from text2array_jax._src.core.files import digest
 from text2array_jax._src.core.rows import Chained
 from text2array_jax._src.core.samples import is_indexable
 from text2array_jax._src.data.dataset import Dataset
+from text2array_jax._src.fields.base import Counting
 from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.readers.records import Records
 from text2array_jax._src.schema.encoding import Encoded, encode_chunk
@@ -39,8 +40,8 @@ _SIZE_TOLERANCE = 16
 def fit(state: SchemaState, samples: Any, names: Names, executor: Executor | None) -> SchemaState:
     """The fields of ``state``, fitted to ``samples``. Those are read only if a field needs that."""
     state = SchemaState(state.fields)
-    needed = any(codec.counts_samples for codec in state.codecs.values())
-    liked = any(codec.likes_counts for codec in state.codecs.values())
+    needed = any(codec.counting is Counting.NEEDED for codec in state.codecs.values())
+    liked = any(codec.counting is Counting.IF_READABLE for codec in state.codecs.values())
     if not needed and (not liked or isinstance(samples, Iterator)):  # keep a generator for encode
         return state
     job = functools.partial(_count, state)
@@ -50,7 +51,7 @@ def fit(state: SchemaState, samples: Any, names: Names, executor: Executor | Non
 def _fitted(state: SchemaState, results: Iterator[dict[str, Counts]]) -> SchemaState:
     """``state`` fitted to the counts of each part."""
     if (counts := next(results, None)) is None:
-        if any(codec.counts_samples for codec in state.codecs.values()):
+        if any(codec.counting is Counting.NEEDED for codec in state.codecs.values()):
             raise ValueError("there are no samples to fit on: check the file or the list")
         return state
     for later in results:
@@ -60,14 +61,14 @@ def _fitted(state: SchemaState, results: Iterator[dict[str, Counts]]) -> SchemaS
 
 
 def _count(state: SchemaState, stream: Iterator[Chunk], _: Part) -> dict[str, Counts]:
-    codecs = [each for each in state.codecs.values() if each.counts_samples or each.likes_counts]
+    codecs = [each for each in state.codecs.values() if each.counting is not Counting.NO]
     counts = {codec.name: Counts() for codec in codecs}
     for chunk in stream:
         for codec in codecs:
             try:
                 codec.count(chunk, counts[codec.name])
             except MissingSource:
-                if codec.counts_samples:
+                if codec.counting is Counting.NEEDED:
                     raise
     return counts
 

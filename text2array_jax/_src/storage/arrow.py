@@ -16,8 +16,9 @@ from text2array_jax._src.core.samples import (
     to_python,
 )
 from text2array_jax._src.data.columns import Concat, Utf8, scan
+from text2array_jax._src.data.editing import verified
 from text2array_jax._src.data.missing import still_missing
-from text2array_jax._src.data.table import FieldTable, recheck
+from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.storage.keys import check_names, from_stored, to_stored
 
 #: Keys of the metadata: the traits of the columns, and the rest of their description.
@@ -54,7 +55,7 @@ def from_arrow(table: Any) -> FieldTable[Column]:
         if field.missing is not None:
             values = field.values.take(np.arange(fields.size))
             fields[name] = field.replace(missing=still_missing(field.missing, values, name))
-    return recheck(fields)
+    return verified(fields)
 
 
 def _as_table(pa: Any, table: Any) -> Any:

@@ -1,18 +1,20 @@
 """A table of fields as folders, Arrow tables and pickles hold it: named columns and a description.
 
-Each side column is one more column, marked ``hidden``, which its field names. Users' files hold
-the keys that are spelled out here, so those may never change.
+Each side column is one more column, marked ``hidden``, which its field names. An axis is not
+stored by itself: each field repeats what it knows of its first, and names it as its ``group``.
+Users' files hold the keys that are spelled out here, so those may never change.
 """
 
 import copyreg
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, final
 
 from text2array_jax._src.core.pickling import _restore, restores
 from text2array_jax._src.core.ragged import Column
+from text2array_jax._src.data.axes import Alignment, Axis
 from text2array_jax._src.data.rows import Row
 from text2array_jax._src.data.source_index import Numbering, is_row_number
-from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, FieldTable
+from text2array_jax._src.data.table import WINDOW_FIELDS, ColumnInfo, FieldData, FieldTable
 
 C = TypeVar("C", bound=Column)
 
@@ -21,87 +23,98 @@ C = TypeVar("C", bound=Column)
 _TRAITS = {
     "value": "pad_id",
     "side": "side",
-    "length": "length",
-    "group": "length_group",
     "specials": "specials",
     "unk": "unk",
     "tokens": "tokens",
     "words": "one_per_word",
 }
-_DETAILS = {
-    "aligned": "aligned",
-    "empty_shape": "empty_shape",
-    "fingerprint": "fingerprint",
-    "flags": "flags",
-    "flat": "flat",
-    "joined_length": "joined_length",
-    "packed_samples": "packed_samples",
-    "windowed_samples": "windowed_samples",
-    "points": "points",
-    "window_margins": "window_margins",
-    "wrapping": "wrapping",
-}
-#: Each key that names a hidden column, with its attribute of FieldData.
+_DETAILS = (
+    *("empty_shape", "fingerprint", "flags", "flat"),
+    *("joined_length", "windowed_samples", "wrapping"),
+)
+#: The details that are attributes of a field's first axis.
+_AXIS_DETAILS = ("packed_samples", "window_margins", "repeats")
+#: Each key that names a hidden column, with its role in ``FieldData.side_columns``.
 _LINKS = {"segments": "segments", "starts": "word_starts", "cut": "cut", "unanswered": "unanswered"}
 _LATER_LINKS = {"packed_from": "packed_from", "missing": "missing"}
-#: The hidden columns that are written once, if fields that were packed in step share them.
+#: The hidden columns of an axis, which are written once for all its fields.
 _SHARED = ("segments", "packed_from")
 
 
 def to_stored(table: FieldTable[C]) -> tuple[dict[str, C], dict[str, Any]]:
     """The columns of ``table`` by name, and a JSON-able description of them."""
-    columns = {name: field.values for name, field in table.items()}
-    infos = {name: field.info for name, field in table.items()}
+    fields: dict[str, FieldData[Any]] = dict(table)
     links: dict[str, dict[str, str]] = {name: {} for name in table}
-    shared: dict[int, str] = {}
+    shared: dict[object, str] = {}
     for name, field in table.items():
+        sides = field.side_columns()
         for key, role in (_LINKS | _LATER_LINKS).items():
-            if (column := getattr(field, role)) is None:
+            if role not in sides:
                 continue
             hidden = f"{name}#{key}"
-            while hidden in columns:  # a user's field may be called so
+            while hidden in fields:  # a user's field may be called so
                 hidden += "#"
-            hidden = shared.setdefault(id(column), hidden) if key in _SHARED else hidden
-            columns[hidden], links[name][key] = column, hidden
-            infos[hidden] = (key == "starts" and field.info.word_starts) or PLAIN
+            hidden = shared.setdefault((key, field.axis), hidden) if key in _SHARED else hidden
+            fields[hidden] = (key == "starts" and field.word_starts) or FieldData(sides[role])
+            links[name][key] = hidden
+
+    axes = dict.fromkeys(axis for field in fields.values() for axis in field.axes)
+    axis_names = {axis: f"axis {number}" for number, axis in enumerate(axes)}
     traits, details = {}, {}
-    for name, info in infos.items():
-        traits[name] = {key: getattr(info, own) for key, own in _TRAITS.items()}
-        own_links = links.get(name, {})
-        traits[name] |= {"hidden": name not in table} | {key: own_links.get(key) for key in _LINKS}
-        details[name] = {k: getattr(info, own) for k, own in _DETAILS.items() if getattr(info, own)}
-        details[name] |= {key: own_links[key] for key in _LATER_LINKS if key in own_links}
-    skipped = {"skipped": sum(table.skipped.values()), "skipped_by": dict(table.skipped)}
-    numbered = is_row_number(table.source_index)  # any other source index is left to the caller
-    return columns, {"traits": traits, "details": details, "numbered": numbered, **skipped}
+    for name, field in fields.items():
+        linked = links.get(name, {})
+        traits[name] = {key: getattr(field.info, attribute) for key, attribute in _TRAITS.items()}
+        traits[name] |= {"length": field.axis.length, "group": axis_names.get(field.axis)}
+        traits[name] |= {"hidden": name not in table} | {key: linked.get(key) for key in _LINKS}
+        found = _details(name, field, axis_names) | {key: linked.get(key) for key in _LATER_LINKS}
+        details[name] = {key: value for key, value in found.items() if value}
+    description = {
+        "traits": traits,
+        "details": details,
+        "marks_windows": True,
+        "numbered": is_row_number(table.source_index),  # any other is left to the caller
+        "skipped": sum(table.skipped.values()),
+        "skipped_by": dict(table.skipped),
+    }
+    return {name: field.values for name, field in fields.items()}, description
+
+
+def _details(name: str, field: FieldData[Any], axis_names: Mapping[Axis, str]) -> dict[str, Any]:
+    aligned = [_alignment_key(field.info.alignment), *map(axis_names.get, field.axes[1:])]
+    points_into = None if field.goes_with_target else field.points_into
+    return {
+        **{key: getattr(field.info, key) for key in _DETAILS},
+        **{key: getattr(field.axis, key) for key in _AXIS_DETAILS},
+        "aligned": any(aligned) and aligned,
+        "fixed": [level for level, axis in enumerate(field.axes) if axis.fixed],
+        "points": points_into == name,
+        "points_into": points_into != name and points_into,
+    }
+
+
+def _alignment_key(alignment: Alignment | None) -> str:
+    if alignment is None:
+        return ""
+    leader, of_words = alignment
+    return leader + ("#words" if of_words else "#ids" if "#" in leader else "")
+
+
+def _alignment(key: str) -> Alignment | None:
+    if key.endswith("#words"):
+        return Alignment(key.removesuffix("#words"), of_words=True)
+    return Alignment(key.removesuffix("#ids"), of_words=False) if key else None
 
 
 def from_stored(columns: Mapping[str, C], description: Mapping[str, Any]) -> FieldTable[C]:
     """The inverse of :func:`to_stored`. Columns may have been added or removed since."""
-    traits, details = description.get("traits", {}), description.get("details")
-
-    def info(name: str) -> ColumnInfo:
-        found = {own: traits[name][key] for key, own in _TRAITS.items()}
-        if details is not None:
-            found |= {_DETAILS[key]: own for key, own in details[name].items() if key in _DETAILS}
-        elif group := found["length_group"]:
-            found["aligned"] = [group]
-        return ColumnInfo(**{k: tuple(v) if isinstance(v, list) else v for k, v in found.items()})  # type: ignore[arg-type]
-
-    table: FieldTable[C] = FieldTable()
-    for name, column in columns.items():
-        if name not in traits:
-            table[name] = FieldData(column)
-        elif not traits[name]["hidden"]:
-            keys = traits[name] | (details[name] if details else {})
-            roles = (_LINKS | _LATER_LINKS).items()
-            links = {role: keys[key] for key, role in roles if keys.get(key) in columns}
-            starts = info(links["word_starts"]) if "word_starts" in links else None
-            sides = {role: columns[hidden] for role, hidden in links.items()}
-            table[name] = FieldData(column, info(name)._replace(word_starts=starts), **sides)
-            if details is None and starts and isinstance(column, Column) and len(column):
-                spare = column.lengths() - sides["word_starts"].lengths()
-                table[name] = table[name].with_info(wrapping=int(spare.min()))
+    reader, traits = _Reader(columns, description), description.get("traits", {})
+    names = [name for name in columns if name not in traits or not traits[name]["hidden"]]
+    table: FieldTable[C] = FieldTable({name: reader.field(name) for name in names})
+    for name in names:  # last, as only the other fields on an axis know its segments
+        if (starts := reader.keys(name).get("starts", "")) in columns:
+            table[name] = table[name].replace(word_starts=reader.field(starts))
+    if traits and "details" not in description:
+        _complete_first_release(table)
     if "skipped_by" in description:
         table.skipped = description["skipped_by"]
     else:
@@ -109,6 +122,83 @@ def from_stored(columns: Mapping[str, C], description: Mapping[str, Any]) -> Fie
     if description.get("numbered", not traits):  # a table of another program is its own source
         table.source_index = Numbering(table.size)
     return table
+
+
+@final
+class _Reader:
+    """Makes the fields of one description, and each of their axes once."""
+
+    def __init__(self, columns: Mapping[str, Any], description: Mapping[str, Any]) -> None:
+        self._columns = columns
+        self._traits, self._details = description.get("traits", {}), description.get("details")
+        self._axes: dict[object, Axis] = {}
+        found = {key for details in (self._details or {}).values() for key in details}
+        #: Before windows were marked on their axis, only its fixed length showed them.
+        self._length_shows_windows = (
+            "marks_windows" not in description
+            and "windowed_samples" in found
+            and "window_margins" not in found
+        )
+
+    def keys(self, name: str) -> dict[str, Any]:
+        """The traits and details of a column, with tuples where JSON made lists."""
+        traits = self._traits.get(name, {})
+        if self._details is None:  # the first release declared every group aligned
+            keys = traits | {"aligned": [traits.get("group") or ""]}
+        else:
+            keys = traits | self._details.get(name, {})
+        return {k: tuple(value) if isinstance(value, list) else value for k, value in keys.items()}
+
+    def field(self, name: str) -> FieldData[Any]:
+        """A column as a field, without its word starts."""
+        if name not in self._traits:
+            return FieldData(self._columns[name])
+        keys = self.keys(name)
+        info = {attribute: keys[key] for key, attribute in _TRAITS.items()}
+        info |= {key: keys[key] for key in _DETAILS if key in keys}
+        return FieldData(
+            self._columns[name],
+            ColumnInfo(**info, alignment=_alignment(keys.get("aligned", [""])[0])),
+            self._axes_of(name, keys),
+            points_into=name if keys.get("points") else keys.get("points_into"),
+            missing=self._columns.get(keys.get("missing", "")),
+            cut=self._columns.get(keys.get("cut", "")),
+            unanswered=self._columns.get(keys.get("unanswered", "")),
+        )
+
+    def _axes_of(self, name: str, keys: Mapping[str, Any]) -> tuple[Axis, ...]:
+        declared, *inner = keys.get("aligned", [""])
+        fixed = keys.get("fixed", [self._columns[name].depth - 1] if keys.get("flags") else [])
+        known = {key: keys[key] for key in _AXIS_DETAILS if key in keys}
+        known |= {
+            key: self._columns[keys[key]] for key in _SHARED if keys.get(key) in self._columns
+        }
+        if keys["length"]:
+            known["length"] = keys["length"]
+            if self._length_shows_windows:
+                known["window_margins"] = 0, 0
+        group = keys["group"] or declared
+        if not (group or known or inner or fixed):
+            return ()
+        first = Axis(fixed=0 in fixed, **known)
+        axes = [self._axes.setdefault((group, first.length), first) if group else first]
+        for level in range(1, max([len(inner), *fixed]) + 1):
+            axis = Axis(fixed=level in fixed)
+            is_named = level <= len(inner)
+            axes.append(
+                self._axes.setdefault((level, inner[level - 1]), axis) if is_named else axis
+            )
+        return tuple(axes)
+
+
+def _complete_first_release(table: FieldTable[Any]) -> None:
+    """Fill in what descriptions without ``details`` did not record."""
+    for name, field in table.items():
+        if field.word_starts and isinstance(field.values, Column) and len(field.values):
+            spare = field.values.lengths() - field.word_starts.values.lengths()
+            table[name] = field.with_info(wrapping=int(spare.min()))
+    for name in WINDOW_FIELDS if table.keys() >= set(WINDOW_FIELDS) else ():
+        table[name] = table[name].with_info(windowed_samples=-1)
 
 
 @restores("table")
@@ -131,7 +221,7 @@ def _row_of_format_1(fields: Any, index: int, origin: Any, hidden: Mapping[str, 
     description = {"traits": {name: traits for name, (traits, _) in origin.items()}}
     table = from_stored({name: blank for name, (_, blank) in origin.items()}, description)
     entries = from_stored(dict.fromkeys(table) | dict(hidden), description)  # type: ignore[type-var]
-    return Row(fields, index, (table, {name: own.side_columns() for name, own in entries.items()}))
+    return Row(fields, index, (table, {name: f.side_columns() for name, f in entries.items()}))
 
 
 copyreg.pickle(FieldTable, _pickled)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import attrs
+
 from text2array_jax._src.core.ragged import Column
 from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.data.joining import chained, join_tables
@@ -43,6 +45,10 @@ def end_to_end(tables: Sequence[FieldTable[Column]]) -> FieldTable[Column]:
     copies = [table.map(lambda column: column) for table in tables]  # joining empties them
     joined = join_tables(copies, chained, "dataset {}".format)
     joined.source_index = chain_source_indices([table.source_index for table in tables])
-    for name in joined if len(tables) > 1 else ():  # each table numbered its samples from 0
-        joined[name] = joined[name].replace(packed_from=None).with_info(windowed_samples=0)
-    return joined
+    return joined if len(tables) == 1 else _without_origins(joined)
+
+
+def _without_origins(table: FieldTable[Column]) -> FieldTable[Column]:
+    """``table``, less the samples that its rows were made of: each part numbered those from 0."""
+    fields = {name: field.with_info(windowed_samples=0) for name, field in table.items()}
+    return table.with_only(fields).map_axes(lambda axis: attrs.evolve(axis, packed_from=None))

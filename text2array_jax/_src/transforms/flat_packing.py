@@ -11,16 +11,16 @@ from text2array_jax._src.core.checks import check_optional_int
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import TRUNCATING
-from text2array_jax._src.data.cutting import LengthGroups
-from text2array_jax._src.data.table import FieldData, FieldTable, WordStarts
+from text2array_jax._src.data.table import FieldData, FieldTable, Hidden
 from text2array_jax._src.plans.balancing import balanced_rows, room_for
 from text2array_jax._src.plans.packing import Pieces, in_rows
+from text2array_jax._src.transforms.row_lengths import RowLengths, one_limit_for_all
 
 Length = int | Mapping[str, int | None]
 
 
 class _Flat(NamedTuple):
-    """A flat field: the group of its words, its own if it holds subwords, and a named length."""
+    """The groups of a flat field's words and, if it has them, subwords; and its named length."""
 
     words: int
     subwords: int | None
@@ -33,22 +33,22 @@ def _has_two_lengths(field: FieldData[Column]) -> bool:
 
 
 def _words_of(name: str, field: FieldData[Column]) -> Any:
-    """The key under which :class:`LengthGroups` knows the words of a flat field."""
-    return name if field.values.depth == 2 else WordStarts(name)
+    """The key under which :class:`RowLengths` knows the words of a flat field."""
+    return name if field.values.depth == 2 else Hidden(name)
 
 
 def _word_limits(table: FieldTable[Column], length: Length, flat: list[str]) -> dict[Any, Any]:
-    """``length`` for :class:`LengthGroups`: the limits of all but the values of ``flat`` fields."""
+    """``length`` for :class:`RowLengths`: the limits of all but the values of ``flat`` fields."""
     if not isinstance(length, Mapping):
-        sequences = [(name, field) for name, field in table.items() if field.is_sequence]
         return {
-            _words_of(name, field) if name in flat else name: length for name, field in sequences
+            _words_of(name, table[name]) if name in flat else name: limit
+            for name, limit in one_limit_for_all(table, length).items()
         }
     limits: dict[Any, Any] = {name: limit for name, limit in length.items() if name not in flat}
     limited = [table.sequence(name).lengths() for name, limit in limits.items() if limit]
     for name in flat:
         field, room = table[name], check_optional_int("length", length.get(name))
-        words = (field.word_starts or field.values).lengths()
+        words = (field.word_starts or field).values.lengths()
         if room and not any(np.array_equal(words, other) for other in limited):
             sizes = field.values.measure(Ragged.sizes)  # only they are named, so the words follow
             usual = math.ceil(room * int(words.sum()) / max(int(sizes.sum()), 1))
@@ -61,7 +61,7 @@ def _word_limits(table: FieldTable[Column], length: Length, flat: list[str]) -> 
 class FlatFields:
     """The flat fields of a table that is being packed, and the groups that their words are in."""
 
-    groups: LengthGroups
+    groups: RowLengths
     fields: dict[str, _Flat]
 
     @classmethod
@@ -75,9 +75,7 @@ class FlatFields:
                     "joined one: give length as an int, and fix that axis with Pad(length=...)"
                 )
         flat = [name for name, field in table.items() if _has_two_lengths(field)]
-        groups = LengthGroups.of(
-            table, _word_limits(table, length, flat) if flat else length, "pack"
-        )
+        groups = RowLengths.of(table, _word_limits(table, length, flat) if flat else length, "pack")
         fields = {}
         for name in flat:
             words, values = groups.number(_words_of(name, table[name])), groups.number(name)
@@ -163,4 +161,6 @@ class FlatFields:
             if table[name].values.depth == 2:
                 table[name] = table[name].with_info(joined_length=length or most)
             elif length or subwords is not None:
-                table[name] = table[name].with_info(length=length or most)
+                axis = attrs.evolve(table[name].axis, length=length or most)
+                on_ids = [name] if subwords is None else self.groups.names[subwords]
+                table.update({n: table[n].on_axis(axis) for n in on_ids if n in table})

@@ -43,6 +43,6 @@ def mix(
             raise ValueError(f"dataset {number} is empty: leave it out, or give it the weight 0")
     size = sum(sizes) if size is None else check_int("size", size, 0)
     rows = packing.mixture(sizes, shares, size, check_int("seed", seed, None))
-    table = end_to_end(parts).map(lambda own: select(own, rows))
+    table = end_to_end(parts).map(lambda column: select(column, rows))
     table.count_skipped(sum(sizes) - len(np.unique(rows)))
     return Dataset(table)

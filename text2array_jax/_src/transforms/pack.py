@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import attrs
 import numpy as np
 
 from text2array_jax._src.core import seeds
@@ -9,16 +10,17 @@ from text2array_jax._src.core.checks import check_choice, check_int, check_optio
 from text2array_jax._src.core.ragged import Column, Ragged, run_sum
 from text2array_jax._src.core.samples import Array, numbered
 from text2array_jax._src.core.truncation import TRUNCATING, kept_span, refuse_overflow
-from text2array_jax._src.data.columns import Spans
-from text2array_jax._src.data.cutting import LengthGroups
+from text2array_jax._src.data.axes import Alignment, Axis
+from text2array_jax._src.data.columns import Stitched
 from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.data.table import FieldData, FieldTable
 from text2array_jax._src.plans import packing
 from text2array_jax._src.plans.packing import Pieces
 from text2array_jax._src.transforms.flat_packing import FlatFields
+from text2array_jax._src.transforms.row_lengths import RowLengths
 
-#: The length group of the fields that have one value for each sample of a row.
-_PER_SEGMENT = "#segment"
+#: The alignment of the fields that have one value for each sample of a row.
+_PER_SEGMENT = Alignment("#segment", of_words=False)
 
 
 def pack(
@@ -84,22 +86,18 @@ def pack(
     else:
         pieces, bounds = packing.best_fit(pieces, groups.limits, max_segments)
 
-    table = groups.cut(pieces, bounds)
-    segments = [groups.spans(None, number, pieces, bounds) for number in range(len(groups.names))]
-    origins = Ragged(np.column_stack([pieces.samples, pieces.starts[:, 0]]).ravel(), (2 * bounds,))
+    axes = [_packed_axis(groups, number, pieces, bounds) for number in range(len(groups.names))]
     most = max_segments or int(np.diff(bounds).max(initial=1))
-    ones = np.ones_like(pieces.samples)
+    per_segment = attrs.evolve(axes[0], length=most, segments=None)
+    table = groups.cut(pieces, bounds, axes)
     for name, field in table.items():
-        if source[name].is_sequence:
-            field = field.replace(segments=segments[groups.number(name)])
-            if overflow in TRUNCATING and groups.number(name) < len(groups.limits):
-                field = _count_truncated(field, name, groups, pieces, kept)
-        else:
-            field = field.map_values(lambda own: Spans(own, bounds, pieces.samples, None, ones))
-            field = field.with_info(length=most, length_group=_PER_SEGMENT)
-            shape = (0, *field.info.empty_shape)
-            field = field.with_info(aligned=(_PER_SEGMENT,), empty_shape=shape)
-        field = field.replace(packed_from=origins).with_info(packed_samples=source.size)
+        if not source[name].is_sequence:
+            field = field.replace(axes=(per_segment, *field.axes))
+            field = field.with_info(
+                alignment=_PER_SEGMENT, empty_shape=(0, *field.info.empty_shape)
+            )
+        elif overflow in TRUNCATING and groups.limit(groups.number(name)):
+            field = _count_truncated(field, name, groups, pieces, kept)
         table[name] = field.map_counts(lambda counts: Ragged(counts.values, (bounds,)))
     _warn_of_split_answers(source, pieces)
     flat.set_lengths(table, pieces, bounds)
@@ -107,7 +105,19 @@ def pack(
     return Dataset(table)
 
 
-def _apply_overflow(groups: LengthGroups, pieces: Pieces, overflow: str) -> Pieces:
+def _packed_axis(groups: RowLengths, number: int, pieces: Pieces, bounds: Array) -> Axis:
+    """The axis of a group, whose rows are the ``pieces`` between each two ``bounds``."""
+    starts, sizes = pieces.starts[:, number], pieces.sizes[:, number]
+    fullest = int(run_sum(sizes, bounds).max(initial=1)) if groups.repeats(number) else None
+    return Axis(
+        length=groups.limit(number) or fullest,
+        packed_samples=groups.table.size,
+        segments=Stitched(None, bounds, pieces.samples, starts, sizes),
+        packed_from=Ragged(np.column_stack([pieces.samples, starts]).ravel(), (2 * bounds,)),
+    )
+
+
+def _apply_overflow(groups: RowLengths, pieces: Pieces, overflow: str) -> Pieces:
     """Whole samples, with ``overflow`` applied to those over a limit."""
     for number, limit in enumerate(groups.limits):
         name, sizes = groups.names[number][0], pieces.sizes[:, number]
@@ -136,7 +146,7 @@ def _warn_of_split_answers(source: FieldTable[Column], pieces: Pieces) -> None:
 
 
 def _count_truncated(
-    field: FieldData[Column], name: str, groups: LengthGroups, pieces: Pieces, kept: Array
+    field: FieldData[Column], name: str, groups: RowLengths, pieces: Pieces, kept: Array
 ) -> FieldData[Column]:
     """``field``, whose counts are one for each piece, with what the row's length cut off added."""
     number, every = groups.number(name), np.arange(len(pieces.samples))

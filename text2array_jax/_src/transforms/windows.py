@@ -7,11 +7,12 @@ import numpy as np
 from text2array_jax._src.core.checks import check_optional_int, warn
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.axes import Axis
 from text2array_jax._src.data.columns import select
-from text2array_jax._src.data.cutting import LengthGroups
 from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.data.table import WINDOW_FIELDS, FieldData
 from text2array_jax._src.plans import packing
+from text2array_jax._src.transforms.row_lengths import RowLengths
 
 
 def windows(
@@ -29,7 +30,7 @@ def windows(
         >>> list(t2a.windows(t2a.Dataset.from_arrays(ids=[[1, 2, 3, 4, 5]]), 3, stride=2))[1]
         {'ids': [3, 4, 5], 'window_source': 0, 'window_start': 2}
     """
-    groups = LengthGroups.of(table_of(data), length, "windows")
+    groups = RowLengths.of(table_of(data), length, "windows")
     fix = "name the field to cut, as in length={name: 128}"
     groups.require_one("windows cuts samples", fix, repeat=True)
     size = groups.limits[0]
@@ -37,10 +38,8 @@ def windows(
     if stride > size:
         raise ValueError(f"stride must be at most {size}, or tokens are lost (got {stride})")
     pieces = packing.split(groups.uncut(), size, stride)
-    table = groups.cut(pieces, np.arange(len(pieces.samples) + 1))
-    for name, field in table.items():
-        if not field.is_sequence:
-            table[name] = field.map_values(lambda own: select(own, pieces.samples))
+    repeated = [Axis() for _ in groups.names[1:]]
+    table = groups.cut(pieces, None, [Axis(length=size, window_margins=(0, 0)), *repeated])
     if (sources := groups.table.source_index) is not None:
         table.source_index = select(sources, pieces.samples)
     starts = _fit_for_device(pieces.starts[:, 0])

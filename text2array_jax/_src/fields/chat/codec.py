@@ -3,18 +3,20 @@
 import functools
 from typing import TYPE_CHECKING, Any, final
 
-import numpy as np
+import attrs
 
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.axes import Alignment
 from text2array_jax._src.data.table import FieldData
-from text2array_jax._src.fields.answer_mask import AnswerMask, keep_answer_mask
-from text2array_jax._src.fields.base import Codec, Remarks, UncutField
+from text2array_jax._src.fields.answer_mask import AnswerCodec, AnswerMask
 from text2array_jax._src.fields.chat.encoding import WARNINGS, ChatEncoder, EncodedChats, warning
 from text2array_jax._src.fields.chat.messages import Sample
 from text2array_jax._src.fields.decoding import Decoding, shown_ids
-from text2array_jax._src.fields.sources import MissingSource, fetch
+from text2array_jax._src.fields.sources import MissingSource, Source, fetch
+from text2array_jax._src.fields.stages import CutChunk, Remarks, UncutField
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import VocabOptions
 
@@ -23,10 +25,14 @@ if TYPE_CHECKING:
 
 
 @final
-class ChatCodec(Codec["Chat"]):
-    """Fetches a Chat's sources, and hands what :class:`ChatEncoder` makes of them to the Schema."""
+@attrs.define(eq=False, kw_only=True)
+class _UncutChat(UncutField):
+    chats: EncodedChats
 
-    alignable, has_answer = False, True
+
+@final
+class ChatCodec(AnswerCodec["Chat"]):
+    """Fetches a Chat's sources, and hands what :class:`ChatEncoder` makes of them to the Schema."""
 
     def link(self) -> None:
         others = (self.field.tools, self.field.prompt)
@@ -64,16 +70,16 @@ class ChatCodec(Codec["Chat"]):
         for topic, notes in encoded.notes.items():
             cases = [(at, words) for at, parts in notes.items() for words in parts or [""]]
             remarks[topic] = len(notes), [(chunk.place(at), words) for at, words in cases[:5]]
-        return UncutField(
+        return _UncutChat(
             encoded.ids,
             word_axes=0,
             caps=(field.max_len,),
             overflow=field.overflow,
             remarks=remarks,
-            memo={"encoded": encoded, "positions": np.arange(len(chunk))},
+            chats=encoded,
         )
 
-    def _remark_on_tools(self, chunk: Chunk, source: str) -> Remarks:
+    def _remark_on_tools(self, chunk: Chunk, source: Source) -> Remarks:
         """Whether any sample has the key. Some may lack it, but if all do it is misspelt."""
         try:
             fetch(chunk, source, self.name)
@@ -83,17 +89,17 @@ class ChatCodec(Codec["Chat"]):
             pass
         return {"has tools": (1, [])}
 
-    def finish(self, uncut: UncutField, cut: FieldData[Ragged]) -> FieldData[Ragged]:
-        encoded: EncodedChats = uncut.memo["encoded"]
-        rows, encoder = uncut.memo["positions"], self.encoder
-        info = cut.info.with_ids(encoder.special_ids, encoder.control_ids)
-        field = cut.replace(info=info._replace(length_group=self.name, aligned=(self.name,)))
-        if cut.cut is not None or self.field.max_prompt_len is not None:
-            field = field.replace(cut=Ragged(encoded.cut[rows]))
-        keep_answer_mask(uncut, field.info, encoded.mask.take(rows), np.zeros(len(rows), bool))
-        unanswered = Ragged(encoded.unanswered[rows].astype(np.int8))
-        uncut.memo["answer mask"] = uncut.memo["answer mask"].replace(unanswered=unanswered)
+    def finish(self, cut: CutChunk) -> FieldData[Ragged]:
+        field, uncut = cut.fields[self.name], cut.uncut[self.name]
+        info = field.info.with_ids(self.encoder.special_ids, self.encoder.control_ids)
+        field = field.replace(info=info).with_info(alignment=Alignment(self.name, of_words=False))
+        if field.cut is not None or self.field.max_prompt_len is not None:
+            field = field.replace(cut=Ragged(uncut.chats.cut[cut.samples]))
         return field
+
+    def answers(self, cut: CutChunk) -> tuple[Ragged, Array]:
+        uncut: _UncutChat = cut.uncut[self.name]
+        return uncut.chats.mask.take(cut.samples), uncut.chats.unanswered[cut.samples]
 
     def review(self, remarks: Remarks) -> None:
         if "lacks tools" in remarks and "has tools" not in remarks:

@@ -9,9 +9,11 @@ import attrs
 from text2array_jax._src.core.checks import int_field, one_of
 from text2array_jax._src.core.pad import RIGHT, TRUNCATE
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.fields.base import Codec, Context, Field, string_option
+from text2array_jax._src.fields.base import Codec, Context, Field
 from text2array_jax._src.fields.chat.codec import ChatCodec
 from text2array_jax._src.fields.chat.template import template_source
+from text2array_jax._src.fields.options import source_option
+from text2array_jax._src.fields.sources import Source
 from text2array_jax._src.tokens.subwords import Subwords, as_subwords
 
 #: The options that files hold only if they are not the default.
@@ -61,7 +63,7 @@ class Chat(Field):
     such a null, give the arguments as a string of JSON.
 
     Args:
-        source: The key in each sample; by default the field's name.
+        source: As for :class:`Text`.
         tokenizer: :class:`Subwords`, or anything that it takes, such as a model's name.
         prompt: The key of the messages before the answer, which are never scored. Prompt and
             answer may then each be a string, a message or a list of them. An answer that begins
@@ -91,11 +93,11 @@ class Chat(Field):
         ['4', '<|im_end|>']
     """
 
-    source: str | None = string_option(kw_only=False)
+    source: Source | None = source_option()
     tokenizer: Subwords = attrs.field(converter=as_subwords)
-    prompt: str | None = string_option()
+    prompt: Source | None = source_option(kw_only=True)
     score: str = attrs.field(default="all", validator=one_of("all", "last"))
-    tools: str | None = string_option()
+    tools: Source | None = source_option(kw_only=True)
     roles: Mapping[str, str] | None = _json_option()
     variables: Mapping[str, Any] | None = _json_option()
     template: str = _template_option()

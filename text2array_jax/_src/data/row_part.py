@@ -1,30 +1,11 @@
-"""Values that point at other entries of their row, such as the heads of a dependency tree."""
+"""Results that remember where they stood in a batch."""
 
 from typing import Any, final
 
 import numpy as np
 
 from text2array_jax._src.core.pickling import _restore, restores
-from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.data.table import FieldData
-
-
-def repointed(
-    field: FieldData[Ragged], starts: Array, sizes: Array, moved_to: Array | int = 0
-) -> FieldData[Ragged]:
-    """``field``, whose values are parts of longer lists, with each pointing where it did.
-
-    Part ``i`` was the ``sizes[i]`` entries from ``starts[i]``, and now begins at ``moved_to[i]``
-    in its row. A value that pointed outside its part becomes missing.
-    """
-    inside = field.values.values - starts.repeat(sizes)
-    missing = (inside < 0) | (inside >= sizes.repeat(sizes))
-    if field.missing is not None:
-        missing |= field.missing.values
-    moved = inside + np.broadcast_to(moved_to, sizes.shape).repeat(sizes)
-    values, offsets = np.where(missing, 0, moved).astype(field.values.dtype), field.values.offsets
-    return field.replace(values=Ragged(values, offsets), missing=Ragged(missing, offsets))
 
 
 @final

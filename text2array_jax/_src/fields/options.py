@@ -1,0 +1,63 @@
+"""Checks of the options that several kinds of field have."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+
+#: The metadata of an option that holds sources.
+READS_SAMPLES = {"reads_samples": True}
+
+
+def string_option(default: str | None = None, *, kw_only: bool = True) -> Any:
+    """An attrs field for an option that is a string or None."""
+
+    def check(_: Any, option: Any, value: Any) -> None:
+        if value is not None and not isinstance(value, str):
+            raise TypeError(f"{option.name} must be one string (got {value!r:.60})")
+
+    return attrs.field(default=default, kw_only=kw_only, validator=check)
+
+
+def source_option(default: Any = None, *, kw_only: bool = False) -> Any:
+    """An attrs field for a source: a key, or a function of the sample."""
+
+    def check(_: Any, option: Any, value: Any) -> None:
+        if not (isinstance(value, str) or callable(value) or value is default):
+            key = "one string" if default is None else "one key of the samples"
+            raise TypeError(f"{option.name} must be {key}, or a function (got {value!r:.60})")
+
+    return attrs.field(default=default, kw_only=kw_only, validator=check, metadata=READS_SAMPLES)
+
+
+def field_name_option(*, kw_only: bool = False) -> Any:
+    """An attrs field for the name of another field, which must be given."""
+
+    def check(_: Any, option: Any, value: Any) -> None:
+        if not isinstance(value, str):
+            raise TypeError(f"{option.name} must be the name of a field (got {value!r:.60})")
+
+    return attrs.field(kw_only=kw_only, validator=check)
+
+
+def check_distinct(name: str, key: Callable[[Any], Any], values: Any) -> tuple[Any, ...] | None:
+    """An option that lists what each id stands for. ``key`` gives the token of one value."""
+    if values is None:
+        return None
+    if isinstance(values, str | set | frozenset):
+        raise TypeError(f"{name} must be a list, in the order of the ids (got {values!r:.60})")
+    items = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
+    keys = list(map(key, items))
+    odd = [item for item, token in zip(items, keys, strict=True) if not isinstance(token, str)]
+    if odd:
+        raise ValueError(f"{name} must be tokens that all differ (got {odd[0]!r:.60} among them)")
+    if len(set(keys)) < len(keys):
+        [(repeated, _)] = collections.Counter(keys).most_common(1)
+        ids = [id_ for id_, token in enumerate(keys) if token == repeated]
+        raise ValueError(
+            f"{name} must be tokens that all differ, but {repeated!r:.60} has the ids {ids[0]} and "
+            f"{ids[1]}: keep one of them"
+        )
+    return items
