@@ -223,3 +223,34 @@ def test_mix_refuses_different_vocabularies():
     parts = [t2a.Schema(x=t2a.Text()).fit(s).encode(s) for s in ([{"x": "a"}], [{"x": "b"}])]
     with pytest.raises(ValueError, match="one fitted Schema"):
         t2a.mix(parts, [1, 1])
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda join, data, new: join([data[:10], data[11:]]),
+        lambda join, data, new: join([data, new]),
+        lambda join, data, new: join([data[:3], join([data[4:], new])]),
+    ],
+)
+def test_joining_again_and_again_stacks_no_views(edit, tmp_path):
+    samples = [{"x": [n] * (n % 3)} for n in range(700)]
+    data = t2a.Dataset.from_samples(samples)
+    for n in range(600):
+        new = [{"x": [-n]}]
+        data = edit(t2a.concatenate, data, t2a.Dataset.from_samples(new))
+        samples = edit(lambda parts: [sample for part in parts for sample in part], samples, new)
+    data.save(tmp_path)
+    assert list(pickle.loads(pickle.dumps(data))) == list(t2a.Dataset.load(tmp_path)) == samples
+
+
+@given(st.lists(st.integers(0, 9), max_size=40), st.floats(0, 1), st.booleans())
+def test_split_keeps_groups_together(groups, fraction, stratified):
+    data = t2a.Dataset.from_arrays(g=groups, text=[[g, g] for g in groups])
+    stratify = [group % 2 for group in groups] if stratified else None
+    for group in ("g", "text", [str(group) for group in groups]):
+        first, second = data.split(fraction, group=group, stratify=stratify)
+        assert len(first) + len(second) == len(groups)
+        assert set(first.column("g")).isdisjoint(second.column("g"))
+        largest = max(map(groups.count, groups), default=0)
+        assert abs(len(first) - fraction * len(groups)) <= largest + 0.5

@@ -249,3 +249,10 @@ def test_a_state_of_other_data_is_refused_and_changes_nothing():
 def test_bad_input_names_the_fix(data, options, arguments, error, words):
     with pytest.raises(error, match=words):
         list(make(data, **options).steps(**{"count": 3} | arguments))
+
+
+def test_a_stack_over_max_bytes_is_refused():
+    loader = t2a.DataLoader([{"x": [1] * 100}], 1, max_bytes=4000, device=False)
+    assert next(loader.steps(stack=5))["x"].shape == (5, 1, 100)
+    with pytest.raises(ValueError, match=r"'x' would be stacked to .* max_bytes=4,000"):
+        next(loader.steps(stack=10**12))

@@ -38,6 +38,26 @@ def int_field(name: str, least: int | None = 1, *, optional: bool = False, **opt
     return attrs.field(converter=check, **options)
 
 
+def check_bools(**options: Any) -> None:
+    """Refuse a function as one of these boolean ``options``, where it would count as True."""
+    for name, value in options.items():
+        if callable(value):
+            raise TypeError(
+                f"{name} must be True or False, and takes no function (got {value!r:.60}): pass "
+                "True, or apply the function to the samples first"
+            )
+
+
+def bool_field(**options: Any) -> Any:
+    """An attrs field that :func:`check_bools` checks. If None is its default, None stays None."""
+
+    def converted(value: Any, field: Any) -> bool | None:
+        check_bools(**{field.name: value})
+        return None if value is None and field.default is None else bool(value)
+
+    return attrs.field(converter=attrs.Converter(converted, takes_field=True), **options)
+
+
 def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
     """Refuse a ``value`` that is not among ``choices``."""
     if value not in choices:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import DefaultStr, check_optional_int, one_of
+from text2array_jax._src.core.checks import DefaultStr, bool_field, check_optional_int, one_of
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Caps
 
@@ -87,9 +87,7 @@ class Pad:
         default=TRUNCATE, kw_only=True, validator=one_of("truncate", "truncate_left", "error")
     )
     side: str = attrs.field(default=RIGHT, kw_only=True, validator=one_of("right", "left"))
-    flat: bool | None = attrs.field(
-        default=None, kw_only=True, converter=attrs.converters.optional(bool)
-    )
+    flat: bool | None = bool_field(default=None, kw_only=True)
 
 
 NO_PAD = Pad()

@@ -1,14 +1,14 @@
 """Columns that are made of other columns and copy none of their values."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, final
 
 import attrs
 import numpy as np
 
 from text2array_jax._src.core.dtypes import as_objects, is_text
-from text2array_jax._src.core.nested import offsets_for
+from text2array_jax._src.core.nested import joined, offsets_for
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, offsets_of, ranges, run_sum
 from text2array_jax._src.core.samples import Array
@@ -108,10 +108,7 @@ class Concat(Column):
 
     parts: tuple[Column, ...]
     like: Ragged
-    bounds: Array = attrs.field(init=False)
-
-    def __attrs_post_init__(self) -> None:
-        object.__setattr__(self, "bounds", offsets_for(self.parts))
+    bounds: Array = attrs.Factory(lambda self: offsets_for(self.parts), takes_self=True)
 
     def __len__(self) -> int:
         return int(self.bounds[-1])
@@ -152,6 +149,33 @@ class Concat(Column):
         for part, run, local in runs:
             lengths[order[run]] = part.lengths(local)
         return lengths
+
+
+def concat(parts: Sequence[Column], like: Ragged) -> Column:
+    """The rows of ``parts`` in turn, as a view that does not stack on other such views."""
+    if any(isinstance(part, Select) and isinstance(part.base, Concat) for part in parts):
+        return _selection(parts, like)
+    views = [part if isinstance(part, Concat) else Concat((part,), like) for part in parts]
+    sizes = np.concatenate([np.diff(view.bounds) for view in views])
+    return Concat(tuple(joined([view.parts for view in views])), like, offsets_of(sizes))
+
+
+def _selection(parts: Sequence[Column], like: Ragged) -> Select:
+    """The rows of ``parts``, selected from one :class:`Concat` that has each column once."""
+    columns: list[Column] = []
+    firsts: dict[int, int] = {}  # where each column begins, by its identity
+    rows, size = [], 0
+    for part in parts:
+        base, local = (part.base, part.rows) if isinstance(part, Select) else (part, None)
+        view = base if isinstance(base, Concat) else Concat((base,), like)
+        for column in view.parts:
+            if id(column) not in firsts:
+                firsts[id(column)], size = size, size + len(column)
+                columns.append(column)
+        local = np.arange(len(part)) if local is None else local
+        shifts = np.array([firsts[id(column)] for column in view.parts]) - view.bounds[:-1]
+        rows.append(local + shifts[view.bounds.searchsorted(local, "right") - 1])
+    return Select(Concat(tuple(columns), like), np.concatenate(rows))
 
 
 @stored("utf8", "data")

@@ -6,7 +6,7 @@ from typing import Any, final, overload
 
 import numpy as np
 
-from text2array_jax._src.core.checks import check_int
+from text2array_jax._src.core.checks import check_bools, check_int
 from text2array_jax._src.core.chunks import chunks, lacks_field
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.files import PathLike
@@ -158,6 +158,7 @@ class Dataset(Sequence[Sample]):
     @classmethod
     def load(cls, path: PathLike, *, verify: bool = False) -> "Dataset":
         """Open a saved Dataset, memory-mapped. Only ``verify`` reads it, to compare checksums."""
+        check_bools(verify=verify)
         return cls(folders.load(path, verify))
 
     @property
@@ -187,14 +188,18 @@ class Dataset(Sequence[Sample]):
             yield from to_samples(self._table, np.arange(start, min(start + 128, size)))
 
     def split(
-        self, fraction: float, *, seed: int = 0, stratify: Any = None
+        self, fraction: float, *, seed: int = 0, stratify: Any = None, group: Any = None
     ) -> tuple["Dataset", "Dataset"]:
         """A random ``fraction`` of the samples, and the rest, each in the present order.
 
         ``stratify`` names a scalar field, or gives one class per sample. Each class is then split
         by ``fraction``, to within one sample.
+
+        ``group`` names a field, or gives one value per sample. Samples with the same value stay
+        together, so the parts are only as near to ``fraction`` as whole groups allow. With
+        ``stratify``, a group counts as its most common class.
         """
-        chosen = first_part(self._table, fraction, check_int("seed", seed, None), stratify)
+        chosen = first_part(self._table, fraction, check_int("seed", seed, None), stratify, group)
         return self[chosen], self[~chosen]
 
     def column(self, name: str) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Where
 from text2array_jax._src.data.axes import UNSHARED, Axis
-from text2array_jax._src.data.columns import Concat, scan
+from text2array_jax._src.data.columns import concat, scan
 from text2array_jax._src.data.missing import none_missing
 from text2array_jax._src.data.table import COUNTS, ColumnInfo, FieldData, FieldTable
 
@@ -173,7 +173,7 @@ def copied(parts: Sequence[Ragged], name: str, where: Where) -> Ragged:
 
 def chained(parts: Sequence[Column], name: str, where: Where) -> Column:
     """``parts`` as one column that shares their values."""
-    return parts[0] if len(parts) == 1 else Concat(tuple(parts), common_blank(parts, name, where))
+    return parts[0] if len(parts) == 1 else concat(parts, common_blank(parts, name, where))
 
 
 def common_blank(parts: Sequence[Column], name: str, where: Where) -> Ragged:

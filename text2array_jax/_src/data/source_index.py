@@ -9,7 +9,7 @@ import numpy as np
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column, Ragged, Span
 from text2array_jax._src.core.samples import Array
-from text2array_jax._src.data.columns import Concat
+from text2array_jax._src.data.columns import concat
 
 
 @stored("numbering", "size first base")
@@ -77,4 +77,4 @@ def chain_source_indices(parts: Sequence[Column | None]) -> Column | None:
     known = tuple(part for part in parts if part is not None)
     if len(known) < len(parts):
         return None
-    return known[0] if len(known) == 1 else Concat(known, Numbering(0).blank())
+    return known[0] if len(known) == 1 else concat(known, Numbering(0).blank())

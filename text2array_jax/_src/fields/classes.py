@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from text2array_jax._src.core.samples import is_instance
@@ -27,17 +27,23 @@ def normal_form(name: str) -> str:
     return whole[1] if whole else unicodedata.normalize("NFD", name.casefold())
 
 
+def loose_form(name: str) -> str:
+    """The :func:`normal_form`, also without the width of letters and without a last full stop."""
+    plain = unicodedata.normalize("NFKC", name)
+    return normal_form(plain.removesuffix(".") if any(map(str.isalnum, plain)) else name)
+
+
 def whole_number(value: Any) -> int:
     """``value`` as an integer from 0, or -1 if it is none that could be a position."""
     name = normal_form(class_name(value) or "")
     return int(name) if name.isdecimal() and len(name) < 10 else -1
 
 
-def spellings(names: Iterable[str]) -> list[list[str]]:
-    """``names``, in lists of those that have the same :func:`normal_form`."""
+def spellings(names: Iterable[str], form: Callable[[str], str] = loose_form) -> list[list[str]]:
+    """``names``, in lists of those that have the same ``form``."""
     alike: dict[str, list[str]] = {}
     for name in names:
-        alike.setdefault(normal_form(name), []).append(name)
+        alike.setdefault(form(name), []).append(name)
     return list(alike.values())
 
 

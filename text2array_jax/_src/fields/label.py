@@ -7,12 +7,19 @@ from typing import Any, final
 
 import attrs
 
-from text2array_jax._src.core.checks import one_of, warn
+from text2array_jax._src.core.checks import bool_field, one_of, warn
 from text2array_jax._src.core.chunks import Chunk
+from text2array_jax._src.core.nested import is_nested
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.fields.base import Codec, Context, Field
 from text2array_jax._src.fields.class_codec import ClassCodec
-from text2array_jax._src.fields.classes import check_classes, class_name, normal_form, spellings
+from text2array_jax._src.fields.classes import (
+    check_classes,
+    class_name,
+    loose_form,
+    normal_form,
+    spellings,
+)
 from text2array_jax._src.fields.missing import MissingValues, Targets, check_missing
 from text2array_jax._src.fields.options import source_option, string_option
 from text2array_jax._src.fields.sources import Source
@@ -23,7 +30,7 @@ from text2array_jax._src.tokens.store import StringStore
 _PLACEHOLDERS = ("-100", "n/a", "N/A", "#N/A", "NaN", "null", "NULL")
 
 
-@stored("label", "source classes aligned_with", later="missing unknown normalize")
+@stored("label", "source classes aligned_with", later="missing unknown normalize sep")
 @final
 @attrs.frozen(kw_only=True)
 class Label(Field):
@@ -34,14 +41,15 @@ class Label(Field):
 
     Args:
         source: As for :class:`Text`.
-        classes: The classes in the order of their ids. By default those seen in ``fit``, sorted,
-            as numbers if all are integers.
+        classes: The classes in the order of their ids, or a dict from each to its id. By default
+            those seen in ``fit``, sorted, as numbers if all are integers.
         aligned_with: As for :class:`Text`.
         missing: The values that mean "no target". None also covers NaN and an absent key. They
             get no class, hold 0, and are False in :meth:`Arrays.mask`.
         unknown: For a label that is no class: ``"error"``, or ``"missing"``.
-        normalize: Merge spellings that differ only in letter case, in Unicode form, or as ``1``
-            and ``1.0``. The class takes the most common one.
+        normalize: Merge spellings that differ only in letter case, in Unicode form, by a last
+            full stop, or as ``1`` and ``1.0``. The class takes the most common one.
+        sep: What parts the labels of a string such as ``"O B-LOC"``, which then is a list.
 
     Example:
         >>> samples = [{"stars": "10"}, {"stars": "9"}, {"stars": "?"}]
@@ -55,11 +63,14 @@ class Label(Field):
     aligned_with: str | None = string_option()
     missing: tuple[Any, ...] = attrs.field(default=(), converter=check_missing)
     unknown: str = attrs.field(default="error", validator=one_of("error", "missing"))
-    normalize: bool = attrs.field(default=False, converter=bool)
+    normalize: bool = bool_field(default=False)
+    sep: str | None = string_option()
 
     def __attrs_post_init__(self) -> None:
         names = [str(class_name(label)) for label in self.classes or ()]
-        if alike := [group for group in spellings(names) if len(group) > 1 and self.normalize]:
+        if alike := [
+            group for group in spellings(names, normal_form) if len(group) > 1 and self.normalize
+        ]:
             raise ValueError(f"normalize=True would merge the classes {alike[0]}: list one of them")
         missing = MissingValues(self.missing, normal_form if self.normalize else str)
         if both := list(itertools.compress(names, missing.among(names))):
@@ -71,12 +82,28 @@ class Label(Field):
 
 @final
 class _LabelCodec(ClassCodec[Label]):
+    how_to_split = ', or set sep=" " if spaces part its labels'
+
     def link(self) -> None:
         field = self.field
         self.set_classes(field.classes, field.missing, normal_form if field.normalize else str)
 
     def read(self, chunk: Chunk) -> Targets:
-        return self.missing.read(self, chunk)
+        if not self.field.sep:
+            return self.missing.read(self, chunk)
+        values = self.missing.fetch(self, chunk)
+        pairs = zip(values, self.missing.among(values), strict=True)
+        return self.missing.targets(
+            [v if lacks else self._split(v) for v, lacks in pairs], self, chunk
+        )
+
+    def _split(self, value: Any) -> Any:
+        """``value``, with each string in it as a list of labels."""
+        if not isinstance(value, str):
+            return list(map(self._split, value)) if is_nested(value) else value
+        return (
+            value.split(None if self.field.sep == " " else self.field.sep) if value.strip() else []
+        )
 
     def numbered(self, declared: Sequence[str]) -> dict[str, str | None]:
         return super().numbered(declared) | {"-1": None}
@@ -107,9 +134,10 @@ class _LabelCodec(ClassCodec[Label]):
         )
 
     def other_spelling(self, name: str, store: StringStore, where: Callable[[], str]) -> int | None:
-        alike = [id_ for id_, known in enumerate(store) if normal_form(known) == normal_form(name)]
+        forms = normal_form, loose_form
+        alike = [i for form in forms for i, known in enumerate(store) if form(known) == form(name)]
         if alike and self.field.normalize:
-            return alike[-1]
+            return alike[0]
         if self.field.unknown == "missing":
             return None
         fix = f'{self.UNKNOWN_FIX}; if it is no target, set missing=[{name!r}] or unknown="missing"'

@@ -1,11 +1,14 @@
 """Checks of the options that several kinds of field have."""
 
 import collections
-from collections.abc import Callable
+import numbers
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import attrs
 import numpy as np
+
+from text2array_jax._src.core.checks import warn
 
 #: The metadata of an option that holds sources.
 READS_SAMPLES = {"reads_samples": True}
@@ -48,6 +51,8 @@ def check_distinct(name: str, key: Callable[[Any], Any], values: Any) -> tuple[A
         return None
     if isinstance(values, str | set | frozenset):
         raise TypeError(f"{name} must be a list, in the order of the ids (got {values!r:.60})")
+    if isinstance(values, Mapping) and not isinstance(values, collections.Counter):
+        values = _in_order_of_ids(name, values)
     items = tuple(value.item() if isinstance(value, np.generic) else value for value in values)
     keys = list(map(key, items))
     odd = [item for item, token in zip(items, keys, strict=True) if not isinstance(token, str)]
@@ -61,3 +66,16 @@ def check_distinct(name: str, key: Callable[[Any], Any], values: Any) -> tuple[A
             f"{ids[1]}: keep one of them"
         )
     return items
+
+
+def _in_order_of_ids(name: str, ids: Mapping[Any, Any]) -> list[Any]:
+    """The keys of a dict: by their values if those number them from 0, else as they stand."""
+    if not all(isinstance(id_, numbers.Real) for id_ in ids.values()):
+        return list(ids)
+    if sorted(ids.values()) == list(range(len(ids))):
+        return sorted(ids, key=ids.__getitem__)
+    warn(
+        f"the values of {name} are not the numbers 0 to {len(ids) - 1}, so they are no ids, and "
+        f"the keys are numbered in their order: if that is meant, pass list({name})"
+    )
+    return list(ids)

@@ -5,7 +5,7 @@ from typing import Any, final
 
 import attrs
 
-from text2array_jax._src.core.checks import int_field, one_of
+from text2array_jax._src.core.checks import bool_field, int_field, one_of
 from text2array_jax._src.core.pad import RIGHT, TRUNCATE, PerAxis, per_axis_field
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.fields.base import Codec, Context, Field
@@ -81,7 +81,8 @@ class Text(Field):
         side: Where padding goes, ``"right"`` or ``"left"``.
         aligned_with: A field whose words this one follows: it has one entry for each, and both
             are cut at the same word.
-        vocab: Fixed tokens, in the order of their ids. Special tokens that it lacks follow.
+        vocab: Fixed tokens in the order of their ids, or a dict from each to its id. Special
+            tokens that it lacks follow.
         prompt: One or more sources to put before this one in a single sequence. See
             :class:`AnswerMask`.
         template: Instead of ``prompt``, a text such as ``"Q: {question} A:"``, in which each
@@ -131,9 +132,9 @@ class Text(Field):
     )
     template: str | None = string_option()
     sep: str | None = string_option()
-    flat: bool = attrs.field(default=False, converter=bool)
+    flat: bool = bool_field(default=False)
     normalize: Any = attrs.field(default=None, converter=check_normalize)
-    presplit: bool | None = attrs.field(default=None, converter=attrs.converters.optional(bool))
+    presplit: bool | None = bool_field(default=None)
     stride: int | None = int_field("stride", optional=True, default=None)
 
     def __attrs_post_init__(self) -> None:

@@ -283,7 +283,7 @@ class TextCodec(Codec["Text"]):
             how = how._replace(stop_at_eos=False)
 
         def sequence(ids: list[int]) -> Any:
-            ids = shown_ids(ids, encoder, how)
+            ids = shown_ids(ids, encoder, how, self.wrapping(encoder)[0])
             decoded = [tokens[i] for i in ids]
             text = encoder.decode(ids) if how.join else decoded
             return join_tokens(inner, decoded) if text is None else text

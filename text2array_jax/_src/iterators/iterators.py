@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any
 
-from text2array_jax._src.core.checks import check_int, check_optional_int, warn
+from text2array_jax._src.core.checks import check_bools, check_int, check_optional_int, warn
 from text2array_jax._src.core.samples import Sample, batched
 from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.iterators.items import Items
@@ -47,6 +47,7 @@ class _Batching:
     """Cuts a source into batches, by count or by token budget."""
 
     def _init_cuts(self, samples: Any, size: Any, max_tokens: int | None, drop_last: bool) -> None:
+        check_bools(drop_last=drop_last)
         if size is not None and size <= 0:
             raise ValueError("batch size must be greater than 0")
         self._source = Items(samples)
@@ -255,6 +256,9 @@ class BucketIterator(_Batching, _Shuffling, Iterable[Batch], Sized):
         drop_last: bool = False,
         max_tokens: int | None = None,
     ) -> None:
+        check_bools(
+            shuffle_bucket=shuffle_bucket, sort_bucket=sort_bucket, shuffle_batches=shuffle_batches
+        )
         self._init_cuts(samples, batch_size, max_tokens, drop_last)
         self._init_rng(rng, seed)
         if shuffle_bucket and sort_bucket:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from text2array_jax._src.core.checks import check_bools
 from text2array_jax._src.kernels.checks import ArrayLike, sequences, static_int
 from text2array_jax._src.kernels.modes import any_mode
 
@@ -65,6 +66,7 @@ def relative_buckets(
          [ 1  0 31]
          [15 15  0]]
     """
+    check_bools(bidirectional=bidirectional)
     directions = 2 if bidirectional else 1
     count = static_int("num_buckets", num_buckets, 2 * directions) // directions
     max_distance = static_int("max_distance", max_distance, count // 2 + 1)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from text2array_jax._src.core.checks import check_bools
 from text2array_jax._src.kernels.checks import (
     ArrayLike,
     axis_size,
@@ -159,6 +160,7 @@ def attention_mask_in(
     prefix: ArrayLike | None = None,
 ) -> Any:
     """:func:`attention_mask` in the array namespace ``xp``."""
+    check_bools(causal=causal)
     queries = keys = sequences(xp, "segment_ids", segment_ids, bools=True)
     if key_segment_ids is not None:
         keys = sequences(xp, "key_segment_ids", key_segment_ids, bools=True)

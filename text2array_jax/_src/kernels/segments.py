@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from text2array_jax._src.core.checks import check_bools
 from text2array_jax._src.kernels.checks import ArrayLike, axis_size, sequences, static_int
 from text2array_jax._src.kernels.modes import any_mode, split_like, varying_like
 
@@ -157,6 +158,7 @@ def segment_scan(
         >>> print(t2a.segment_scan(add, 0, jnp.array([[1, 2, 3, 4, 5]]), [[1, 1, 2, 2, 0]]))
         [[1 3 3 7 0]]
     """
+    check_bools(reverse=reverse)
     segments = sequences(jnp, "segment_ids", segment_ids, bools=True).astype(jnp.int32)
 
     time = segments.ndim - 1

@@ -9,7 +9,7 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import check_int, int_field, warn
+from text2array_jax._src.core.checks import bool_field, check_int, int_field, warn
 from text2array_jax._src.core.pad import Pad, check_pad
 from text2array_jax._src.core.ragged import Column, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array, numbered
@@ -55,12 +55,12 @@ class Options:
 
     batch_size: int | None = int_field("batch_size", optional=True)
     max_tokens: int | None = int_field("max_tokens", optional=True)
-    shuffle: bool = attrs.field(converter=bool)
+    shuffle: bool = bool_field()
     seed: int = int_field("seed", None)
     bucket_by: tuple[str, ...] = attrs.field(converter=_names)
     max_shapes: int | None = int_field("max_shapes", optional=True)
-    drop_last: bool = attrs.field(converter=bool)
-    pad_last: bool = attrs.field(converter=bool)
+    drop_last: bool = bool_field()
+    pad_last: bool = bool_field()
     pad: Mapping[str, Pad] = attrs.field(converter=check_pad)
     shard: tuple[int, int] | None = attrs.field(converter=_shard)
     device: Any

@@ -15,7 +15,7 @@ from text2array_jax._src.core.samples import Array, Sample
 from text2array_jax._src.loading.feed import Feed, Options
 from text2array_jax._src.loading.moving import compiles_transfer, on_device
 from text2array_jax._src.loading.report import Report, report
-from text2array_jax._src.loading.results import collect
+from text2array_jax._src.loading.results import Like, collect
 from text2array_jax._src.loading.schedule import Schedule
 from text2array_jax._src.loading.state import Loop, Position
 from text2array_jax._src.loading.steps import checked_schedule, take_steps
@@ -155,13 +155,14 @@ class DataLoader:
         return self._feed.placement.put(*next(self._feed.batches(steps)))
 
     def collect(
-        self, fn: Callable[[Arrays], Any], *, like: str | None = None, unpack: bool = False
+        self, fn: Callable[[Arrays], Any], *, like: Like = None, unpack: bool = False
     ) -> list[Any]:
         """Run ``fn`` on every batch, and give one result per sample in the data's order.
 
         ``fn`` returns an array or a list with one entry per row, or a tuple or dict of these.
         Each row comes back as NumPy, cut to the lengths of the field ``like`` on all axes that
-        both have. Nothing is shuffled or dropped, and the loader's state does not change.
+        both have. With ``like={"slots": "words"}``, each output that it names follows its field,
+        and the others stay whole. Nothing is shuffled or dropped, and the state does not change.
 
         With ``unpack``, result ``i`` is for sample ``i`` of the Dataset that :func:`pack` or
         :func:`windows` was given, or None if no row holds it. Its parts are joined, and where

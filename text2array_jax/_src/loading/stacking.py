@@ -27,8 +27,8 @@ def check_one_shape(schedule: Schedule, epoch: int) -> None:
 class Stacker:
     """Collects batches on the host into stacks of ``size``, which may span epochs."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int, max_bytes: int) -> None:
+        self._size, self._max_bytes = size, max_bytes
         self._waiting: list[Arrays] = []
         self._first_form: dict[str, Any] | None = None
 
@@ -45,6 +45,13 @@ class Stacker:
                 yield _stacked(full), rows
 
     def _check_form(self, batch: Arrays, epoch: int) -> None:
+        for name, array in batch.items():
+            if (size := self._size * array.nbytes) > self._max_bytes:
+                raise ValueError(
+                    f"field '{name}' would be stacked to {(self._size, *array.shape)}, which takes "
+                    f"{size:,} bytes, more than max_bytes={self._max_bytes:,}: stack fewer "
+                    "batches, or raise max_bytes"
+                )
         form = {name: _form(batch, name) for name in batch}
         self._first_form = first = self._first_form or form
         for name in first | form:

@@ -47,7 +47,8 @@ def _items_from(
     the user's own thread, and only once that epoch is needed.
     """
     (epoch, step), per_item = start, stack or 1
-    stacker = None if stack is None else Stacker(stack)
+    max_bytes = supply.schedule(epoch).feed.options.max_bytes
+    stacker = None if stack is None else Stacker(stack, max_bytes)
     wanted = None if count is None else count * per_item
     taken = 0  # the batches of earlier epochs
     while taken != wanted:

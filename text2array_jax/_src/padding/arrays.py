@@ -8,7 +8,7 @@ import jax
 import jax.export
 import numpy as np
 
-from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.checks import check_bools, suggest
 from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.pickling import _restore, restores
 from text2array_jax._src.data.rows import TrackedList
@@ -116,6 +116,7 @@ class Arrays(dict[str, Any]):
         hides the special tokens of the field's vocabulary, except the unknown token, which stands
         for a real word.
         """
+        check_bools(specials=specials)
         layout, array, mask = self._layout(name), self[name], self._unpadded(name, axis)
         if layout.missing is not None and mask.ndim == array.ndim:
             mask = mask & ~self._extras[layout.missing]
@@ -139,6 +140,7 @@ class Arrays(dict[str, Any]):
         With ``inner`` the segments are words, and the result has the array's shape: 1 plus the
         position of each cell's word in the aligned fields, and 0 for a cell in no word.
         """
+        check_bools(inner=inner)
         if inner:
             return self._word_numbers(name)
         layout = self._layout(name)

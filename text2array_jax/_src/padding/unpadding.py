@@ -12,6 +12,11 @@ from text2array_jax._src.padding.arrays import Arrays, Layout
 #: The structure of a result, and its leaves: arrays, or nested lists of them.
 Result: TypeAlias = tuple[Any, list[Any]]
 
+_OTHER_SHAPE = (
+    "name a field of that shape as like, or one for each output of a dict, as in "
+    'like={"slots": "words"}; batch.pool turns results for subwords into results for words'
+)
+
 
 def per_row(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int, Result]]:
     """Each real row's index, with the structure of ``result`` and that row of each of its leaves.
@@ -31,7 +36,7 @@ def per_row(result: Any, batch: Arrays, like: str | None) -> Iterator[tuple[int,
     for shape in shapes:
         if not shape or shape[: len(wanted)] != wanted[: len(shape)]:
             rows = shape[:1] == wanted[:1]
-            fix = "name a field of that shape as like" if rows else "return one result per row"
+            fix = _OTHER_SHAPE if rows else "return one result per row"
             raise ValueError(f"the function gave the shape {shape} for a batch of {wanted}: {fix}")
     left, flat = layout is not None and layout.side == "left", layout is not None and layout.flat
     for row, index in enumerate(batch.index.tolist()):

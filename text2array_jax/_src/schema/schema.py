@@ -7,7 +7,7 @@ from typing import Any, final
 
 import attrs
 
-from text2array_jax._src.core.checks import suggest, warn
+from text2array_jax._src.core.checks import check_bools, suggest, warn
 from text2array_jax._src.core.chunks import one_chunk
 from text2array_jax._src.core.files import PathLike, save_bytes
 from text2array_jax._src.data.dataset import Dataset
@@ -105,6 +105,7 @@ class Schema:
             names: The field names of tuple samples.
             serving: Be as lenient as calling the Schema is, for samples that have no targets.
         """
+        check_bools(serving=serving)
         self._state.require_fit()
         if path is None:
             return work.encode(self._state, samples, names, executor, serving)
@@ -177,8 +178,9 @@ class Schema:
             stop_at_eos: With ``skip_specials``, end each sequence at its first ``eos``. Turn it
                 off for a chat or a packed row.
         """
+        check_bools(skip_specials=skip_specials, join=join, stop_at_eos=stop_at_eos)
         self._state.require_fit(name)
-        how = Decoding(skip_specials, join, stop_at_eos)
+        how = Decoding(skip_specials, join, stop_at_eos, self._state.sides[name] == "left")
         if like is None:
             return self._state.codecs[name].decode(ids, how)
         return decode_like(self._state, name, ids, like, how)

@@ -7,6 +7,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, final
 
+from text2array_jax._src.core.checks import check_bools
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.base import Encoder, IdTokenizer
@@ -88,6 +89,9 @@ class Subwords(IdTokenizer):
         split_special_tokens: bool | None = None,
         revision: str | None = None,
     ) -> None:
+        check_bools(
+            add_special_tokens=add_special_tokens, split_special_tokens=split_special_tokens
+        )
         if revision is not None and not is_hub_name(model):
             raise ValueError(
                 f"revision={revision!r} is for a model on the Hugging Face Hub, not a file, a "

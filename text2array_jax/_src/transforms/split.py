@@ -5,50 +5,69 @@ from typing import Any
 import numpy as np
 
 from text2array_jax._src.core import seeds
-from text2array_jax._src.core.ragged import Column, ranges
+from text2array_jax._src.core.files import digest
+from text2array_jax._src.core.ragged import Column, offsets_of
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.data.columns import scan
 from text2array_jax._src.data.extracting import field_named, values_of
 from text2array_jax._src.data.table import FieldTable
 
 
-def first_part(table: FieldTable[Column], fraction: float, seed: int, stratify: Any) -> Array:
+def first_part(
+    table: FieldTable[Column], fraction: float, seed: int, stratify: Any, group: Any
+) -> Array:
     """For each sample, whether it is in the part that has ``fraction`` of them."""
     if not 0 <= fraction <= 1:
         raise ValueError(f"fraction must be between 0 and 1 (got {fraction!r})")
-    order = seeds.permutation(table.size, seed, "split")
-    wanted = round(fraction * table.size)
-    chosen = np.zeros(table.size, bool)
-    if stratify is None:
-        chosen[order[:wanted]] = True
-        return chosen
-    _, classes, sizes = np.unique(
-        _classes(table, stratify), return_inverse=True, return_counts=True
+    if isinstance(stratify, str) and field_named(table, stratify).values.depth:
+        raise ValueError(
+            f"field '{stratify}' holds several values per sample, but stratify needs one: "
+            "name a scalar field, or pass an array with each sample's class"
+        )
+    classes = (
+        np.zeros(table.size, int) if stratify is None else _numbered(table, stratify, "stratify")
     )
-    by_class = order[np.argsort(classes[order], kind="stable")]
-    chosen[by_class] = ranges(0, sizes) < _quotas(sizes, fraction, wanted, seed).repeat(sizes)
+    if group is None:
+        return _chosen(classes, np.ones_like(classes), fraction, seed)
+    groups = _numbered(table, group, "group")
+    return np.asarray(_chosen(_usual(classes, groups), np.bincount(groups), fraction, seed)[groups])
+
+
+def _chosen(classes: Array, sizes: Array, fraction: float, seed: int) -> Array:
+    """Of some groups with these ``classes`` and ``sizes``, those that fill each class's quota."""
+    order = seeds.permutation(len(sizes), seed, "split")
+    order = order[np.argsort(classes[order], kind="stable")]
+    totals = np.bincount(classes, sizes).astype(np.int64)
+    ends = offsets_of(totals)[:-1] + _quotas(totals, fraction, round(fraction * sizes.sum()), seed)
+    middles = np.cumsum(sizes[order]) - sizes[order] / 2
+    chosen = np.empty(len(sizes), bool)
+    chosen[order] = middles < ends[classes[order]]
     return chosen
 
 
-def _classes(table: FieldTable[Column], stratify: Any) -> Array:
-    """Each sample's class, from a field's name or from the classes themselves."""
-    if isinstance(stratify, str):
-        field = field_named(table, stratify)
-        if field.values.depth:
+def _usual(classes: Array, groups: Array) -> Array:
+    """The most common class in each group."""
+    pairs, counts = np.unique(np.column_stack([groups, classes]), axis=0, return_counts=True)
+    pairs = pairs[np.lexsort((-counts, pairs[:, 0]))]
+    return np.asarray(pairs[np.unique(pairs[:, 0], return_index=True)[1], 1])
+
+
+def _numbered(table: FieldTable[Column], given: Any, option: str) -> Array:
+    """A number from 0 for each sample's value, given a field's name or the values themselves."""
+    if not isinstance(given, str):
+        values = np.asarray(given)
+        if values.shape != (table.size,):
+            what = "class" if option == "stratify" else "value"
             raise ValueError(
-                f"field '{stratify}' holds several values per sample, but stratify needs one: "
-                "name a scalar field, or pass an array with each sample's class"
+                f"{option} must name a field, or give one {what} for each of the {table.size:,} "
+                f"samples (got the shape {values.shape})"
             )
-        classes = np.asarray(values_of(field.values))
-        if field.missing is None:
-            return classes
-        return np.where(values_of(field.missing), -1, np.unique(classes, return_inverse=True)[1])
-    classes = np.asarray(stratify)
-    if classes.shape != (table.size,):
-        raise ValueError(
-            f"stratify must name a field, or give one class for each of the {table.size:,} "
-            f"samples (got the shape {classes.shape})"
-        )
-    return classes
+    elif (field := field_named(table, given)).values.depth:
+        values = np.array([digest(row) for part in scan(field.values) for row in part.tolist()])
+    else:
+        values = np.unique(values_of(field.values), return_inverse=True)[1]
+        values = values if field.missing is None else np.where(values_of(field.missing), -1, values)
+    return np.unique(values, return_inverse=True)[1]
 
 
 def _quotas(sizes: Array, fraction: float, total: int, seed: int) -> Array:

@@ -112,9 +112,11 @@ class ChatCodec(AnswerCodec["Chat"]):
     def decode(self, ids: Any, how: Decoding) -> Any:
         encoder = self.encoder
         tokens = encoder.tokens or ()
+        has_bos = "bos_token" in self.field.template and "bos" in encoder.special_ids
+        first = [encoder.special_ids["bos"]] if has_bos else []
 
         def sequence(ids: list[int]) -> Any:
-            ids = shown_ids(ids, encoder, how)
+            ids = shown_ids(ids, encoder, how, first)
             return encoder.decode(ids) if how.join else [tokens[id_] for id_ in ids]
 
         return self.walk_ids(ids, tokens.__getitem__, sequence)
