@@ -16,7 +16,7 @@ from text2array_jax._src.core.samples import Array, numbered
 from text2array_jax._src.core.truncation import TRUNCATING
 from text2array_jax._src.data.columns import blocks, weights
 from text2array_jax._src.data.inference import infer_shared_axes
-from text2array_jax._src.data.table import FieldTable
+from text2array_jax._src.data.table import FieldTable, Hidden
 from text2array_jax._src.loading.plan_axes import PlanAxes
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame, assemble, over_max_bytes
@@ -103,7 +103,8 @@ class Feed:
         for name in (name for name in self.table if name in lengths and name not in pad):
             field, (cap, _, _, overflow) = self.table[name], self.pads[name].limits[0]
             mates = [other for other in capping if self.leaders.get(other) == self.leaders[name]]
-            is_declared = any(field.shares(self.table[other]) for other in mates)
+            capped = (self.fields.get(key) for mate in mates for key in (mate, Hidden(mate)))
+            is_declared = any(map(field.shares, filter(None, capped)))
             if mates and not is_declared and overflow in TRUNCATING and (lengths[name] > cap).any():
                 yield (
                     f"field '{name}' is as long as '{mates[0]}' in every sample, so it is cut to "
