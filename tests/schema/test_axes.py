@@ -125,3 +125,11 @@ def test_a_repeated_answer_is_masked_alike_in_every_window():
     _, data = schema.fit_encode([{"w": "x y", "q": "q", "a": "a b c"}])
     assert [row["loss"] for row in data] == [[False, True, True]] * 2
     assert data.stats()["ids"].truncated == 1
+
+
+def test_serving_does_not_cut_a_field_that_is_as_long_as_the_words_by_chance():
+    samples = [{"w": ["a", "b", "c"], "v": [1, 2, 3]}, {"w": ["a"], "v": [1, 2]}]
+    schema, data = t2a.Schema(w=t2a.Text(bos="<s>"), v=t2a.Number()).fit_encode(samples)
+    pad = {"w": t2a.Pad(max_len=3)}
+    shapes = t2a.DataLoader(data, 1, pad=pad).shapes
+    assert schema(samples[:1], pad=pad, shapes=shapes)["v"].tolist() == [[1, 2, 3]]

@@ -178,9 +178,8 @@ class DataLoader:
         """
         sizes = self._schedule.sizes(self.epoch, short=False)
         planned = [self._feed.shape(rows, box) for rows, box in sizes]
-        leaders = [self._feed.leaders.get(name, name) for name in self._feed.table]
-        numbers = dict(zip(self._feed.table, map(leaders.index, leaders), strict=True))
-        shapes = Shapes({tuple(shape.values()): shape for shape in planned}.values(), numbers)
+        leaders = self._feed.leaders
+        shapes = Shapes({tuple(shape.values()): shape for shape in planned}.values(), leaders)
         shapes.with_repeats = planned  # boxes may differ in their word starts alone
         return shapes
 

@@ -22,17 +22,18 @@ Shape: TypeAlias = Mapping[Any, Sequence[int]]
 class Shapes(list[Any]):
     """A loader's distinct shapes, which know the fields that it padded alike."""
 
-    def __init__(
-        self, shapes: Iterable[Shape] = (), leaders: Mapping[str, int] | None = None
-    ) -> None:
+    def __init__(self, shapes: Iterable[Shape] = (), leaders: Leaders | None = None) -> None:
         super().__init__(shapes)
-        #: A number for each sequence. Those with one leader have the same.
         self.leaders = leaders or {}
         #: The shapes as the loader planned them, which its oldest states stand for.
         self.with_repeats: Sequence[Shape] = ()
 
     def __reduce__(self) -> Any:
-        return _restore, ("shapes", {"shapes": list(self), "leaders": self.leaders})
+        def plain(key: Any) -> Any:
+            return tuple(key) if isinstance(key, Hidden) else key  # which is equal to it
+
+        leaders = {plain(name): plain(leader) for name, leader in self.leaders.items()}
+        return _restore, ("shapes", {"shapes": list(self), "leaders": leaders})
 
 
 def words_key(name: str) -> str:
