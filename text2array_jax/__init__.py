@@ -9,12 +9,16 @@ from text2array_jax._src.data.dataset import Dataset
 from text2array_jax._src.data.stats import FieldStats, Stats
 from text2array_jax._src.fields.answer_mask import AnswerMask
 from text2array_jax._src.fields.chat import Chat
+from text2array_jax._src.fields.find_spans import find_spans
 from text2array_jax._src.fields.head import Head
 from text2array_jax._src.fields.index import Index
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
+from text2array_jax._src.fields.offsets import Offsets
 from text2array_jax._src.fields.pair import Pair
+from text2array_jax._src.fields.spans import Spans
+from text2array_jax._src.fields.tags import Tags
 from text2array_jax._src.fields.text import Text
 from text2array_jax._src.fields.type_ids import TypeIds
 from text2array_jax._src.iterators.iterators import BatchIterator, BucketIterator, ShuffleIterator
@@ -75,6 +79,7 @@ __all__ = [
     "Label",
     "MultiLabel",
     "Number",
+    "Offsets",
     "Pad",
     "Pair",
     "Report",
@@ -82,9 +87,11 @@ __all__ = [
     "Sample",
     "Schema",
     "ShuffleIterator",
+    "Spans",
     "Stats",
     "StringStore",
     "Subwords",
+    "Tags",
     "Text",
     "TypeIds",
     "Vectors",
@@ -95,6 +102,7 @@ __all__ = [
     "causal_mask",
     "collate",
     "concatenate",
+    "find_spans",
     "learned_positions",
     "length_mask",
     "linear_frequencies",

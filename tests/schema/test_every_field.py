@@ -29,6 +29,9 @@ def sample(n):
         "heads": [len(words)] * (len(words) - 1) + [0],
         "topics": words[:2],
         "verbs": [len(words) - 1, 0][: n % 3],
+        "spans": [[0, len(words[0]), "X"], [len(text) - len(words[-1]), len(text), "Y"]][
+            : min(n % 3, len(words))
+        ],
         "turns": [{"role": "user", "content": text}, {"role": "assistant", "content": answer}],
         **({"score": n / 4} if n % 3 else {}),
     }
@@ -60,6 +63,15 @@ KINDS = {
         "pair": t2a.Pair("answer", "text", tokenizer=bert, max_len=9, side=side),
         "types": t2a.TypeIds("pair"),
         "score": t2a.Number(missing=None),
+    },
+    "spans": lambda bert, side: {
+        "words": t2a.Pair(
+            "answer", "text", tokenizer=bert, max_len=12, overflow="window", overlap=2, side=side
+        ),
+        "types": t2a.TypeIds("words"),
+        "spans": t2a.Spans(of="words"),
+        "entities": t2a.Tags("spans", of="words"),
+        "offsets": t2a.Offsets("words"),
     },
     "choices": lambda bert, side: {
         "pair": t2a.Pair("text", "choices", tokenizer=bert, max_len=12, side=side),
@@ -149,10 +161,11 @@ def test_a_call_gives_the_batch_of_the_encoded_samples(schema):
 
 
 def meaning(batch, name):
-    """The unmasked values of a field; of heads, how far each is; of verbs, the word meant."""
+    """The unmasked values of a field; of heads, how far each is; of positions, the id meant."""
     array = batch[name] - (np.arange(batch[name].shape[1]) if name == "heads" else 0)
-    if name == "verbs":
-        array = np.take_along_axis(batch["words"], array, 1)
+    if name in ("verbs", "spans"):
+        ids = np.take_along_axis(batch["words"], array.reshape(len(array), -1), 1)
+        array = ids.reshape(array.shape)
     return array[batch.mask(name)].tolist()
 
 
@@ -164,7 +177,7 @@ def test_left_padding_and_packing_change_no_value(kind, schema, bert):
     for name in schema.fields:
         assert meaning(left, name) == meaning(plain, name)
         assert sorted(meaning(packed, name)) == sorted(meaning(plain, name))
-        if left[name].ndim > 1 and name != "verbs":
+        if left[name].ndim > 1 and name not in ("verbs", "spans"):
             assert left.segment_ids(name)[:, -1].all()
 
 

@@ -89,13 +89,17 @@ def repointed(
     """The positions ``field``, each pointing where it did before its target was cut.
 
     Row ``i`` of the target kept ``sizes[i]`` entries from ``starts[i]``, which now begin at
-    ``moved_to[i]``. A position outside them becomes missing.
+    ``moved_to[i]``. A position outside them becomes missing, and so do those beside it on a fixed
+    last axis, as the two ends of a span are.
     """
     positions, per_row = field.values, field.values.sizes()
     inside = positions.values - starts.repeat(per_row)
     missing = (inside < 0) | (inside >= sizes.repeat(per_row))
     if field.missing is not None:
         missing |= field.missing.values
+    if len(field.axes) > 1 and field.axes[-1].fixed:
+        lists = positions.offsets[-1]
+        missing = (run_sum(missing, lists) > 0).repeat(np.diff(lists))
     moved = inside + np.broadcast_to(moved_to, sizes.shape).repeat(per_row)
     values, offsets = np.where(missing, 0, moved).astype(positions.dtype), positions.offsets
     return field.replace(values=Ragged(values, offsets), missing=Ragged(missing, offsets))

@@ -20,6 +20,9 @@ D = TypeVar("D", bound=Column)
 
 #: The fields that say which sample a window is from, and where in it.
 WINDOW_FIELDS = ("window_source", "window_start")
+#: The field that says how many ids stand before the text of each window, where that differs.
+#: The first of the axis's ``window_margins`` is then ``VARIES``.
+WINDOW_MARGIN, VARIES = "window_margin", -1
 #: The attributes of :class:`FieldData` that count something for each sample.
 COUNTS = ("cut", "unanswered")
 
@@ -46,6 +49,8 @@ class ColumnInfo(NamedTuple):
     fingerprint: str | None = None
     #: Whether the last axis has a bool for each of the ``tokens``.
     flags: bool = False
+    #: Whether each sequence is two texts, so that a stretch of it may lack one.
+    paired: bool = False
 
     #: Whether each entry of the first axis is one word.
     one_per_word: bool = False

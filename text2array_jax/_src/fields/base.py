@@ -80,6 +80,8 @@ class Codec(abc.ABC, Generic[F]):
     makes_windows = False
     #: If it encodes to positions: the field whose words they number from 0, which may be itself.
     points_into: str | None = None
+    #: Whether its first axis lists things about a sample, so that each window has all of them.
+    repeats = False
 
     def __init__(self, field: F, name: str, schema: Context) -> None:
         self.field, self.name, self.schema = field, name, schema

@@ -52,7 +52,7 @@ class Index(Field):
 
 @final
 class _IndexCodec(Codec[Index]):
-    optional = True
+    optional = repeats = True
 
     def link(self) -> None:
         self.points_into, self.missing = (

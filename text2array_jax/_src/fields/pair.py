@@ -13,24 +13,29 @@ from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import strings
 from text2array_jax._src.core.pad import RIGHT, per_axis
 from text2array_jax._src.core.pickling import stored
-from text2array_jax._src.core.ragged import Ragged, offsets_of, row_of, where_value
+from text2array_jax._src.core.ragged import Ragged, row_of, run_sum, where_value
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.axes import Alignment, Axis
-from text2array_jax._src.data.table import ColumnInfo, FieldData
+from text2array_jax._src.data.table import VARIES, WINDOW_MARGIN, ColumnInfo, FieldData
 from text2array_jax._src.fields.base import Codec, Context, Field
 from text2array_jax._src.fields.decoding import Decoding
+from text2array_jax._src.fields.locating import LocatableCodec, RawTexts
 from text2array_jax._src.fields.options import source_option
 from text2array_jax._src.fields.sources import Source, source_name
 from text2array_jax._src.fields.stages import CutChunk, Remarks, UncutField
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import VocabOptions
+from text2array_jax._src.tokens.offsets import Locator
 from text2array_jax._src.tokens.pair_template import PairTemplate
+from text2array_jax._src.tokens.splitters import Tokenizers
+from text2array_jax._src.tokens.strings import Strings
 from text2array_jax._src.tokens.subwords import Subwords, as_subwords
 
 _TRUNCATING = ("longest_first", "only_first", "only_second")
+_OVERFLOWS = (*_TRUNCATING, "skip", "error", "window")
 
 
-@stored("pair", "first second tokenizer max_len overflow side")
+@stored("pair", "first second tokenizer max_len overflow side", later="overlap")
 @final
 @attrs.frozen
 class Pair(Field):
@@ -47,7 +52,12 @@ class Pair(Field):
         max_len: The most ids of one pair, special ones included.
         overflow: For a longer pair: ``"longest_first"`` cuts the end of whichever text is longer
             until the pair fits; ``"only_first"`` and ``"only_second"`` cut the end of that text.
-            ``"skip"`` drops the sample, and ``"error"`` refuses it.
+            ``"skip"`` drops the sample, and ``"error"`` refuses it. ``"window"`` makes several
+            rows, each with the first text, the special tokens and a stretch of the second. The
+            field ``window_source`` says which sample a row is from, ``window_start`` where its
+            stretch begins in the second text, and ``window_margin`` where it begins in the row.
+        overlap: How many ids of the second text a window shares with the one before it.
+            transformers calls this ``stride``.
         side: Where padding goes, ``"right"`` or ``"left"``.
 
     Example:
@@ -63,9 +73,16 @@ class Pair(Field):
     tokenizer: Subwords = attrs.field(kw_only=True, converter=as_subwords)
     max_len: int | None = int_field("max_len", optional=True, default=None, kw_only=True)
     overflow: str = attrs.field(
-        default="longest_first", kw_only=True, validator=one_of(*_TRUNCATING, "skip", "error")
+        default="longest_first", kw_only=True, validator=one_of(*_OVERFLOWS)
     )
     side: str = attrs.field(default=RIGHT, kw_only=True, validator=one_of("right", "left"))
+    overlap: int = int_field("overlap", 0, default=0, kw_only=True)
+
+    def __attrs_post_init__(self) -> None:
+        if self.overflow == "window" and self.max_len is None:
+            raise ValueError('overflow="window" needs a max_len, as in max_len=384')
+        if self.overflow != "window" and self.overlap:
+            raise ValueError('overlap is what windows share: set overflow="window" too')
 
     def _codec(self, name: str, schema: Context) -> Codec[Any]:
         return PairCodec(self, name, schema)
@@ -74,19 +91,24 @@ class Pair(Field):
 @final
 @attrs.define(eq=False, kw_only=True)
 class _UncutPair(UncutField):
-    #: How many ids each sample's first text has.
-    first_lengths: Array
+    """The values are the places of the second text's ids, which ``raw`` holds."""
+
+    first: Ragged
+    raw: RawTexts
 
 
 @final
-class PairCodec(Codec[Pair]):
-    """Joins whole texts in ``encode``, and cuts them in ``finish``, once samples are skipped."""
+class PairCodec(LocatableCodec[Pair]):
+    """Truncates and joins the texts in ``finish``, once samples are skipped or windows made."""
 
     alignable = False
 
     def link(self) -> None:
         self.sources = (self.field.first, self.field.second)
         [self.max_len] = per_axis(self.field.max_len, 1, "max_len", self.name)
+        self.makes_windows = self.field.overflow == "window"
+        if self.makes_windows and WINDOW_MARGIN in self.schema.codecs:
+            raise ValueError(f"overflow=\"window\" adds a field '{WINDOW_MARGIN}': rename yours")
 
     @functools.cached_property
     def encoder(self) -> Encoder:
@@ -110,13 +132,18 @@ class PairCodec(Codec[Pair]):
                 f"field '{self.name}' needs a max_len of at least {least}, for its special tokens "
                 f"and one of each text (got {self.max_len})"
             )
-        first, _ = self._ids(chunk, field.first, may_be_list=False)
-        second, choices = self._ids(chunk, field.second, may_be_list=True)
-        pairs = self.template.join(first.take(_sample_of_each_pair(choices, len(chunk))), second)
-        ids = Ragged(pairs.values, (*choices, *pairs.offsets))
-        uncut = _UncutPair(ids, word_axes=0, first_lengths=first.lengths())
-        if field.overflow == "skip":
-            uncut.caps, uncut.overflow = (*[None] * len(choices), self.max_len), "skip"
+        first = self._ids(chunk, field.first, may_be_list=False).ids
+        raw = self._ids(chunk, field.second, may_be_list=True)
+        if self.is_located:
+            self.refuse_nested(raw.ids, chunk.where)
+        margins = first.lengths() + len(self.template.before) + len(self.template.between)
+        uncut = _UncutPair(raw.places(), word_axes=0, margins=margins, first=first, raw=raw)
+        choices = raw.ids.offsets[:-1]
+        if self.max_len is not None and field.overflow in ("skip", "window"):
+            uncut.caps = (*[None] * len(choices), self.max_len - len(self.template.after))
+            uncut.overflow, uncut.overlap = field.overflow, field.overlap
+        if self.makes_windows:
+            self._refuse_windows_without_room(uncut, chunk)
         if choices and self.side == "left":
             uncut.remarks = {f"{n} choices": (1, []) for n in np.unique(np.diff(choices[0]))}
         return uncut
@@ -129,10 +156,8 @@ class PairCodec(Codec[Pair]):
                 'place of its choice: use side="right", or give all samples as many'
             )
 
-    def _ids(
-        self, chunk: Chunk, source: Source, may_be_list: bool
-    ) -> tuple[Ragged, tuple[Array, ...]]:
-        """The ids of each text of ``source``, and the offsets of its lists, if it holds lists."""
+    def _ids(self, chunk: Chunk, source: Source, may_be_list: bool) -> RawTexts:
+        """The texts of ``source`` with their ids, which have one more level if it holds lists."""
         leaves, offsets = self.leaves(chunk, source)
         if len(offsets) > may_be_list:
             wanted = "a string or a list of strings" if may_be_list else "one string"
@@ -142,29 +167,67 @@ class PairCodec(Codec[Pair]):
                 "choices as the second source"
             )
         texts = strings(leaves, offsets, self.name, chunk.where)
-        return self.encoder.encode(texts, where_value(offsets, chunk.where), None), offsets
+        ids = self.encoder.encode(texts, where_value(offsets, chunk.where), None)
+        ids = Ragged(ids.values, (*offsets, *ids.offsets))
+        locator = Locator(self.name, self.encoder, Tokenizers.of(self.field.tokenizer))
+        return RawTexts(locator, texts, Strings.of(texts), ids, False, chunk.where)
 
-    def slot_lengths(self, cut: CutChunk) -> tuple[Array, Array]:
-        """``[pairs, slots]``: the ids in each slot of the template, and how many of them stay."""
-        uncut: _UncutPair = cut.uncut[self.name]
-        *choices, bounds = cut.fields[self.name].values.offsets
-        first = uncut.first_lengths[cut.samples[_sample_of_each_pair(choices, len(cut.samples))]]
-        second = np.diff(bounds) - first - len(self.template.specials)
-        kept = self._kept_lengths(first, second, cut)
-        return self.template.slot_lengths(first, second), self.template.slot_lengths(*kept)
+    def _refuse_windows_without_room(self, uncut: _UncutPair, chunk: Chunk) -> None:
+        field, first = self.field, uncut.first.lengths()
+        if uncut.values.depth > 1:
+            raise ValueError(
+                f"field '{self.name}' has a list in '{source_name(field.second)}' of "
+                f'{chunk.where(0)}, but overflow="window" needs one text: make each a sample'
+            )
+        room = (self.max_len or 0) - len(self.template.specials) - first
+        if (stuck := (uncut.values.lengths() > room) & (room <= field.overlap)).any():
+            at = int(stuck.argmax())
+            raise ValueError(
+                f"field '{self.name}' of {chunk.where(at)} has {first[at]} tokens in "
+                f"'{source_name(field.first)}', which leave a window room for {max(room[at], 0)} "
+                f"of '{source_name(field.second)}', no more than overlap={field.overlap}: raise "
+                "max_len, lower overlap, or shorten that text"
+            )
+
+    def _texts(self, cut: CutChunk) -> tuple[Ragged, Ragged, Array]:
+        """For each pair: the ids of its first text, the places of its second, and how many went."""
+        uncut, rows = cut.uncut[self.name], cut.fields[self.name].values
+        *choices, bounds = rows.offsets
+        samples = cut.samples[_sample_of_each_pair(choices, len(cut.samples))]
+        whole = uncut.first.lengths(samples), np.diff(bounds)
+        first, second = self._kept_lengths(*whole, cut)
+        pairs, starts = np.arange(len(samples)), np.zeros_like(samples)
+        return (
+            uncut.first.take(samples, (starts, first)),
+            Ragged(rows.values, (bounds,)).take(pairs, (starts, second)),
+            sum(whole) - first - second,
+        )
+
+    def slot_lengths(self, cut: CutChunk) -> Array:
+        """``[pairs, slots]``: how many ids each slot of the template has."""
+        first, second, _ = self._texts(cut)
+        return self.template.slot_lengths(first.lengths(), second.lengths())
+
+    def places(self, cut: CutChunk) -> Ragged:
+        first, second, _ = self._texts(cut)
+        blank = PairTemplate(*([-1] * len(part) for part in self.template))
+        return blank.join(Ragged(np.full_like(first.values, -1), first.offsets), second)
 
     def finish(self, cut: CutChunk) -> FieldData[Ragged]:
-        whole, (sizes, kept) = cut.fields[self.name].values, self.slot_lengths(cut)
-        runs = np.stack([kept, sizes - kept], axis=-1).ravel()  # each slot keeps its start
-        is_kept = np.tile([True, False], kept.size).repeat(runs)
-        ids = Ragged(whole.values[is_kept], (*whole.offsets[:-1], offsets_of(kept.sum(axis=1))))
-        info = ColumnInfo(
-            side=cut.fields[self.name].info.side, alignment=Alignment(self.name, of_words=False)
+        (first, places, lost), rows = self._texts(cut), cut.fields[self.name]
+        second = Ragged(cut.uncut[self.name].raw.ids.values[places.values], places.offsets)
+        pairs, choices = self.template.join(first, second), rows.values.offsets[:-1]
+        alignment = Alignment(self.name, of_words=False)
+        info = ColumnInfo(side=rows.info.side, alignment=alignment, paired=True)
+        margins = (VARIES, len(self.template.after)) if self.makes_windows else ()
+        field = FieldData(
+            Ragged(pairs.values, (*choices, *pairs.offsets)),
+            info.with_ids(self.encoder.special_ids, self.encoder.control_ids),
+            (*(Axis() for _ in choices), Axis(window_margins=margins)),
         )
-        info = info.with_ids(self.encoder.special_ids, self.encoder.control_ids)
-        field = FieldData(ids, info, tuple(Axis() for _ in ids.offsets))
         if self.max_len is not None and self.field.overflow in _TRUNCATING:
-            field = field.replace(cut=Ragged((whole.sizes() - ids.sizes()).astype(np.int32)))
+            lost = run_sum(lost, choices[0]) if choices else lost
+            field = field.replace(cut=Ragged(lost.astype(np.int32)))
         return field
 
     def _kept_lengths(self, first: Array, second: Array, cut: CutChunk) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from text2array_jax._src.fields.answer_mask import AnswerCodec
 from text2array_jax._src.fields.prompt_template import PromptTemplate
 from text2array_jax._src.fields.sources import MissingSource, source_name
 from text2array_jax._src.fields.stages import CutChunk, Remarks
-from text2array_jax._src.fields.text_codec import TextCodec, Tokens, UncutText
+from text2array_jax._src.fields.text_codec import TextCodec, UncutText
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.strings import Strings
 
@@ -51,14 +51,14 @@ class PromptCodec(TextCodec, AnswerCodec["Text"]):
 
         def ids_of(part: int) -> Ragged:
             nonlocal spaces
-            texts, offsets, nesting = self.tokenize(chunk, part)
+            texts, offsets, *_ = tokens = self.tokenize(chunk, part)
             if self.recall("moves_spaces", False):
                 moved, sep = _after_spaces(spaces, texts.tolist(), offsets), self.field.sep or ""
                 if part < len(self.parts) - 1:
                     moved, spaces = _take_end_spaces(moved, bool(offsets), sep, len(chunk))
                 texts = Strings.of(moved)
             uncut = self.ids(
-                Tokens(texts, offsets, nesting), chunk, encoder.continuing() if part else encoder
+                tokens._replace(strings=texts), chunk, encoder.continuing() if part else encoder
             )
             if "split" in uncut.remarks:
                 remarks["split"] = uncut.remarks["split"]

@@ -32,8 +32,11 @@ class UncutField:
     #: The room on each axis, less that of special ids, and what happens to a longer sample.
     caps: Caps = ()
     overflow: str = "truncate"
-    #: With the overflow ``"window"``: how far apart windows begin. By default, end to end.
+    #: How much of the last cap each sample needs for ids that are to stand before its values.
+    margins: Array | None = None
+    #: With the overflow ``"window"``: how far apart windows begin, or else how much they share.
     stride: int | None = None
+    overlap: int = 0
     #: True for each value that is a 0 in place of a target.
     missing: Array | None = None
     #: The samples that lack their whole list. The Schema gives them a missing value for each word.
@@ -43,6 +46,13 @@ class UncutField:
     def flat(self) -> Ragged:
         """The values with the field's own depth."""
         return self.values.joined() if self.has_subwords else self.values
+
+    def extents(self) -> Array:
+        """``[samples, axes]``: how much of each cap the samples need."""
+        extents = self.flat().extents()
+        if self.margins is not None:
+            extents[:, -1] += self.margins * extents[:, :-1].all(axis=1)  # if it has a sequence
+        return extents
 
 
 @final

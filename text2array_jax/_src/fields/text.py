@@ -43,7 +43,7 @@ def _check_vocab(tokens: Sequence[str] | None) -> tuple[str, ...] | None:
     "text",
     "source tokenizer lower min_count max_size pad unk bos eos specials share max_len overflow "
     "side aligned_with vocab prompt sep",
-    later="flat template normalize presplit stride",
+    later="flat template normalize presplit stride overlap",
 )
 @final
 @attrs.frozen(kw_only=True)
@@ -78,6 +78,8 @@ class Text(Field):
             fields ``window_source`` and ``window_start`` say where a row is from.
         stride: How many words, or else tokens, apart windows begin; fewer where a window holds
             fewer. By default they do not overlap.
+        overlap: Instead of ``stride``, how many words, or else tokens, a window shares with the
+            one before it. Each begins at least one later.
         side: Where padding goes, ``"right"`` or ``"left"``.
         aligned_with: A field whose words this one follows: it has one entry for each, and both
             are cut at the same word.
@@ -136,6 +138,7 @@ class Text(Field):
     normalize: Any = attrs.field(default=None, converter=check_normalize)
     presplit: bool | None = bool_field(default=None)
     stride: int | None = int_field("stride", optional=True, default=None)
+    overlap: int | None = int_field("overlap", 0, optional=True, default=None)
 
     def __attrs_post_init__(self) -> None:
         _check_windows(self)
@@ -183,7 +186,11 @@ def _check_windows(text: Text) -> None:
     if text.overflow != "window":
         if text.stride is not None:
             raise ValueError('stride is the step between windows: set overflow="window" too')
+        if text.overlap is not None:
+            raise ValueError('overlap is what windows share: set overflow="window" too')
         return
+    if text.stride is not None and text.overlap is not None:
+        raise ValueError("stride and overlap both say where windows begin: give only one")
     length = next(iter(text.max_len), None) if isinstance(text.max_len, tuple) else text.max_len
     if length is None:
         raise ValueError('overflow="window" needs a max_len for the first axis, as in max_len=128')

@@ -16,6 +16,7 @@ from text2array_jax._src.data.axes import Alignment, Axis
 from text2array_jax._src.data.table import FieldData
 from text2array_jax._src.fields.base import Codec, Context, Counting
 from text2array_jax._src.fields.decoding import Decoding, shown_ids
+from text2array_jax._src.fields.locating import LocatableCodec, RawTexts
 from text2array_jax._src.fields.prompt_template import PromptTemplate
 from text2array_jax._src.fields.stages import CutChunk, Remarks, UncutField
 from text2array_jax._src.fields.text_mistakes import (
@@ -27,6 +28,7 @@ from text2array_jax._src.fields.text_mistakes import (
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts, total
 from text2array_jax._src.tokens.normalizers import Normalizer
+from text2array_jax._src.tokens.offsets import Locator
 from text2array_jax._src.tokens.splitters import Tokenizers, join_tokens
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.stretches import KnownStretches
@@ -38,11 +40,12 @@ if TYPE_CHECKING:
 
 
 class Tokens(NamedTuple):
-    """What the splitters made of a source, whose strings were nested ``nesting`` deep."""
+    """What the splitters made of a source, whose ``texts`` were nested ``nesting`` deep."""
 
     strings: Strings
     offsets: tuple[Array, ...]
     nesting: int
+    texts: list[str]
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -53,6 +56,8 @@ class UncutText(UncutField):
     after: Sequence[int] = ()
     #: Whether the samples came as lists of words.
     was_presplit: bool = False
+    #: If the field is located: its texts and ids. The values are then the places of those ids.
+    raw: RawTexts | None = None
 
 
 class TextCodec(Codec["Text"]):
@@ -175,11 +180,11 @@ class TextCodec(Codec["Text"]):
             )
         known = chunk.across_chunks.setdefault(self.name, KnownStretches())
         tokens = self.tokenizers.split(texts, offsets, self.normalizer, known, self.name, where)
-        return Tokens(*tokens, len(offsets))
+        return Tokens(*tokens, len(offsets), texts)
 
     def ids(self, tokens: Tokens, chunk: Chunk, encoder: Encoder) -> UncutText:
         """The ids of ``tokens``, with remarks on those."""
-        texts, offsets, nesting = tokens
+        texts, offsets, nesting, _ = tokens
         was_split = len(offsets) > nesting
         are_words = was_split or (nesting > 0 and self.field.presplit is not False)
         subwords = self.tokenizers.splits_words and are_words
@@ -224,15 +229,27 @@ class TextCodec(Codec["Text"]):
             )
         uncut.caps = (*outer, inner and inner - len(uncut.before) - len(uncut.after))
         uncut.overflow, uncut.stride = field.overflow, field.stride
+        uncut.overlap = field.overlap or 0
+        if uncut.overlap and uncut.overlap >= (room := uncut.caps[0] or 0) and len(chunk):
+            raise ValueError(
+                f"field '{self.name}' needs an overlap below {room}, the room in a window (got "
+                f"{uncut.overlap})"
+            )
         if self.tokenizers.splits_words:
             uncut.remarks |= doubled_specials(uncut.flat(), before, after, chunk)
+        if uncut.raw:
+            uncut.values = uncut.raw.places()
         return uncut
 
     def finish(self, cut: CutChunk) -> FieldData[Ragged]:
         uncut: UncutText = cut.uncut[self.name]
-        field, encoder = cut.fields[self.name].with_info(one_per_word=True), uncut.encoder
+        words, encoder = cut.fields[self.name], uncut.encoder
+        if uncut.raw:
+            ids = uncut.raw.ids.values[words.values.values]
+            words = words.replace(values=Ragged(ids, words.values.offsets))
+        field = words.with_info(one_per_word=True)
         if uncut.before or uncut.after or self.tokenizers.splits_words:
-            field = self._off_the_words(cut.fields[self.name], uncut)
+            field = self._off_the_words(words, uncut)
         if (
             self.field.flat
             and len(field.values)
@@ -256,7 +273,8 @@ class TextCodec(Codec["Text"]):
         starts           1             3
         """
         before, after, depth = len(uncut.before), len(uncut.after), words.values.depth
-        field, starts = words.replace(values=_wrapped(words.values, uncut)), words.word_starts
+        ids, starts = _wrapped(words.values, uncut.before, uncut.after), words.word_starts
+        field = words.replace(values=ids)
         if depth > 1:
             field = field.replace(axes=words.axes[: depth - 1]).with_info(one_per_word=True)
         else:
@@ -294,20 +312,31 @@ class TextCodec(Codec["Text"]):
 
 
 @final
-class PlainTextCodec(TextCodec):
+class PlainTextCodec(TextCodec, LocatableCodec["Text"]):
     """A Text with no prompt."""
 
     def sequences(self, chunk: Chunk, encoder: Encoder, serving: bool) -> UncutText:
-        uncut = self.ids(self.tokenize(chunk, 0), chunk, encoder)
+        uncut = self.ids(tokens := self.tokenize(chunk, 0), chunk, encoder)
         if isinstance(self.field.max_len, tuple) and not uncut.has_subwords:
             uncut.values = uncut.values.deepened(len(self.field.max_len))
         uncut.values = self.as_deep_as_fitted(uncut.values, chunk)
         uncut.before, uncut.after = self.wrapping(encoder)
+        if self.is_located:
+            self.refuse_nested(uncut.flat(), chunk.where)
+            locator = Locator(self.name, encoder, self.tokenizers, self.normalizer)
+            uncut.raw = RawTexts(
+                locator, tokens.texts, tokens.strings, uncut.values, uncut.was_presplit, chunk.where
+            )
         return uncut
 
+    def places(self, cut: CutChunk) -> Ragged:
+        uncut: UncutText = cut.uncut[self.name]
+        before, after = [-1] * len(uncut.before), [-1] * len(uncut.after)
+        return _wrapped(cut.fields[self.name].values, before, after)
 
-def _wrapped(ids: Ragged, uncut: UncutText) -> Ragged:
+
+def _wrapped(ids: Ragged, before: Sequence[int], after: Sequence[int]) -> Ragged:
     """``ids`` with the special ones around each innermost sequence."""
     *outer, inner = ids.offsets
-    rows = interleaved([uncut.before, Ragged(ids.values, (inner,)), uncut.after], len(inner) - 1)
+    rows = interleaved([before, Ragged(ids.values, (inner,)), after], len(inner) - 1)
     return Ragged(rows.values, (*outer, *rows.offsets))

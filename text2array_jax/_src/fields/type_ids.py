@@ -65,7 +65,7 @@ class _TypeIdsCodec(Codec[TypeIds]):
 
     def finish(self, cut: CutChunk) -> FieldData[Ragged]:
         ids = cut.finished(self.field.of)
-        types = self.pair.template.type_ids(self.pair.slot_lengths(cut)[1])
+        types = self.pair.template.type_ids(self.pair.slot_lengths(cut))
         return ids.alongside(Ragged(types, ids.values.offsets))
 
     def decode(self, ids: Any, how: Decoding) -> Any:

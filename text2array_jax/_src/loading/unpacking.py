@@ -10,7 +10,13 @@ import numpy as np
 from text2array_jax._src.core.nested import is_nested
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.axes import UNSHARED
-from text2array_jax._src.data.table import WINDOW_FIELDS, FieldData, FieldTable
+from text2array_jax._src.data.table import (
+    VARIES,
+    WINDOW_FIELDS,
+    WINDOW_MARGIN,
+    FieldData,
+    FieldTable,
+)
 from text2array_jax._src.loading.feed import Feed
 from text2array_jax._src.padding.gather import kept_spans
 from text2array_jax._src.padding.unpadding import Result
@@ -103,11 +109,14 @@ class Unpacker:
         """Each window's result, less that for the special ids around it, as a part of a sample."""
         rows = np.arange(self.table.size)
         numbers = self._origins(rows)[:, 0] if self.packed else rows
-        columns = (self.table[name].values.take(rows).values.tolist() for name in WINDOW_FIELDS)
-        places = dict(zip(numbers.tolist(), zip(*columns, strict=True), strict=True))
         before, after = self.axis.window_margins or (0, 0)
+        names = (*WINDOW_FIELDS, WINDOW_MARGIN) if before == VARIES else WINDOW_FIELDS
+        columns = [self.table[name].values.take(rows).values.tolist() for name in names]
+        if before != VARIES:
+            columns.append([before] * len(numbers))
+        places = dict(zip(numbers.tolist(), zip(*columns, strict=True), strict=True))
         for window, first, (structure, leaves) in windows:
-            sample, start = places[window]
+            sample, start, before = places[window]
             if before or after:
                 inner = slice(max(before - first, 0), -after or None)
                 leaves = [leaf[inner] if is_nested(leaf) else leaf for leaf in leaves]
@@ -124,8 +133,10 @@ def _windowed_samples(table: FieldTable[Any], is_packed: bool) -> int:
             "unpack=True needs a Dataset from pack or windows, which forgets its samples when "
             "it is mixed, joined or made from dicts, or was saved by release 0.1: make it again"
         )
-    if windowed and not all(name in table for name in WINDOW_FIELDS):
-        raise ValueError(f"unpack=True needs the fields {WINDOW_FIELDS}: select them too")
+    varies = any(VARIES in field.axis.window_margins for field in table.values())
+    needed = (*WINDOW_FIELDS, WINDOW_MARGIN) if varies else WINDOW_FIELDS
+    if windowed and not all(name in table for name in needed):
+        raise ValueError(f"unpack=True needs the fields {needed}: select them too")
     return windowed
 
 

@@ -58,8 +58,7 @@ def on_axes(
 
 def _first_axis(state: SchemaState, leader: str) -> Axis:
     is_windowed = state.windowed and state.leaders[state.windowed][-1] == leader
-    lists_positions = state.codecs[leader].points_into is not None
-    return Axis(window_margins=(0, 0) if is_windowed else (), repeats=lists_positions)
+    return Axis(window_margins=(0, 0) if is_windowed else (), repeats=state.codecs[leader].repeats)
 
 
 def _word_axes(

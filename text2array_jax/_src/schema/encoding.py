@@ -13,7 +13,7 @@ from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.cutting import Cut
 from text2array_jax._src.data.joining import copied, join_tables
 from text2array_jax._src.data.source_index import Numbering, is_row_number
-from text2array_jax._src.data.table import WINDOW_FIELDS, FieldData, FieldTable
+from text2array_jax._src.data.table import WINDOW_FIELDS, WINDOW_MARGIN, FieldData, FieldTable
 from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.fields.stages import CutChunk, Remarks, UncutField
 from text2array_jax._src.schema.alignment import on_axes
@@ -126,6 +126,8 @@ def encode_chunk(state: SchemaState, chunk: Chunk, serving: bool = False) -> tup
             table[name] = table[name].map_counts(lambda c: Ragged(c.values * (starts == 0)))
         for name, values in zip(WINDOW_FIELDS, (samples, starts), strict=True):
             table[name] = FieldData(Ragged(values.copy()))
+        if (margins := uncut[str(state.windowed)].margins) is not None:
+            table[WINDOW_MARGIN] = FieldData(Ragged(margins[samples]))
     table.source_index = Ragged(samples) if skipped or state.windowed else Numbering(len(samples))
     remarks = {name: field.remarks for name, field in uncut.items()}
     return Encoded(table, chunk.place(0), len(chunk), skipped, remarks), samples

@@ -30,11 +30,11 @@ def kept_samples(uncut: Uncut, chunk: Chunk) -> Array:
     keep = np.ones(len(chunk), bool)
     for field in uncut.values():
         if field.overflow == "skip":
-            keep &= ~over_caps(field.flat().extents(), field.caps).any(axis=1)
+            keep &= ~over_caps(field.extents(), field.caps).any(axis=1)
     for name, field in uncut.items():
         if field.overflow == "error":
             fix = 'raise max_len, or set overflow="truncate" or "skip"'
-            extents = field.flat().extents() * keep[:, None]
+            extents = field.extents() * keep[:, None]
             refuse_overflow(name, extents, field.caps, chunk.where, fix)
     return np.flatnonzero(keep)
 

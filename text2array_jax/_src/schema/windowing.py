@@ -32,22 +32,23 @@ def find_windows(aligned: Mapping[str, UncutField], samples: Array) -> Windows:
     asking = [field for field in aligned.values() if field.overflow == "window"]
     words = asking[0].values.offsets[0].astype(np.int64)
     stride = min(field.stride or int(words[-1]) + 1 for field in asking)
-    starts = words[samples]
+    overlap, starts = max(field.overlap for field in asking), words[samples]
     rounds: list[list[Array]] = []  # the first windows of all samples, then the second, and so on
     while not rounds or len(samples):
         last = words[samples + 1]
-        ends = np.min([last, *(_end_of_window(field, starts) for field in asking)], axis=0)
+        ends = np.min([last, *(_window_ends(field, samples, starts) for field in asking)], axis=0)
         rounds.append([samples, starts - words[samples], ends - starts])
-        samples, starts = samples[ends < last], np.minimum(starts + stride, ends)[ends < last]
+        starts = np.clip(ends - overlap, starts + 1, starts + stride)
+        samples, starts = samples[ends < last], starts[ends < last]
     found: Array = np.concatenate(rounds, axis=1)
     return Windows(*found[:, np.argsort(found[0], kind="stable")])
 
 
-def _end_of_window(field: UncutField, starts: Array) -> Array:
+def _window_ends(field: UncutField, samples: Array, starts: Array) -> Array:
     """The first word after each of ``starts`` that has no room. A word too long is cut later."""
     cap, (_, *below) = field.caps[0] or 0, field.values.offsets
     if not field.has_subwords or len(below) > 1:
-        return starts + cap
+        return starts + cap if field.margins is None else starts + cap - field.margins[samples]
     [ids] = below
     ends: Array = np.searchsorted(ids, ids[starts] + np.int64(cap), "right") - 1
     return ends.clip(starts + 1)

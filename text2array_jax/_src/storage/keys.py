@@ -29,7 +29,7 @@ _TRAITS = {
     "words": "one_per_word",
 }
 _DETAILS = (
-    *("empty_shape", "fingerprint", "flags", "flat"),
+    *("empty_shape", "fingerprint", "flags", "flat", "paired"),
     *("joined_length", "windowed_samples", "wrapping"),
 )
 #: The details that are attributes of a field's first axis.

@@ -38,6 +38,8 @@ def windows(
     if stride > size:
         raise ValueError(f"stride must be at most {size}, or tokens are lost (got {stride})")
     pieces = packing.split(groups.uncut(), size, stride)
+    if len(pieces.samples) > groups.table.size:
+        _warn_of_pairs(groups)
     repeated = [Axis() for _ in groups.names[1:]]
     table = groups.cut(pieces, None, [Axis(length=size, window_margins=(0, 0)), *repeated])
     if (sources := groups.table.source_index) is not None:
@@ -48,6 +50,15 @@ def windows(
             raise ValueError(f"the data already has a field '{name}': take windows only once")
         table[name] = FieldData(Ragged(values.copy())).with_info(windowed_samples=groups.table.size)
     return Dataset(table)
+
+
+def _warn_of_pairs(groups: RowLengths) -> None:
+    for name, field in groups.table.items():
+        if field.info.paired and field.values.depth == 1 and name in groups.names[0]:
+            warn(
+                f"windows cuts the pairs of field '{name}' like one text, so later windows lack "
+                'the first text and its special tokens: give the Pair overflow="window" instead'
+            )
 
 
 def _fit_for_device(starts: Array) -> Array:
