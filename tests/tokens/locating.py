@@ -16,7 +16,7 @@ where = "sample {}".format
 def encoded(tokenizer, texts, normalize=None, lower=False, levels=()):
     """The ids of each text, and a function that gives their offsets. `levels` nest the texts."""
     tokenizers, normalizer = Tokenizers.of(tokenizer), Normalizer.of(normalize, lower)
-    encoder = (tokenizers.own_ids or Hashed(99))._encoder("x", VocabOptions(), None)
+    encoder = (tokenizers.id_tokenizer or Hashed(99))._encoder("x", VocabOptions(), None)
     nesting = len(levels)
     tokens, levels = tokenizers.split(texts, levels, normalizer, KnownStretches(), "x", where)
     if tokenizers.splits_words:

@@ -148,12 +148,12 @@ class Text(Field):
             raise ValueError("sep stands between a prompt and its answer: give prompt too")
         tokenizers = Tokenizers.of(self.tokenizer)
         _check_kept(self, tokenizers.kept_tokens)
-        own_ids = tokenizers.own_ids or tokenizers.fixed_tokens
-        if own_ids and self.vocab is not None:
+        id_tokenizer = tokenizers.id_tokenizer or tokenizers.fixed_tokens
+        if id_tokenizer and self.vocab is not None:
             raise ValueError(f"tokenizer={self.tokenizer!r} brings its own ids: leave vocab out")
-        if tokenizers.own_ids:
-            tokenizers.own_ids._check(self._vocab_options())
-        fixed = own_ids or self.vocab is not None
+        if tokenizers.id_tokenizer:
+            tokenizers.id_tokenizer._check(self._vocab_options())
+        fixed = id_tokenizer or self.vocab is not None
         if (fixed or self.share) and (self.min_count > 1 or self.max_size is not None):
             raise ValueError(
                 "min_count and max_size apply to a vocabulary that the field counts itself: "

@@ -74,7 +74,7 @@ class TextCodec(Codec["Text"]):
         self.makes_windows = field.overflow == "window"
         #: What it tokenizes, in turn. The last is its source.
         self.parts = (*field._prompt_parts(), self.sources[-1])
-        self.needs_fit = self.tokenizers.own_ids is None
+        self.needs_fit = self.tokenizers.id_tokenizer is None
         self.fixed_tokens = self.tokenizers.fixed_tokens if field.vocab is None else field.vocab
 
     def link(self) -> None:
@@ -154,7 +154,7 @@ class TextCodec(Codec["Text"]):
 
     @functools.cached_property
     def _tokenizers_encoder(self) -> Encoder | None:
-        tokenizer, sep = self.tokenizers.own_ids, self.field.sep
+        tokenizer, sep = self.tokenizers.id_tokenizer, self.field.sep
         sep = sep.rstrip() if sep and self.recall("moves_spaces", False) else sep
         return tokenizer._encoder(self.name, self.options, sep) if tokenizer else None
 

@@ -8,7 +8,7 @@ from text2array_jax._src.data.inference import InStep
 from text2array_jax._src.data.table import AllFields
 
 #: A field that is left out leads itself.
-Leaders: TypeAlias = Mapping[Any, Any]
+Leaders: TypeAlias = Mapping[Any, Hashable]
 
 
 def declared_leaders(fields: AllFields[Column]) -> Leaders:

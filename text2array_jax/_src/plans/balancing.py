@@ -26,7 +26,7 @@ def balanced_rows(sizes: Array, lengths: Sequence[int], max_segments: int | None
     the one that leaves the shares of room for size and for load most nearly equal.
     """
     length, capacity = lengths[0], math.lcm(*lengths[1:])
-    scales = [capacity // own for own in lengths[1:]]
+    scales = [capacity // length for length in lengths[1:]]
     loads = (sizes[:, 1:].astype(object) * scales).max(axis=1).tolist()  # exact, however large
     #: For each size, its loads in rising order; and for both, the pieces, last first.
     loads_of: dict[int, list[int]] = {}
@@ -42,11 +42,11 @@ def balanced_rows(sizes: Array, lengths: Sequence[int], max_segments: int | None
         """The size and load to put in a row that has this much left of each."""
         fitting = bisect.bisect_right(sizes_left, room)
         for size in reversed(sizes_left[max(fitting - _SIZES_TRIED, 0) : fitting]):
-            own = loads_of[size]
-            if own[0] <= load_room:
+            loads_there = loads_of[size]
+            if loads_there[0] <= load_room:
                 even_load = load_room - (room - size) * capacity // length
-                at = bisect.bisect_right(own, even_load)
-                near = [load for load in own[max(at - 1, 0) : at + 1] if load <= load_room]
+                at = bisect.bisect_right(loads_there, even_load)
+                near = [load for load in loads_there[max(at - 1, 0) : at + 1] if load <= load_room]
                 return size, min(near, key=lambda load: abs(load - even_load))
         return None
 

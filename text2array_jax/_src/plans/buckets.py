@@ -41,16 +41,16 @@ def fill(sizes: Histogram, boxes: Array, cost: Cost, rotate: bool) -> Buckets:
 def _fill(sizes: Histogram, boxes: Array, cost: Cost) -> Buckets:
     fits, kind_of_point = np.unique(holds(boxes, sizes.points), axis=0, return_inverse=True)
     kind_of_point = kind_of_point.reshape(-1)
-    own = np.zeros(len(fits), np.int64)
-    own[kind_of_point] = smallest(boxes, sizes.points)
+    home = np.zeros(len(fits), np.int64)
+    home[kind_of_point] = smallest(boxes, sizes.points)
     quotas = np.zeros(fits.shape, np.int64)
-    np.add.at(quotas, (kind_of_point, own[kind_of_point]), sizes.counts)
-    largest_first = np.argsort(-own, kind="stable")
+    np.add.at(quotas, (kind_of_point, home[kind_of_point]), sizes.counts)
+    largest_first = np.argsort(-home, kind="stable")
     for box, rows in reversed(list(enumerate(cost.rows(boxes).tolist()))):
         wanted = -quotas[:, box].sum() % rows
-        for kind in largest_first[fits[largest_first, box] & (own[largest_first] < box)]:
-            moved = min(wanted, quotas[kind, own[kind]])
-            quotas[kind, own[kind]] -= moved
+        for kind in largest_first[fits[largest_first, box] & (home[largest_first] < box)]:
+            moved = min(wanted, quotas[kind, home[kind]])
+            quotas[kind, home[kind]] -= moved
             quotas[kind, box] += moved
             wanted -= moved
     used = quotas.any(axis=0)

@@ -97,7 +97,7 @@ class Plan:
             dropped = range(starts[bucket] + kept[bucket], starts[bucket] + sizes[bucket])
             targets = starts[host] + drawn - bounds[host]
             for here, there, box in zip(dropped, targets, self.buckets.boxes[host], strict=True):
-                if all(own[order[here]] <= box[axis] for axis, own in enumerate(self.axes)):
+                if all(needs[order[here]] <= box[axis] for axis, needs in enumerate(self.axes)):
                     order[here], order[there] = order[there], order[here]
 
     def widths(self, steps: Steps) -> Array:

@@ -35,7 +35,9 @@ class Cost:
 
     def __attrs_post_init__(self) -> None:
         groups = itertools.groupby(sorted(self.fields, key=len), len)
-        object.__setattr__(self, "_by_depth", [np.array([*own], np.int64).T for _, own in groups])
+        object.__setattr__(
+            self, "_by_depth", [np.array([*group], np.int64).T for _, group in groups]
+        )
 
     def grouped(self, boxes: Array) -> Array:
         """``boxes`` with 0 on the axes that samples are not grouped by."""
@@ -183,9 +185,9 @@ def choose(points: Array, counts: Array, cost: Cost, most: int) -> Array:
             break
         members = [np.flatnonzero(owners == owner) for owner in np.unique(owners)]
         known = {
-            own.tobytes(): known.get(own.tobytes())
-            or _best(_split(narrow, counts, own, axis, cost) for axis in varying)
-            for own in members
+            group.tobytes(): known.get(group.tobytes())
+            or _best(_split(narrow, counts, group, axis, cost) for axis in varying)
+            for group in members
         }
         saving, moved = _best(known.values())
         if saving <= 0:
@@ -201,32 +203,34 @@ def _best(splits: Iterable[tuple[int, Array]]) -> tuple[int, Array]:
     return max(splits, key=lambda split: split[0], default=(0, np.arange(0)))
 
 
-def _split(points: Array, counts: Array, own: Array, axis: int, cost: Cost) -> tuple[int, Array]:
-    """The best cut of the points ``own`` across ``axis``: what it saves, and the upper part."""
-    own = own[np.argsort(points[own, axis], kind="stable")]
-    sizes, below = points[own, axis], np.cumsum(counts[own])
+def _split(
+    points: Array, counts: Array, members: Array, axis: int, cost: Cost
+) -> tuple[int, Array]:
+    """The best cut of the points ``members`` across ``axis``: what it saves, and the upper part."""
+    members = members[np.argsort(points[members, axis], kind="stable")]
+    sizes, below = points[members, axis], np.cumsum(counts[members])
     ends = np.flatnonzero(np.append(sizes[1:] != sizes[:-1], True))  # of each run of one size
     if len(ends) == 1:
-        return 0, own
-    boxes, below = _around_runs(points, own, ends), below[ends]
+        return 0, members
+    boxes, below = _around_runs(points, members, ends), below[ends]
     lower = cost.total(np.maximum.accumulate(boxes), below)
     upper = cost.total(np.maximum.accumulate(boxes[:0:-1])[::-1], below[-1] - below[:-1])
     totals = lower[:-1] + upper
-    return int(lower[-1] - totals.min()), own[ends[totals.argmin()] + 1 :]
+    return int(lower[-1] - totals.min()), members[ends[totals.argmin()] + 1 :]
 
 
-def _around_runs(points: Array, own: Array, ends: Array) -> Array:
-    """The least box around each run of the points ``own``, given the last position of each.
+def _around_runs(points: Array, members: Array, ends: Array) -> Array:
+    """The least box around each run of the points ``members``, given the last position of each.
 
     ``reduceat`` compares one number at a time, which is slow for many axes. So runs are first cut
     into pieces of one length, whose maxima NumPy takes for all axes at once. A piece that is too
     short repeats its first point.
     """
-    length = len(own) // len(ends)
-    is_last = np.zeros(len(own), bool)
+    length = len(members) // len(ends)
+    is_last = np.zeros(len(members), bool)
     is_last[ends] = is_last[::length] = True
     lasts = np.flatnonzero(is_last)
     firsts = np.append(0, lasts[:-1] + 1)
     pieces = np.maximum(lasts - np.arange(length)[:, None], firsts)
-    maxima = points.take(own[pieces], axis=0).max(axis=0)
+    maxima = points.take(members[pieces], axis=0).max(axis=0)
     return np.maximum.reduceat(maxima, np.searchsorted(firsts, np.append(0, ends[:-1] + 1)))

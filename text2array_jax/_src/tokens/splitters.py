@@ -111,7 +111,7 @@ class Tokenizers:
     """What a ``tokenizer`` option stands for: splitters in turn, then perhaps a source of ids."""
 
     splitters: tuple[Splitter, ...]
-    own_ids: IdTokenizer | None
+    id_tokenizer: IdTokenizer | None
 
     @classmethod
     def of(cls, option: Any) -> "Tokenizers":
@@ -127,9 +127,11 @@ class Tokenizers:
                 )
             if number < len(steps) and (isinstance(step, IdTokenizer) or step == "bytes"):
                 raise ValueError(f"{step!r} must be the last tokenizer (got {option!r})")
-        own_ids = steps[-1] if steps and isinstance(steps[-1], IdTokenizer) else None
-        splitters = [Words() if step == "words" else step for step in steps if step is not own_ids]
-        return cls(tuple(splitters), own_ids)
+        id_tokenizer = steps[-1] if steps and isinstance(steps[-1], IdTokenizer) else None
+        splitters = [
+            Words() if step == "words" else step for step in steps if step is not id_tokenizer
+        ]
+        return cls(tuple(splitters), id_tokenizer)
 
     @property
     def fixed_tokens(self) -> tuple[str, ...] | None:
@@ -139,7 +141,7 @@ class Tokenizers:
     @functools.cached_property
     def splits_words(self) -> bool:
         """Whether one word may get several ids."""
-        return self.own_ids is not None and self.own_ids._splits_words
+        return self.id_tokenizer is not None and self.id_tokenizer._splits_words
 
     @functools.cached_property
     def word_splitters(self) -> int:
@@ -162,7 +164,7 @@ class Tokenizers:
     def for_whole_texts(self) -> "Tokenizers":
         """These tokenizers, for lists whose strings are no words yet."""
         splits = self.splitters or self.splits_words
-        return self if splits else Tokenizers(_DEFAULT, self.own_ids)
+        return self if splits else Tokenizers(_DEFAULT, self.id_tokenizer)
 
     def split(
         self,
