@@ -48,6 +48,7 @@ from text2array_jax._src.readers.read import read, read_parallel
 from text2array_jax._src.readers.synthetic import synthetic
 from text2array_jax._src.readers.vectors import Vectors, read_vectors
 from text2array_jax._src.schema.schema import Schema
+from text2array_jax._src.streams.stream import Stream
 from text2array_jax._src.tokens.hashed import Hashed
 from text2array_jax._src.tokens.midi import write_midi
 from text2array_jax._src.tokens.splitters import Words
@@ -89,6 +90,7 @@ __all__ = [
     "ShuffleIterator",
     "Spans",
     "Stats",
+    "Stream",
     "StringStore",
     "Subwords",
     "Tags",

@@ -4,80 +4,53 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, final
+from typing import final
 
-import attrs
 import numpy as np
 
-from text2array_jax._src.core.checks import bool_field, check_int, int_field, warn
-from text2array_jax._src.core.pad import Pad, check_pad
+from text2array_jax._src.core.checks import warn
+from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.ragged import Column, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array, numbered
 from text2array_jax._src.core.truncation import TRUNCATING
 from text2array_jax._src.data.columns import blocks, weights
 from text2array_jax._src.data.inference import infer_shared_axes
 from text2array_jax._src.data.table import FieldTable, Hidden
+from text2array_jax._src.loading.hosts import Hosts
+from text2array_jax._src.loading.options import Options
 from text2array_jax._src.loading.plan_axes import PlanAxes
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame, assemble, over_max_bytes
 from text2array_jax._src.padding.device import Placement
 from text2array_jax._src.padding.gather import gather
-from text2array_jax._src.padding.resolve import resolve_padding
+from text2array_jax._src.padding.resolve import Pads, resolve_padding
 from text2array_jax._src.padding.shapes import check_shapes, given_widths, leaders_by_shapes
 from text2array_jax._src.plans.epochs import Plan, Steps, bucketed_plan, plain_plan
 from text2array_jax._src.plans.shapes import Cost, holds
 
 #: Batches are gathered together up to this many cells, which stay in the processor's cache.
-_CELLS, _BATCHES = 1 << 20, 256
+CELLS, BATCHES = 1 << 20, 256
 
 
-def _names(value: str | Sequence[str] | None) -> tuple[str, ...]:
-    if callable(value):
-        raise TypeError(f"bucket_by must name a field or several, as in 'words' (got {value!r})")
-    return (value,) if isinstance(value, str) else tuple(value or ())
-
-
-def _shard(value: Any) -> tuple[int, int] | None:
-    if value is None:
-        return None
-    if not isinstance(value, tuple | list) or len(value) != 2:
-        raise TypeError(f"shard must be (index, count) (got {value!r})")
-    index, count = check_int("shard index", value[0], 0), check_int("shard count", value[1])
-    if index >= count:
-        raise ValueError(f"shard index must be less than the count (got {value!r})")
-    return index, count
-
-
-@final
-@attrs.frozen(kw_only=True)
-class Options:
-    """The arguments of :class:`DataLoader`, after the data."""
-
-    batch_size: int | None = int_field("batch_size", optional=True)
-    max_tokens: int | None = int_field("max_tokens", optional=True)
-    shuffle: bool = bool_field()
-    seed: int = int_field("seed", None)
-    bucket_by: tuple[str, ...] = attrs.field(converter=_names)
-    max_shapes: int | None = int_field("max_shapes", optional=True)
-    drop_last: bool = bool_field()
-    pad_last: bool = bool_field()
-    pad: Mapping[str, Pad] = attrs.field(converter=check_pad)
-    shard: tuple[int, int] | None = attrs.field(converter=_shard)
-    device: Any
-    prefetch: int = int_field("prefetch", 0)
-    shapes: Sequence[Mapping[str, Sequence[int]]] | None
-    max_bytes: int = int_field("max_bytes")
-
-    def __attrs_post_init__(self) -> None:
-        if (self.batch_size is None) == (self.max_tokens is None):
-            raise ValueError("give exactly one of batch_size and max_tokens")
-        if self.max_tokens is not None and not self.bucket_by:
-            raise ValueError("max_tokens needs bucket_by, the field whose tokens it counts")
-        check_shapes(self.shapes or ())
-        if self.drop_last and self.pad_last:
-            raise ValueError(
-                "a short batch is dropped or filled: give drop_last or pad_last, not both"
+def cuts_by_chance(pads: Pads, asked: Mapping[str, Pad]) -> Iterator[tuple[str, int, str]]:
+    """Each field with no Pad that takes the cap of an equally long one, the cap, and a warning."""
+    capping = [
+        name for name in asked if name in pads and (asked[name].max_len or asked[name].length)
+    ]
+    for name, pad in pads.items():
+        if name in asked or isinstance(name, Hidden) or not pad.field.is_sequence:
+            continue
+        cap, _, _, overflow = pad.limits[0]
+        mates = [other for other in capping if pads[other].leader == pad.leader]
+        capped = (pads[key].field for mate in mates for key in (mate, Hidden(mate)) if key in pads)
+        is_declared = any(map(pad.field.shares, capped))
+        if cap and mates and not is_declared and overflow in TRUNCATING:
+            warning = (
+                f"field '{name}' is as long as '{mates[0]}' in every sample, so it is cut to "
+                f"{cap} too: to part them, give '{name}' a Pad with a larger max_len; to "
+                f"confirm this, give it Pad()"
             )
+            yield name, cap, warning
 
 
 @final
@@ -86,31 +59,20 @@ class Feed:
 
     def __init__(self, table: FieldTable[Column], options: Options, placement: Placement) -> None:
         self.table, self.options, self.placement = table, options, placement
+        self.hosts = Hosts(options, placement)
         self.fields, shapes = table.with_hidden(), check_shapes(options.shapes or ())
         groups = infer_shared_axes(self.fields)
         lengths = {name: sizes for names, sizes in groups for name in names}
         self.leaders = leaders_by_shapes(self.fields, groups, options.pad, shapes)
         self.pads = resolve_padding(self.fields, options.pad, leaders=self.leaders)
         #: What to warn of when batches are first made.
-        self._warnings = list(self._cuts_by_chance(lengths))
+        self._warnings = [
+            warning
+            for name, cap, warning in cuts_by_chance(self.pads, options.pad)
+            if (lengths[name] > cap).any()
+        ]
         self.axes = PlanAxes(self.pads, lengths, shapes)
         self.plan = self._plan()
-
-    def _cuts_by_chance(self, lengths: Mapping[Any, Array]) -> Iterator[str]:
-        """A warning for each field with no Pad that is cut because it is as long as another."""
-        pad = self.options.pad
-        capping = [name for name in pad if pad[name].max_len or pad[name].length]
-        for name in (name for name in self.table if name in lengths and name not in pad):
-            field, (cap, _, _, overflow) = self.table[name], self.pads[name].limits[0]
-            mates = [other for other in capping if self.leaders.get(other) == self.leaders[name]]
-            capped = (self.fields.get(key) for mate in mates for key in (mate, Hidden(mate)))
-            is_declared = any(map(field.shares, filter(None, capped)))
-            if mates and not is_declared and overflow in TRUNCATING and (lengths[name] > cap).any():
-                yield (
-                    f"field '{name}' is as long as '{mates[0]}' in every sample, so it is cut to "
-                    f"{cap} too: to part them, give '{name}' a Pad with a larger max_len; to "
-                    f"confirm this, give it Pad()"
-                )
 
     def _plan(self) -> Plan:
         options, size = self.options, self.table.size
@@ -188,23 +150,6 @@ class Feed:
                 ).T
                 raise over_max_bytes(name, shape, itemsize, max_bytes, sizes, numbered(held))
 
-    @property
-    def partial(self) -> bool:
-        """Whether other hosts hold a part of each batch."""
-        return self.placement.spans_processes or self.hosts > 1
-
-    @property
-    def hosts(self) -> int:
-        """The count of ``shard``."""
-        return self.options.shard[1] if self.options.shard else 1
-
-    def global_rows(self, counts: Array, full: Array) -> Array:
-        """The rows, on all hosts together, of batches with ``counts`` of ``full`` samples."""
-        options = self.options
-        filled = options.pad_last or options.drop_last or options.shard or self.placement.sharded
-        rows = full if filled else counts
-        return np.asarray(rows + -rows % (self.hosts * self.placement.parts()))
-
     @functools.cached_property
     def _unseen_weights(self) -> Array | None:
         """For each sample, the memory that gathering it takes beyond what its box shows."""
@@ -222,24 +167,24 @@ class Feed:
         return self._batches(steps)
 
     def _batches(self, steps: Steps) -> Iterator[tuple[Arrays, int]]:
-        for first in range(0, len(steps.starts), _BATCHES):
-            ahead = steps.at(slice(first, first + _BATCHES))
-            boxes, rows = self.plan.widths(ahead), self.global_rows(ahead.counts, ahead.rows)
+        for first in range(0, len(steps.starts), BATCHES):
+            ahead = steps.at(slice(first, first + BATCHES))
+            boxes, rows = self.plan.widths(ahead), self.hosts.global_rows(ahead.counts, ahead.rows)
             cells = rows * self.plan.cost.cells(boxes)
             if self._unseen_weights is not None:
                 cells += run_sum(self._unseen_weights[ahead.samples()], offsets_of(ahead.counts))
-            for part in blocks(cells, _CELLS):
+            for part in blocks(cells, CELLS):
                 try:
                     made = self._gather(ahead.at(part), boxes[part], rows[part])
                 except Exception:  # go through them singly, to raise at the batch at fault
                     singles = (self._gather(ahead.at(i), boxes[i], rows[i]) for i in part[:, None])
                     made = itertools.chain.from_iterable(singles)
-                yield from zip(made, (rows[part] // self.hosts).tolist(), strict=True)
+                yield from zip(made, (rows[part] // self.hosts.shards).tolist(), strict=True)
 
     def _gather(self, steps: Steps, boxes: Array, rows: Array) -> Iterator[Arrays]:
-        if not self.partial:
+        if not self.hosts.are_several:
             return self._padded(Frame(steps.samples(), steps.counts.tolist(), rows.tolist()), boxes)
-        by_size = {size: self._local_rows(size) for size in set(rows.tolist())}
+        by_size = {size: self.hosts.local_rows(size) for size in set(rows.tolist())}
         held = [by_size[size] for size in rows.tolist()]
         parts = [
             steps.order[start + places[places < count]]
@@ -247,12 +192,6 @@ class Feed:
         ]
         frame = Frame(np.concatenate(parts), list(map(len, parts)), list(map(len, held)))
         return self._padded(frame, boxes)
-
-    def _local_rows(self, rows: int) -> Array:
-        if self.options.shard is None:
-            return self.placement.local_rows(rows)
-        index, count = self.options.shard
-        return np.arange(index * rows // count, (index + 1) * rows // count)
 
     def blank(self, rows: int, box: Array) -> Arrays:
         """A batch of filler rows alone."""

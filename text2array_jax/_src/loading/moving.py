@@ -20,8 +20,8 @@ _REPEATS = 16
 
 def compiles_transfer(feed: Feed) -> bool:
     """Whether the batches of ``feed`` go to one device, in shapes that are few and recur."""
-    plan, device = feed.plan, feed.placement.device
-    if plan.boxes is None or not (device is True or isinstance(device, jax.Device)):
+    plan = feed.plan
+    if plan.boxes is None or not feed.placement.is_one_device:
         return False
     return plan.length(feed.options.drop_last) >= _REPEATS * len(plan.boxes)
 
@@ -30,11 +30,18 @@ def on_device(
     batches: Iterator[tuple[Arrays, int]], feed: Feed, stacked: bool = False
 ) -> Generator[Arrays, None, None]:
     """``batches`` of ``feed``, each given with its rows, where its options want them."""
-    placement, ahead = Placement(feed.placement.device, stacked), feed.options.prefetch
+    placement = Placement(feed.placement.device, stacked)
+    return moved(batches, placement, feed.options.prefetch, compiles_transfer(feed))
+
+
+def moved(
+    batches: Iterator[tuple[Arrays, int]], placement: Placement, ahead: int, few_shapes: bool
+) -> Generator[Arrays, None, None]:
+    """``batches`` at ``placement``, up to ``ahead`` transfers early. Few shapes are compiled."""
     if placement.device is False:
         return (batch for batch, _ in batches)
     groups = _grouped(itertools.starmap(placement.parcel, batches), _BATCHES if ahead else 1)
-    few_shapes = compiles_transfer(feed) and not stacked
+    few_shapes = few_shapes and placement.is_one_device and not placement.stacked
     default, x64 = jax.config.jax_default_device, jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
     def transfer() -> list[Arrays] | None:

@@ -80,7 +80,9 @@ class Report(Summary):
 def report(feed: Feed, steps: Steps) -> Report:
     """The report for ``steps``, worked out from lengths."""
     table, samples = feed.table, steps.samples()
-    sizes = np.column_stack([feed.global_rows(steps.counts, steps.rows), feed.plan.widths(steps)])
+    sizes = np.column_stack(
+        [feed.hosts.global_rows(steps.counts, steps.rows), feed.plan.widths(steps)]
+    )
     counted: Counter[Any] = Counter()
     boxes = Counter(map(tuple, sizes.tolist()))
     for (rows, *box), count in sorted(boxes.items(), key=lambda item: item[0][::-1]):

@@ -23,7 +23,7 @@ Like: TypeAlias = str | Mapping[Any, str | None] | None
 def collect(feed: Feed, fn: Callable[[Arrays], Any], like: Like, unpack: bool) -> list[Any]:
     """See :meth:`DataLoader.collect`."""
     check_bools(unpack=unpack)
-    if feed.partial:
+    if feed.hosts.are_several:
         raise ValueError(
             "collect needs every sample, but this loader holds one host's shard: make one "
             "without shard, on this host's devices"

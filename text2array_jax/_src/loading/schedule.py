@@ -8,7 +8,8 @@ import numpy as np
 from text2array_jax._src.core.ragged import Column
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.table import FieldTable
-from text2array_jax._src.loading.feed import Feed, Options
+from text2array_jax._src.loading.feed import Feed
+from text2array_jax._src.loading.options import Options
 from text2array_jax._src.loading.state import identity
 from text2array_jax._src.padding.device import Placement
 from text2array_jax._src.plans.epochs import Steps
@@ -58,6 +59,6 @@ class Schedule:
                 left = members % full * (not feed.options.drop_last)
                 counts = np.concatenate([np.where(members >= full, full, 0), left])
                 boxes, full = np.vstack([boxes, boxes]), np.tile(full, 2)
-        rows = feed.global_rows(counts if short else full, full) // feed.hosts
+        rows = feed.hosts.global_rows(counts if short else full, full) // feed.hosts.shards
         distinct = dict.fromkeys(map(tuple, np.column_stack([rows, boxes])[counts > 0].tolist()))
         return [(size, np.array(box, np.int64)) for size, *box in distinct]

@@ -145,6 +145,8 @@ def _shapes_checksum(shapes: Any) -> str | None:
 
 def saved_epoch(state: Any) -> int:
     """The epoch of ``state``, if it is a state that this release can read."""
+    if isinstance(state, Mapping) and "stream" in state:
+        raise ValueError("the state is of a loader over a Stream: give this loader that Stream")
     if not isinstance(state, Mapping) or not {"version", "epoch", "step"} <= state.keys():
         raise ValueError(
             f"this is no loader state: pass what state_dict() gave (got {state!r:.80})"

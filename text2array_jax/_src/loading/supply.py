@@ -9,7 +9,7 @@ import attrs
 from text2array_jax._src.core.ragged import Column
 from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.data.table import FieldTable
-from text2array_jax._src.loading.feed import Options
+from text2array_jax._src.loading.options import Options
 from text2array_jax._src.loading.schedule import Schedule
 from text2array_jax._src.loading.state import Bookmark, damaged, saved_epoch, saved_step
 from text2array_jax._src.padding.device import Placement

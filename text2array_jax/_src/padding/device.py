@@ -123,6 +123,11 @@ class Placement:
         return isinstance(self.device, NamedSharding)
 
     @property
+    def is_one_device(self) -> bool:
+        """Whether batches go to the default device, or to one that was named."""
+        return self.device is True or isinstance(self.device, jax.Device)
+
+    @property
     def spans_processes(self) -> bool:
         """Whether other processes hold a part of each batch."""
         return self.sharded and not self.device.is_fully_addressable

@@ -103,12 +103,20 @@ class _Choice(NamedTuple):
 
 
 def choose_shape(
-    fields: AllFields[Ragged], pads: Pads, shapes: Sequence[Shape], samples: int, rows: int | None
+    fields: AllFields[Ragged],
+    pads: Pads,
+    shapes: Sequence[Shape],
+    samples: int,
+    rows: int | None,
+    needs: Mapping[Any, list[int]] | None = None,
 ) -> tuple[int, dict[Any, list[int]]]:
-    """The rows, and the width of each ragged axis, of the smallest shape that holds ``fields``."""
+    """The rows, and the width of each ragged axis, of the smallest shape that holds ``fields``.
+
+    With ``needs``, the least widths of each field, it holds those instead.
+    """
     if not shapes:
         raise ValueError("shapes is empty: take them from a loader that has batches")
-    needs = {name: pads[name].needs(field.values) for name, field in fields.items()}
+    needs = needs or {name: pads[name].needs(field.values) for name, field in fields.items()}
     word_keys = {name: _word_keys(name, fields, pads) for name in fields}
 
     def widths_of(name: Any, shape: Shape) -> list[int] | None:

@@ -99,6 +99,12 @@ def fit_encode(state: SchemaState, samples: Any, names: Names) -> tuple[SchemaSt
     )
 
 
+def encode_chunks(state: SchemaState, stream: Iterable[Chunk]) -> Dataset:
+    """Some chunks as a Dataset in memory, with no progress bar."""
+    job = functools.partial(_encode, state, False)
+    return _dataset(state, _work_on(job, stream, (), {})[0])
+
+
 def _dataset(state: SchemaState, parts: list[Encoded]) -> Dataset:
     encoded = Encoded.join(parts or [encode_chunk(state, Chunk([]))[0]], state.windowed)
     encoded.review(state)
@@ -201,7 +207,7 @@ def run(
 
 def _work_on(
     job: Job[T],
-    part: Part,
+    part: Part | Iterable[Chunk],
     keys: Keys,
     memory: dict[object, Any],
     tick: Any = None,

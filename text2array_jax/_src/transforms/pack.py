@@ -19,6 +19,8 @@ from text2array_jax._src.plans.packing import Pieces
 from text2array_jax._src.transforms.flat_packing import FlatFields
 from text2array_jax._src.transforms.row_lengths import RowLengths
 
+STRATEGIES = "best_fit", "concat"
+OVERFLOWS = "split", "truncate", "truncate_left", "skip", "error"
 #: The alignment of the fields that have one value for each sample of a row.
 _PER_SEGMENT = Alignment("#segment", of_words=False)
 
@@ -61,8 +63,8 @@ def pack(
         >>> t2a.collate(rows).segment_ids("ids")
         array([[1, 1, 2, 2, 2, 0]], dtype=int32)
     """
-    check_choice("strategy", strategy, ("best_fit", "concat"))
-    check_choice("overflow", overflow, ("split", "truncate", "truncate_left", "skip", "error"))
+    check_choice("strategy", strategy, STRATEGIES)
+    check_choice("overflow", overflow, OVERFLOWS)
     max_segments = check_optional_int("max_segments", max_segments)
     flat = FlatFields.of(source := table_of(data), length)
     groups = flat.groups

@@ -1,0 +1,1 @@
+"""Streams: sources as blocks, their buffers and cursors, and the mixer."""

@@ -1,0 +1,111 @@
+"""A place as JSON, with a record for each source by name."""
+
+import copy
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from text2array_jax._src.loading.state import damaged
+from text2array_jax._src.streams.buffers import Address, Buffer, Reader, in_background
+from text2array_jax._src.streams.cursors import Cursor, Place
+from text2array_jax._src.streams.mixer import Mixer
+
+VERSION = 1
+Records: TypeAlias = Mapping[str, Mapping[str, Any]]
+
+_MIXER_KEYS = "share", "behind", "owed"
+_COUNT_KEYS = *Address._fields, "used"
+
+
+def to_state(place: Place, options: Mapping[str, Any], absent: Records) -> dict[str, Any]:
+    """``absent`` are the records of sources that the run once had, and may have again."""
+    records = dict(absent)
+    mixer = zip(place.mixer.shares, place.mixer.behind, place.mixer.owed, strict=True)
+    for (buffer, used, has_left), numbers in zip(place.cursors, mixer, strict=True):
+        records[buffer.reader.name] = {
+            "data": buffer.reader.fingerprint(),
+            **buffer.address._asdict(),
+            "checksum": buffer.checksum,
+            "used": used,
+            "has_left": has_left,
+            **dict(zip(_MIXER_KEYS, numbers, strict=True)),
+        }
+    state = {"stream": VERSION, "step": place.step, "options": options, "sources": records}
+    return copy.deepcopy(state)
+
+
+def checked(state: Any, options: Mapping[str, Any]) -> tuple[int, Records]:
+    """The step and the records of ``state``, if it is of a Stream with these ``options``."""
+    if not isinstance(state, Mapping) or not {"stream", "step", "options", "sources"} <= set(state):
+        raise ValueError(
+            "this is no state of a loader over a Stream: pass what its state_dict() gave, or "
+            f"start anew without the state (got {state!r:.80})"
+        )
+    if state["stream"] != VERSION:
+        raise ValueError(
+            f"the state has stream version {state['stream']}, but this release knows only version "
+            f"{VERSION}: upgrade text2array_jax"
+        )
+    saved, records = state["options"], state["sources"]
+    if not (
+        _is_count(state["step"]) and isinstance(saved, Mapping) and isinstance(records, Mapping)
+    ):
+        raise damaged("its step, options or sources are of the wrong kind")
+    if unusable := [name for name, record in records.items() if not _is_record(record)]:
+        raise damaged(f"{records[unusable[0]]!r:.200} is no cursor of source {unusable[0]!r}")
+    if changed := [name for name, value in options.items() if saved.get(name) != value]:
+        differences = "; ".join(f"{n} was {saved.get(n)!r} and is {options[n]!r}" for n in changed)
+        raise ValueError(
+            f"the state is of a Stream with other rows ({differences}): make the Stream with the "
+            "options that it had then, or start anew without the state"
+        )
+    return state["step"], copy.deepcopy(records)
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, int) and value >= 0
+
+
+def _is_record(record: Any) -> bool:
+    return (
+        isinstance(record, Mapping)
+        and {"data", "checksum", "has_left", *_COUNT_KEYS, *_MIXER_KEYS} <= record.keys()
+        and all(_is_count(record[key]) for key in _COUNT_KEYS)
+        and all(
+            isinstance(record[k], int | float) and math.isfinite(record[k]) for k in _MIXER_KEYS
+        )
+    )
+
+
+def open_place(readers: Sequence[Reader], step: int, records: Records) -> Place:
+    """Read the buffer that each source stands in. One with no record is at its start."""
+    saved = [records.get(reader.name, {}) for reader in readers]
+    reading = [
+        in_background(functools.partial(_saved_buffer, reader, record))
+        for reader, record in zip(readers, saved, strict=True)
+    ]
+    cursors = []
+    for future, record in zip(reading, saved, strict=True):
+        buffer = future.result()
+        assert buffer is not None  # a source with no rows is an error
+        has_left = bool(record.get("has_left")) and not buffer.reader.repeat
+        cursors.append(Cursor(buffer, record.get("used", 0), has_left))
+    mixer = Mixer(*([record.get(key, 0.0) for record in saved] for key in _MIXER_KEYS))
+    return Place(step, cursors, mixer)
+
+
+def _saved_buffer(reader: Reader, record: Mapping[str, Any]) -> Buffer | None:
+    if not record:
+        return reader.first_from(Address())
+    address = Address(*(record[key] for key in Address._fields))
+    buffer = reader.at(address) if record["data"] == reader.fingerprint() else None
+    if buffer is None or buffer.checksum != record["checksum"]:
+        raise ValueError(
+            f"the source '{reader.name}' gives other rows than when the state was saved, as its "
+            "data, its functions or the Schema changed: restore those, or give the source a new "
+            "name, under which it starts from its beginning"
+        )
+    if record["used"] > len(buffer.order):
+        raise damaged(f"source '{reader.name}' has no row {record['used']} in its buffer")
+    return buffer
