@@ -179,3 +179,9 @@ def test_windows_warns_when_it_cuts_a_pair(tmp_path, recwarn):
     assert not recwarn
     with pytest.warns(UserWarning, match='overflow="window"'):
         t2a.windows(data, 9)
+
+
+def test_a_label_refuses_spans_but_not_other_triples():
+    with pytest.raises(ValueError, match=r"sample 1 holds spans, such as \[0, 4, 'PER'\].*Tags"):
+        t2a.Schema(x=t2a.Label()).fit([{"x": []}, {"x": [[0, 4, "PER"]]}])
+    assert t2a.Schema(x=t2a.Label()).fit([{"x": [[0, 4, 5]]}]).size("x") == 3

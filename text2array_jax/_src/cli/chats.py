@@ -49,7 +49,7 @@ class ChatProposal:
             arguments: dict[str, Any] = shared | options
             fields |= {name: Chat(**arguments), mask: AnswerMask(name)}
         masks = {column.mask: column.name for column in self.columns}
-        return Guess(fields, self.left_out, spelling=None, aligned_with=masks, multi_labels=[])
+        return Guess(fields, self.left_out, spelling=None, aligned_with=masks, listings=[])
 
 
 def _sources_and_options(

@@ -8,6 +8,7 @@ from typing import Any, final
 import attrs
 
 from text2array_jax._src.cli.flags import Files
+from text2array_jax._src.cli.spans import span_columns
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.rows import Rows, RowSource
@@ -17,6 +18,7 @@ from text2array_jax._src.readers.records import Record, Records
 from text2array_jax._src.readers.sniff import guess_format
 
 _DEEPEST = 8
+_SQUAD = "data.paragraphs.qas"
 
 
 @final
@@ -70,9 +72,13 @@ def load(files: Files, limit: int) -> tuple[Files, Corpus]:
     has_chat = any(map(roles_in, corpus.samples[0].values()))  # whose messages are no samples
     if options.records or options.columns or has_chat or not (one_per_file and takes_records):
         return files, corpus
+    if "text" in corpus.samples[0] and any(span_columns(corpus.samples)):  # nor are its spans
+        return files, corpus
 
     in_each = [list(_record_paths([sample])) for sample in corpus.samples]
     choices = [path for path in in_each[0] if all(path in paths for paths in in_each)]
+    if _SQUAD in choices:
+        choices = [_SQUAD]
     if len(choices) > 1:
         warn(f"{corpus.paths[0]} holds lists of records: choose with --records from {choices[:20]}")
     if choices and all(path.startswith(f"{choices[0]}.") for path in choices[1:]):

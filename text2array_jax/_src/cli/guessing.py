@@ -12,6 +12,7 @@ import numpy as np
 
 from text2array_jax._src.cli.console import REFUSALS, explain
 from text2array_jax._src.cli.corpus import Corpus
+from text2array_jax._src.cli.spans import SpanProposal, propose_spans, span_columns
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import flatten, joined
 from text2array_jax._src.core.ragged import row_of
@@ -20,6 +21,7 @@ from text2array_jax._src.fields.head import Head
 from text2array_jax._src.fields.label import Label
 from text2array_jax._src.fields.multi_label import MultiLabel
 from text2array_jax._src.fields.number import Number
+from text2array_jax._src.fields.offsets import Offsets
 from text2array_jax._src.fields.sources import fetch
 from text2array_jax._src.fields.text import Text
 from text2array_jax._src.readers.read import FORMATS
@@ -31,7 +33,7 @@ Guessed: TypeAlias = Text | Label | MultiLabel | Number | Head
 
 _DEEPEST, _MOST_COLUMNS, _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 8, 64, 200, 20
 _LABEL_WORDS, _WORD_CHARS = 3, 20
-_IDENTIFIER = re.compile(r"|id|idx|index|uu?id|guid|unnamed: 0|.*[_ ]id")
+_IDENTIFIER = re.compile(r"|id|idx|index|uu?id|guid|unnamed: 0|.*[_ ](id|hash)")
 _LABEL = re.compile(
     r"(.*[_ ])?(labels?|class|category|sentiment|tags?|[ux]?pos|deprel|feats)(_id)?"
 )
@@ -91,13 +93,20 @@ class Guess:
     spelling: str | None
     #: For each field with one entry per word, the field of those words.
     aligned_with: dict[str, str]
-    #: The fields that hold a flag for each class.
-    multi_labels: list[str]
+    #: The fields that hold lists which are no sequences: flags for classes, or spans.
+    listings: list[str]
 
 
 def guess(corpus: Corpus) -> Guess:
     """Fields that encode all of ``corpus``."""
-    found = list(dict.fromkeys(sources(corpus.samples)))
+    spans = dict(span_columns(corpus.samples))
+    # Prodigy's records of tokens only repeat the text that its spans count in.
+    skipped = (*(f"{key}." for key in spans), *(["tokens."] if spans else []))
+    found = [
+        source
+        for source in dict.fromkeys(sources(corpus.samples))
+        if source not in spans and not source.startswith(skipped)
+    ]
     fields: dict[str, Guessed] = {}
     columns: dict[str, SourceValues] = {}
     left_out: dict[str, str] = {}
@@ -129,7 +138,31 @@ def guess(corpus: Corpus) -> Guess:
         spelling = free_name("chars", fields)
         source = columns[next(iter(aligned_with.values()))].source
         fields[spelling] = Text(source=source, tokenizer="chars", max_len=(None, _WORD_CHARS))
-    return Guess(fields, left_out, spelling, aligned_with, multi_labels)
+    guessed = Guess(fields, left_out, spelling, aligned_with, multi_labels)
+    texts = {
+        name: field
+        for name, field in guessed.fields.items()
+        if field in (Text(source=field.source), Text(source=field.source, tokenizer="chars"))
+    }
+    for key, labelled in spans.items():
+        try:
+            _add_spans(guessed, key, propose_spans(corpus.chunk, key, labelled, texts))
+        except REFUSALS as error:
+            left_out[key] = explain(error)
+    return guessed
+
+
+def _add_spans(guessed: Guess, key: str, proposal: SpanProposal) -> None:
+    """Add a field of spans, and for those of a raw text the offsets that lead back to it."""
+    name, field = free_name(key, guessed.fields), proposal.field
+    guessed.fields[name] = attrs.evolve(field, source=None) if field.source == name else field
+    if proposal.is_per_token:
+        guessed.aligned_with[name] = field.of
+    else:
+        guessed.listings.append(name)
+    if field.unit == "chars" and Offsets(field.of) not in guessed.fields.values():
+        name = free_name("offsets", guessed.fields)
+        guessed.fields[name], guessed.aligned_with[name] = Offsets(field.of), field.of
 
 
 def _alignments(fields: dict[str, Guessed], columns: dict[str, SourceValues]) -> dict[str, str]:

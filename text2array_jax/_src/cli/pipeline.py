@@ -40,7 +40,7 @@ class Pipeline:
 
         #: The fields of tokens. Of the others, those with a vocabulary hold classes.
         self.texts = [n for n in fields if n in self.schema.vocab and self.schema.special_ids(n)]
-        others = {*self.guess.aligned_with, *self.guess.multi_labels, spelling}
+        others = {*self.guess.aligned_with, *self.guess.listings, spelling}
         leading = [name for name in fields if name not in others]
         #: The fields with lengths of their own: texts first, and the largest of them first.
         self.sequences = [name for name in leading if self.stats[name].lengths]

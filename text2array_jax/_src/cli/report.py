@@ -128,7 +128,7 @@ def as_json(pipeline: Pipeline) -> str:
     }
     if pipeline.chats.columns:
         figures["scored"] = _scored_shares(pipeline)
-    return json.dumps(figures, indent=2)
+    return json.dumps(figures, indent=2, default=repr)  # a source may be a function
 
 
 def _corpus_figures(corpus: Corpus) -> dict[str, object]:

@@ -43,6 +43,9 @@ class ClassCodec(Codec[F]):
     def read(self, chunk: Chunk) -> Targets:
         """The labels in ``chunk``."""
 
+    def refuse_mistakes(self, targets: Targets, chunk: Chunk) -> None:
+        """Raise if the labels that ``fit`` is to find classes in are clearly something else."""
+
     def found_classes(self, counts: Counter[str]) -> Counter[str]:
         """The classes with their counts, given those of the labels."""
         return counts
@@ -64,6 +67,7 @@ class ClassCodec(Codec[F]):
     def count(self, chunk: Chunk, counts: Counts) -> None:
         declared = self._names_in_source(chunk)
         names, targets = chunk.from_counting[self.name, declared] = self._names(chunk, declared)
+        self.refuse_mistakes(targets, chunk)
         found = Counter(names)
         if "" in found:
             place = where_value(targets.offsets, chunk.where)(names.index(""))

@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, final
 
 import attrs
+import numpy as np
 
 from text2array_jax._src.core.checks import bool_field, one_of, warn
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.core.nested import is_nested
 from text2array_jax._src.core.pickling import stored
+from text2array_jax._src.core.ragged import row_of
 from text2array_jax._src.fields.base import Codec, Context, Field
 from text2array_jax._src.fields.class_codec import ClassCodec
 from text2array_jax._src.fields.classes import (
@@ -104,6 +106,18 @@ class _LabelCodec(ClassCodec[Label]):
         return (
             value.split(None if self.field.sep == " " else self.field.sep) if value.strip() else []
         )
+
+    def refuse_mistakes(self, targets: Targets, chunk: Chunk) -> None:
+        leaves, offsets = targets.leaves, targets.offsets
+        if len(offsets) < 2 or set(np.diff(offsets[-1])) != {3}:
+            return
+        triples = zip(leaves[::3], leaves[1::3], leaves[2::3], strict=True)
+        if all(list(map(type, each)) == [int, int, str] and each[0] < each[1] for each in triples):
+            raise ValueError(
+                f"field '{self.name}' of {chunk.where(row_of(offsets, 0))} holds spans, such as "
+                f"{leaves[:3]!r:.40}, and not classes: declare it as Tags(of=...), or as "
+                "Spans(of=...) with an aligned Label whose source gives only their labels"
+            )
 
     def numbered(self, declared: Sequence[str]) -> dict[str, str | None]:
         return super().numbered(declared) | {"-1": None}
