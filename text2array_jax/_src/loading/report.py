@@ -99,7 +99,7 @@ def report(feed: Feed, steps: Steps) -> Report:
         real[name] = int(kept[samples].sum()) / cells if cells else 1.0
         truncated[name] = int(cut.sum())
         nested = field.values.depth == 2 and field.is_sequence and not feed.pads[name].is_flat
-        if nested and real[name] < 0.5:
+        if nested and real[name] < 0.5 and not any(axis.fixed for axis in field.axes):
             words = np.minimum(field.values.lengths(), feed.pads[name].limits[0].cap or 2**31 - 1)
             if (share := _real_if_packed(words, kept)) > 1.5 * real[name]:
                 flat[name] = share
