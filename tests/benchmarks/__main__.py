@@ -67,6 +67,7 @@ def main():
         medians = device.epochs(samples, rounds)
         if options.chart:
             draw(medians, options.chart)
+        device.bucketed_lists(samples, rounds)
         data = workloads.TAGGER.fit(samples).encode(samples)
         device.tiny_steps(data, rounds)
         device.feeding(data, rounds)

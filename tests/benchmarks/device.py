@@ -45,7 +45,22 @@ def epochs(samples, rounds, size=32):
         compare(medians, name, f"{name}, by device_put", 2 if targets else None)
         for peer in peers.DEVICE_EPOCHS:
             compare(medians, name, peer, 3 if targets and peer == "PyTorch" else None)
+    compare(medians, LISTS, "NumPy loop", 1.3)
     return {name: medians[name] for name in contenders}
+
+
+def bucketed_lists(samples, rounds, size=32):
+    """Batches of lists that are about equally long, where padding costs least."""
+    ids = list(t2a.Vocab.from_samples(samples).stoi(samples))
+    batches = list(t2a.BucketIterator(ids, lambda sample: len(sample["words"]) // 4, size))
+    contenders = {
+        "NumPy loop": lambda: awaited(
+            jax.device_put(peers.pad_by_hand(batch.data, "int32")) for batch in batches
+        ),
+        LISTS: lambda: awaited(batch.to_array(device=True) for batch in batches),
+    }
+    medians = race(f"device: {len(batches):,} bucketed batches of lists", contenders, rounds)
+    compare(medians, LISTS, "NumPy loop", 1.3)
 
 
 def tiny_steps(data, rounds):
@@ -53,7 +68,7 @@ def tiny_steps(data, rounds):
     step = jax.jit(lambda batch: batch["words"][0, 0] + batch["chars"][0, 0, 0])
     loader = functools.partial(t2a.DataLoader, data, 32, shuffle=True, bucket_by=data.fields)
     loaders = {f"device={device}": loader(device=device) for device in (True, False)}
-    contenders = {name: lambda own=own: awaited(map(step, own)) for name, own in loaders.items()}
+    contenders = {name: lambda it=it: awaited(map(step, it)) for name, it in loaders.items()}
     for run in contenders.values():
         run()
     medians = race("device: a bucketed epoch of trivial steps", contenders, rounds)

@@ -152,18 +152,24 @@ def refuse(
     return TypeError(f"field '{name}' of {place} holds {found} where {wanted} was expected: {fix}")
 
 
-def to_ragged(values: Any, name: str, where: Where, max_bytes: int | None = None) -> Ragged:
-    """One field of many samples. Python ints become int64 and floats float64."""
+def to_ragged(
+    values: Any, name: str, where: Where, max_bytes: int | None = None, narrow: bool = False
+) -> Ragged:
+    """One value per sample as a column. Python floats become float64, and ints int64.
+
+    With ``narrow``, ints become int32 if all of them fit.
+    """
     leaves, offsets = flatten(values, name, where, max_bytes)
     if not isinstance(leaves, list):
         if leaves.dtype.kind in "mMS" or leaves.dtype.fields:
             raise refuse(leaves, 0, offsets, name, where, "a number or a string")  # type: ignore[arg-type]
         return Ragged(leaves.astype(object) if leaves.dtype.kind in "UT" else leaves, offsets)
     if not leaves or type(leaves[0]) is int:
-        try:
-            return Ragged(int_array(leaves), offsets)
-        except (struct.error, TypeError):
-            pass
+        for code in "iq" if narrow else "q":
+            try:
+                return Ragged(int_array(leaves, code), offsets)
+            except (struct.error, TypeError):
+                pass
     if isinstance(leaves[0], str):
         return Ragged(as_objects(strings(leaves, offsets, name, where)), offsets)
     return Ragged(_numbers(leaves, offsets, name, where), offsets)

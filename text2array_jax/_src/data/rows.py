@@ -101,14 +101,16 @@ def to_samples(table: FieldTable[Column], rows: Array) -> list[Row]:
     return samples
 
 
-def from_samples(chunk: Chunk, max_bytes: int | None = None) -> FieldTable[Ragged]:
+def from_samples(
+    chunk: Chunk, max_bytes: int | None = None, narrow: bool = False
+) -> FieldTable[Ragged]:
     """The fields of some samples, with all that those of a Dataset bring along."""
     table: FieldTable[Ragged] = FieldTable()
     rows: Any = chunk.data if Row in set(map(type, chunk.data)) else None
     axes: JoinedAxes = {}
     sources: dict[str, list[_Source]] = {}
     for name, values in chunk.columns().items():
-        column = to_ragged(values, name, chunk.where, max_bytes)
+        column = to_ragged(values, name, chunk.where, max_bytes, narrow)
         if rows or (type(values) is list and not _TRACKED.isdisjoint(map(type, values))):
             pairs = zip(values, rows or [None] * len(values), strict=True)
             sources[name] = [_origin(value, row, name) for value, row in pairs]

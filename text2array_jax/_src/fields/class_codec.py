@@ -131,7 +131,7 @@ class ClassCodec(Codec[F]):
                 ids[name] = self.other_spelling(name, store, functools.partial(where, name))
         numbers = {name: -1 if id_ is None else id_ for name, id_ in ids.items()}
         values = int_array(list(map(numbers.__getitem__, names)), "i")
-        return Ragged(values.clip(0), targets.offsets), targets._replace(missing=values < 0)
+        return Ragged(np.maximum(values, 0), targets.offsets), targets._replace(missing=values < 0)
 
     def decode(self, ids: Any, how: Decoding) -> Any:
         restore, store = _TYPES[self.recall("label_types", "str")], self.schema.vocab[self.name]

@@ -247,23 +247,19 @@ class TextCodec(Codec["Text"]):
         if uncut.raw:
             ids = uncut.raw.ids.values[words.values.values]
             words = words.replace(values=Ragged(ids, words.values.offsets))
-        field = words.with_info(one_per_word=True)
-        if uncut.before or uncut.after or self.tokenizers.splits_words:
-            field = self._off_the_words(words, uncut)
-        if (
-            self.field.flat
-            and len(field.values)
-            and field.values.depth < 2
-            and not field.word_starts
-        ):
+        is_words = not (uncut.before or uncut.after or self.tokenizers.splits_words)
+        field, flat = words if is_words else self._off_the_words(words, uncut), self.field.flat
+        if flat and len(field.values) and field.values.depth < 2 and not field.word_starts:
             raise ValueError(
                 f"field '{self.name}' is one sequence per sample, so flat=True has nothing to "
                 "join: give it split words, or a tokenizer such as ('words', 'chars')"
             )
-        info = field.info.with_ids(encoder.special_ids, encoder.control_ids)
-        return field.replace(
-            info=info._replace(fingerprint=encoder.fingerprint, flat=self.field.flat)
+        info = field.info.with_ids(encoder.special_ids, encoder.control_ids)._replace(
+            one_per_word=is_words or field.values.depth > 1,
+            fingerprint=encoder.fingerprint,
+            flat=flat,
         )
+        return field.replace(info=info)
 
     def _off_the_words(self, words: FieldData[Ragged], uncut: UncutText) -> FieldData[Ragged]:
         """``words`` with special ids, on a last axis of ids, to which word starts lead::
@@ -276,7 +272,7 @@ class TextCodec(Codec["Text"]):
         ids, starts = _wrapped(words.values, uncut.before, uncut.after), words.word_starts
         field = words.replace(values=ids)
         if depth > 1:
-            field = field.replace(axes=words.axes[: depth - 1]).with_info(one_per_word=True)
+            field = field.replace(axes=words.axes[: depth - 1])
         else:
             # Windows of subwords start at a word, not at an id.
             is_windowed = words.axis.window_margins and not uncut.has_subwords

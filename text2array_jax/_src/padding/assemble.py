@@ -162,7 +162,8 @@ class _Padder:
 
     def arrays(self, name: Any) -> Iterable[Array]:
         """Each batch's array of a field. Positions move past the left padding of their target."""
-        field, target = self.fields[name], self.fields[name].points_into
+        field = self.fields[name]
+        target = field.points_into
         if (
             target in self._levels
             and self.pads[target].side == "left"

@@ -5,6 +5,7 @@ from collections import UserList
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+import jax
 import numpy as np
 
 from text2array_jax._src.core.checks import check_int
@@ -116,7 +117,14 @@ class Batch(UserList[Sample]):
         options: Any = pad_with, pad, rows, device, max_bytes, shapes
         if self._lazy and "data" not in vars(self):
             return pad_table(self._lazy[0], self._lazy[1], *options, gathered=False)
-        return pad_table(from_samples(Chunk(self.data), max_bytes), self._index(), *options)
+        # It is quicker to narrow ints for the device before they are padded than after.
+        narrow = (
+            device is not False
+            and not pad
+            and pad_with is None
+            and jax.dtypes.canonicalize_dtype(np.int64) == np.int32
+        )
+        return pad_table(from_samples(Chunk(self.data), max_bytes, narrow), self._index(), *options)
 
 
 def pad_table(

@@ -4,7 +4,7 @@ import math
 import threading
 import warnings
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, final
 
 import attrs
@@ -15,13 +15,10 @@ from jax.sharding import AxisType, Mesh, NamedSharding, Sharding
 from text2array_jax._src.core.dtypes import cast, is_text
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.padding.arrays import Arrays
-from text2array_jax._src.padding.transfer import can_jit, jitted_put
+from text2array_jax._src.padding.transfer import has_no_mesh, jitted_put, on_one_device, put
 
-# These had other names in older releases of JAX.
+# It had another name in older releases of JAX.
 _set_mesh = getattr(jax, "set_mesh", None) or vars(jax.sharding)["use_mesh"]
-_on_device: Callable[[Any], Sharding] = (
-    getattr(jax.sharding, "make_single_device_sharding", None) or jax.sharding.SingleDeviceSharding
-)
 
 
 def _named_sharding(mesh: Any, spec: Any, memory_kind: str | None = None) -> NamedSharding:
@@ -68,7 +65,7 @@ def device_from_state(state: Any) -> Any:
         mesh = Mesh(devices, tuple(state["axes"]), axis_types=kinds)
         return _named_sharding(mesh, state["spec"], state["memory_kind"])
     if "memory_kind" in state:
-        return _on_device(devices.item()).with_memory_kind(state["memory_kind"])
+        return on_one_device(devices.item()).with_memory_kind(state["memory_kind"])
     return devices.item()
 
 
@@ -145,7 +142,7 @@ class Placement:
             return _named_sharding(self.device.mesh, spec[:rank], self.device.memory_kind)
         if isinstance(self.device, bool):
             return None
-        return self.device if isinstance(self.device, Sharding) else _on_device(self.device)
+        return self.device if isinstance(self.device, Sharding) else on_one_device(self.device)
 
     def local_rows(self, rows: int) -> Array:
         """Which of a global batch's ``rows`` the devices of this process hold."""
@@ -187,14 +184,15 @@ class Placement:
     def send(self, parcels: Sequence[Parcel], few_shapes: bool = False) -> list[Arrays]:
         """The batches on the device. With ``few_shapes``, it may compile once for each shape."""
         leaves = [parcel.leaves for parcel in parcels]
+        device = None if self.device is True else self.device
         if self.spans_processes:
             moved = [[self._from_local_rows(x, p.rows) for x in p.leaves] for p in parcels]
         elif self.sharded:
             moved = jax.device_put(leaves, [[self.for_rank(x.ndim) for x in xs] for xs in leaves])
-        elif few_shapes and can_jit():
-            moved = jitted_put(leaves, self.for_rank(0))
+        elif isinstance(self.device, Sharding) or not has_no_mesh():
+            moved = jax.device_put(leaves, device)
         else:
-            moved = jax.device_put(leaves, None if self.device is True else self.device)
+            moved = jitted_put(leaves, device) if few_shapes else [put(xs, device) for xs in leaves]
         return list(map(Parcel.opened, parcels, moved))
 
     def _from_local_rows(self, leaf: Array, rows: int) -> Any:

@@ -106,7 +106,8 @@ def resolve_padding(
     Fields with one leader are *mates*, and share the options that any of them sets.
     """
     _warn_of_unknown_names(fields, "pad", pad)
-    _warn_of_unknown_names(fields, "pad_with", pad_with if hasattr(pad_with, "keys") else ())
+    if hasattr(pad_with, "keys"):
+        _warn_of_unknown_names(fields, "pad_with", pad_with)
     leaders = declared_leaders(fields) if leaders is None else leaders
     pads = {}
     for name, field in fields.items():

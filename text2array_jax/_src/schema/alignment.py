@@ -32,12 +32,14 @@ def on_axes(
     mates = {name: [mate for mate in state.mates[name] if mate in uncut] for name in uncut}
     word_axes = {name: _word_axes(state, name, uncut[name], mates[name], chunk) for name in uncut}
     for name, field in uncut.items():
-        for mate in sorted(mates[name], key=lambda mate: -word_axes[mate]):
-            _fill_absent(field, uncut[mate], word_axes[mate])
+        if field.absent is not None:
+            for mate in sorted(mates[name], key=lambda mate: -word_axes[mate]):
+                _fill_absent(field, uncut[mate], word_axes[mate])
     vectors = {name: _vector_axis(name, uncut, mates[name], word_axes) for name in uncut}
     word_axes |= {name: level for name, level in vectors.items() if level}
 
-    shared, axes = _shared_axes(state, word_axes), {name: list[Axis]() for name in uncut}
+    shared = _shared_axes(state, word_axes)
+    axes: dict[str, list[Axis]] = {name: [] for name in uncut}
     for level, names, _ in shared:
         _refuse_other_lengths(names, level, uncut, chunk)
         axis = Axis() if level else _first_axis(state, state.leaders[names[0]][-1])
@@ -131,7 +133,7 @@ def _refuse_other_lengths(names: list[str], level: int, uncut: Uncut, chunk: Chu
     wanted = uncut[names[0]].values.offsets[level]
     for name in names[1:]:
         offsets = uncut[name].values.offsets
-        if (differs := offsets[level] != wanted).any():
+        if offsets[level] is not wanted and (differs := offsets[level] != wanted).any():
             at = int(differs.argmax()) - 1
             raise ValueError(
                 f"field '{name}' of {where_value(offsets[:level], chunk.where)(at)} has "
