@@ -1,6 +1,7 @@
 """Each kind owns its behaviour: no code outside its folder asks which kind something is."""
 
 import ast
+import re
 from pathlib import Path
 
 import pytest
@@ -54,3 +55,9 @@ def test_only_its_folder_looks_inside(folder, find, names):
 )
 def test_each_way_to_ask_is_found(code):
     assert "Text" in asked_for(code)
+
+
+def test_no_two_classes_are_stored_as_one_kind():
+    sources = (file.read_text() for file in SOURCE.rglob("*.py"))
+    kinds = re.findall(r'\b(?:stored|restores)\(\s*"([^"]+)"', "".join(sources))
+    assert len(kinds) == len(set(kinds)) > 30
