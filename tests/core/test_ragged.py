@@ -25,6 +25,17 @@ def test_take_and_concat(column, data):
     assert Ragged.concat([taken, ragged]).tolist() == taken.tolist() + values
 
 
+@pytest.mark.parametrize("dtype", ["uint16", ">i4", object])
+def test_long_rows_are_taken_like_short_ones(dtype):
+    values = [[list(range(n, 2 * n))] * (n // 3) for n in (900, 0, 1200)]
+    ragged = to_ragged(values, "f", str)
+    ragged.values = ragged.values.astype(dtype)
+    taken = ragged.take(np.array([2, 1, 0, 2]))
+    assert taken.tolist() == [values[row] for row in (2, 1, 0, 2)]
+    assert taken.dtype == dtype
+    assert not np.shares_memory(ragged.take(np.array([0])).values, ragged.values)
+
+
 @given(columns())
 def test_measures(column):
     values, ragged = column

@@ -24,13 +24,17 @@ _ALIGNED_CELLS = 1 << 14
 class Slots(NamedTuple):
     """The places of one level's entries in a buffer of batches."""
 
-    #: Each entry's position in the buffer.
-    at: Array
+    #: Each entry's position in the buffer; None if they fill it, and so are in order.
+    at: Array | None
     #: How many entries each batch has. Left out when there is one batch.
     counts: Array | None
     #: Each batch's shape, and where it starts in the buffer (one more, for the end).
     shapes: list[tuple[int, ...]]
     starts: list[int]
+
+    def positions(self) -> Array:
+        """Each entry's position in the buffer."""
+        return np.arange(self.starts[-1]) if self.at is None else self.at
 
 
 def row_slots(counts: Sequence[int], rows: Sequence[int]) -> Slots:
@@ -51,18 +55,18 @@ def descend(
     if slots.counts is None:
         width, counts = widths[0], None
         shapes, starts = [(*slots.shapes[0], width)], [0, slots.starts[1] * width]
-        if starts[1] == offsets[-1]:  # no cell is padding, as for one flat sample
-            return Slots(np.arange(starts[1]), None, shapes, starts)
-        first = slots.at * width
+        first = slots.positions() * width
     else:
         shapes = list(map(operator.add, slots.shapes, zip(widths)))
         old, each = np.array(slots.starts), np.array(widths)
         new = offsets_of((old[1:] - old[:-1]) * each)
         width, starts = each.repeat(slots.counts), new.tolist()
-        first = slots.at * width
+        first = slots.positions() * width
         first += (new[:-1] - old[:-1] * each).repeat(slots.counts)
         bounds = offsets[offsets_of(slots.counts)]
         counts = bounds[1:] - bounds[:-1]
+    if starts[-1] == offsets[-1]:  # no cell is padding, as in full rows or one flat sample
+        return Slots(None, counts, shapes, starts)
     if left:
         first += width - lengths
     return Slots(ranges(first, lengths, offsets), counts, shapes, starts)

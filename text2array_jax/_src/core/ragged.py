@@ -3,7 +3,7 @@
 import abc
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias, final
+from typing import Any, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -18,6 +18,8 @@ Span: TypeAlias = tuple[Array, Array]
 
 #: Made once, as most calls of :func:`ranges` need only its start.
 _RAMP = np.arange(1 << 17)
+#: Runs of this mean length are quicker to copy one by one than to index.
+_LONG_RUN = 256
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -49,24 +51,32 @@ def run_sum(values: Array, offsets: Array) -> Array:
     return np.diff(offsets_of(values)[offsets])
 
 
-class Runs(NamedTuple):
-    """One run of entries per row: its start and count, their offsets, and all their positions."""
+@final
+class Runs:
+    """One run of entries per row: its start and count, and the offsets of the counts."""
 
-    starts: Array
-    counts: Array
-    bounds: Array
-    entries: Array
+    __slots__ = ("_entries", "bounds", "counts", "starts")
 
-    @classmethod
-    def of(cls, starts: Array, counts: Array) -> "Runs":
-        """The runs of ``counts`` entries from ``starts``."""
-        bounds = offsets_of(counts)
-        return cls(starts, counts, bounds, ranges(starts, counts, bounds))
+    def __init__(self, starts: Array, counts: Array) -> None:
+        self.starts, self.counts, self.bounds = starts, counts, offsets_of(counts)
+        self._entries: Array | None = None
+
+    @property
+    def entries(self) -> Array:
+        """The position of every entry."""
+        if self._entries is None:
+            self._entries = ranges(self.starts, self.counts, self.bounds)
+        return self._entries
 
     def read(self, array: Array) -> Array:
         """The entries of ``array``."""
-        array.take(self.entries[::16])  # fetches the cache lines side by side, not one by one
-        return array.take(self.entries)
+        if self.bounds[-1] > _LONG_RUN * (1 + len(self.counts)):
+            spans = zip(self.starts.tolist(), self.counts.tolist(), strict=True)
+            runs = [array[start : start + count] for start, count in spans]
+            return np.concatenate(runs, dtype=array.dtype)
+        entries = self.entries
+        array.take(entries[::16])  # fetches the cache lines side by side, not one by one
+        return array.take(entries)
 
 
 class Column(abc.ABC):
@@ -179,8 +189,8 @@ class Ragged(Column):
         first = self.offsets[0]
         starts = first.take(rows)
         if span is None:
-            return Runs.of(starts, first[1:].take(rows) - starts)
-        return Runs.of(starts + span[0], span[1])
+            return Runs(starts, first[1:].take(rows) - starts)
+        return Runs(starts + span[0], span[1])
 
     def gather(self, runs: Runs) -> "Ragged":
         """A copy of ``runs``."""
@@ -228,8 +238,8 @@ def gather_levels(
     for number, level in enumerate(levels):
         starts = level.take(runs.starts)
         counts = level.take(runs.starts + runs.counts) - starts
-        below = Runs.of(starts + shifts[number] if shifts else starts, counts)
-        moved = np.empty(len(runs.entries) + 1, np.int64)
+        below = Runs(starts + shifts[number] if shifts else starts, counts)
+        moved = np.empty(runs.bounds[-1] + 1, np.int64)
         np.add(runs.read(level), (below.bounds[:-1] - starts).repeat(runs.counts), out=moved[:-1])
         moved[-1] = below.bounds[-1]
         offsets.append(moved)

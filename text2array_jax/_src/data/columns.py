@@ -245,10 +245,11 @@ class Stitched(Column):
 
     def _segments(self, rows: Array) -> Runs:
         firsts = self.bounds[rows]
-        return Runs.of(firsts, self.bounds[rows + 1] - firsts)
+        return Runs(firsts, self.bounds[rows + 1] - firsts)
 
     def take(self, rows: Array, span: Span | None = None) -> Ragged:
-        _, counts, bounds, segments = self._segments(rows)
+        runs = self._segments(rows)
+        counts, bounds, segments = runs.counts, runs.bounds, runs.entries
         skipped, sizes = np.zeros_like(segments), self.sizes[segments]
         if span is not None:  # keep of each segment what lies inside its row's span
             before = offsets_of(sizes)

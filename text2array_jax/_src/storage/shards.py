@@ -277,7 +277,7 @@ class _Joined(Column):
             return Ragged(starts)
         skipped, counts = span or (0, first.take(positions + 1) - starts)
         shifts = [level.starts[shards] for level in self.levels[1:]]
-        runs = Runs.of(shifts[0] + starts + skipped, counts)
+        runs = Runs(shifts[0] + starts + skipped, counts)
         taken = gather_levels(below[:-1], below[-1], runs, shifts[1:])
         return Utf8.decode(taken) if self.text else taken
 
