@@ -1,6 +1,6 @@
-"""Train a causal language model on packed paragraphs, with checkpoints that resume exactly."""
+"""Train a causal language model on a Stream of packed paragraphs, with exact resuming."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,9 +25,9 @@ def pipeline(paths: Sequence[Path], seed: int) -> tuple[t2a.Schema, t2a.DataLoad
     cut = len(book) * 9 // 10
     text = t2a.Text("text", lower=True, max_size=4000, bos="<s>", eos="</s>")
     schema = t2a.Schema(ids=text).fit(book[:cut])
-    rows, test = (t2a.pack(schema.encode(part), 128) for part in (book[:cut], book[cut:]))
-    loader = t2a.DataLoader(rows, 8, shuffle=True, seed=seed, drop_last=True)
-    return schema, loader, t2a.DataLoader(test, 8, pad_last=True)
+    stream = t2a.Stream(book[:cut], schema=schema, pack=128, seed=seed)
+    test = t2a.pack(schema.encode(book[cut:]), 128)
+    return schema, t2a.DataLoader(stream, 8), t2a.DataLoader(test, 8, pad_last=True)
 
 
 def token_losses(model: Transformer, batch: t2a.Arrays) -> tuple[jax.Array, jax.Array]:
@@ -38,24 +38,26 @@ def token_losses(model: Transformer, batch: t2a.Arrays) -> tuple[jax.Array, jax.
     return model.losses(states, targets), weights
 
 
-def unigram_loss(loader: t2a.DataLoader, test: t2a.DataLoader, tokens: int) -> float:
-    """The loss on ``test`` of the frequencies of the training targets, each count plus one."""
+def unigram_loss(seen: Iterable[t2a.Arrays], test: t2a.DataLoader, tokens: int) -> float:
+    """The loss on ``test`` of the frequencies of the targets in ``seen``, each count plus one."""
 
-    def counts(source: t2a.DataLoader) -> np.ndarray:
-        pairs = source.collect(lambda x: t2a.next_token_targets(x["ids"], x.segment_ids("ids")))
-        targets, weights = map(np.concatenate, zip(*pairs, strict=True))
-        return np.bincount(targets, weights, minlength=tokens)
+    def counts(batches: Iterable[t2a.Arrays]) -> np.ndarray:
+        total = np.zeros(tokens)
+        for batch in batches:
+            targets, weights = t2a.next_token_targets(batch["ids"], batch.segment_ids("ids"))
+            total += np.bincount(targets.ravel(), weights.ravel(), minlength=tokens)
+        return total
 
-    seen = counts(loader) + 1
-    return float(np.average(-np.log(seen / seen.sum()), weights=counts(test)))
+    frequencies = counts(seen) + 1
+    return float(np.average(-np.log(frequencies / frequencies.sum()), weights=counts(test)))
 
 
 def evaluate(
-    model: Transformer, loader: t2a.DataLoader, test: t2a.DataLoader
+    model: Transformer, seen: Iterable[t2a.Arrays], test: t2a.DataLoader
 ) -> tuple[float, float]:
     """The held-out loss of the model and of a unigram model, in nats per token."""
     loss = held_out_loss(token_losses, model, test)
-    unigram = unigram_loss(loader, test, model.embed.num_embeddings)
+    unigram = unigram_loss(seen, test, model.embed.num_embeddings)
     print(f"held-out loss {loss:.3f} nats per token; a unigram model has {unigram:.3f}")
     return loss, unigram
 
@@ -77,7 +79,7 @@ def train_with_checkpoints(
         if latest := checkpoints.latest:
             restored = checkpoints.load_checkpointables(latest.step, checkpointables())
             nnx.update((model, optimizer), restored["state"])
-            print(f"resuming after step {latest.step}, in epoch {loader.epoch}")
+            print(f"resuming after step {latest.step}")
 
         def save(step: int) -> None:
             if step % every == 0 or step == steps:
@@ -98,7 +100,7 @@ def main(argv: Sequence[str] | None = None) -> Result:
         losses = train_with_checkpoints(*job, args.checkpoints, args.save_every)
     else:
         losses = train(token_losses, *job)
-    return Result(losses, *evaluate(model, loader, test))
+    return Result(losses, *evaluate(model, loader.steps(args.steps), test))
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def trillion(folder, rounds):
 
 
 def beside_grain(folder, rounds, steps=150):
-    """Grain reads its documents from memory, in this thread, which is its quickest way."""
+    """Grain reads its documents from memory, and the Stream from stored shards."""
     documents = {}
     for kind, name in enumerate(WEIGHTS):
         ids, offsets = stores.simulated_shard(20_000_000, kind)
@@ -110,13 +110,13 @@ def beside_grain(folder, rounds, steps=150):
         for batch in t2a.DataLoader(stream, BATCH, device=False).steps(steps):
             yield batch["ids"], batch.segment_ids("ids"), positions and batch.positions("ids")
 
-    def theirs():
+    def theirs(**reading):
         sources = [
             grain.MapDataset.source([{"ids": ids} for ids in each]).shuffle(0).repeat()
             for each in documents.values()
         ]
         mixed = grain.MapDataset.mix(sources, list(WEIGHTS.values()))
-        samples = mixed.to_iter_dataset(grain.ReadOptions(num_threads=0, prefetch_buffer_size=0))
+        samples = mixed.to_iter_dataset(grain.ReadOptions(**reading))
         rows = grain.experimental.ConcatThenSplitIterDataset(samples, length_struct={"ids": LENGTH})
         for batch in itertools.islice(rows.batch(BATCH), steps):
             yield batch["ids"], batch["ids_segment_ids"], batch["ids_positions"]
@@ -128,12 +128,13 @@ def beside_grain(folder, rounds, steps=150):
     contenders = {
         "Stream": lambda: drain(ours()),
         "Stream, with positions left to the device": lambda: drain(ours(positions=False)),
-        "Grain": lambda: drain(theirs()),
+        "Grain": lambda: drain(theirs(num_threads=0, prefetch_buffer_size=0)),
+        "Grain, with its default threads": lambda: drain(theirs()),
     }
     title = f"{steps} batches of {BATCH} packed rows of {LENGTH}, from the start; CPU time"
     medians = race(title, contenders, rounds, time.process_time)
-    for name in list(contenders)[:2]:
-        compare(medians, name, "Grain", 10)
+    for name, peer in itertools.product(list(contenders)[:2], list(contenders)[2:]):
+        compare(medians, name, peer, 10)
 
 
 def raw_text(folder, rounds):

@@ -70,6 +70,7 @@ class Mixer:
     def count(self, chosen: int) -> None:
         """Note that the source ``chosen`` gave a row."""
         for source, share in enumerate(self.shares):
-            change = share - (source == chosen)
-            self.behind[source] += change
-            self.owed[source] += change
+            self.behind[source] += share
+            self.owed[source] += share
+        self.behind[chosen] -= 1
+        self.owed[chosen] -= 1
