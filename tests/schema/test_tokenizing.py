@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import text2array_jax as t2a
 from text2array_jax._src.core import chunks
-from text2array_jax._src.tokens import stretches
+from text2array_jax._src.tokens import pieces
 
 ODD = [
     *" \t\n\r\v\f\x1c\x1f\x85\xa0\u2003\u2028\u3000\u200b\0",  # white space, and almost
@@ -49,6 +49,8 @@ NORMALIZE = {
 }
 SPLIT = {"words": t2a.Words(), "whitespace": str.split, "chars": list}
 SPLITTERS = [*SPLIT, halves, t2a.Words(".", separators="-"), t2a.Words(keep=["<u>"])]
+#: Few enough that texts and options often share them.
+CHARACTERS = st.sampled_from([*"ab1._<- \n\x1c\xa0\0é—э\u0301\u200d\ud800👍🏽🇫", "\U000e0061"])
 
 
 def deep_map(function, value):
@@ -68,17 +70,15 @@ def by_loop(value, normalize, lower, tokenizer):
     return value
 
 
-@pytest.fixture(scope="module", params=["one chunk", "many chunks", "forgetful", "short texts"])
+@pytest.fixture(scope="module", params=["one chunk", "many chunks", "short texts"])
 def sizes(request):
     """Limits so low that a few short texts go the ways that a large corpus does."""
     with pytest.MonkeyPatch.context() as patch:
         if request.param != "short texts":
-            patch.setattr(stretches, "_FEW_CHARACTERS", 1)
-        if request.param in ("many chunks", "forgetful"):
+            patch.setattr(pieces, "_FEW_CHARACTERS", 1)
+        if request.param == "many chunks":
             patch.setattr(chunks, "_FIRST_SIZE", 1)
             patch.setattr(chunks, "_MAX_SIZE", 2)
-        if request.param == "forgetful":
-            patch.setattr(stretches, "_MOST_BYTES", 60)
         yield
 
 
@@ -103,6 +103,22 @@ def test_ids_counts_and_ties_are_those_of_a_loop(sizes, values, normalize, lower
         assert list(own.vocab["x"]) == order
         assert list(own.vocab["x"].counts.items()) == list(counts.items())
         assert [row["x"] for row in data] == wanted
+
+
+@given(
+    st.lists(st.lists(CHARACTERS, max_size=30).map("".join), max_size=5),
+    st.none() | st.lists(CHARACTERS, max_size=5),
+    st.lists(CHARACTERS, max_size=2),
+    st.lists(st.lists(CHARACTERS.filter(str.split), min_size=1, max_size=3), max_size=2),
+)
+def test_any_words_splits_many_texts_as_it_does_each(sizes, texts, punctuation, separators, keep):
+    keep = list(map("".join, keep))
+    words = t2a.Words(punctuation, separators=separators, keep=keep)
+    texts = [*texts, *(f"{text[:3]}{token}{text[3:]}" for text in texts for token in keep)]
+    wanted = list(map(words, texts))
+    found, offsets = pieces.split_words(texts, words)
+    assert found.distinct == list(dict.fromkeys(flat(wanted)))
+    assert [found.tolist()[a:b] for a, b in itertools.pairwise(offsets)] == wanted
 
 
 @given(st.lists(TEXTS, min_size=1, max_size=6), st.lists(TEXTS, max_size=6))

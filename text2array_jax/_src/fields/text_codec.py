@@ -31,7 +31,6 @@ from text2array_jax._src.tokens.normalizers import Normalizer
 from text2array_jax._src.tokens.offsets import Locator
 from text2array_jax._src.tokens.splitters import Tokenizers, join_tokens
 from text2array_jax._src.tokens.store import StringStore
-from text2array_jax._src.tokens.stretches import KnownStretches
 from text2array_jax._src.tokens.strings import Strings
 from text2array_jax._src.tokens.vocabulary import VocabularyEncoder
 
@@ -178,8 +177,7 @@ class TextCodec(Codec["Text"]):
                 f"field '{self.name}' has presplit=True, but {where(0)} has one string, not a list "
                 "of words: split it, or leave presplit out"
             )
-        known = chunk.across_chunks.setdefault(self.name, KnownStretches())
-        tokens = self.tokenizers.split(texts, offsets, self.normalizer, known, self.name, where)
+        tokens = self.tokenizers.split(texts, offsets, self.normalizer, self.name, where)
         return Tokens(*tokens, len(offsets), texts)
 
     def ids(self, tokens: Tokens, chunk: Chunk, encoder: Encoder) -> UncutText:

@@ -20,7 +20,6 @@ import numpy as np
 from text2array_jax._src.core.ragged import Ragged, offsets_of
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.hugging_face_model import load_model
-from text2array_jax._src.tokens.subword_model import ragged_ids
 
 
 def new_marker() -> str:
@@ -79,7 +78,7 @@ class ControlTokenizer:
         """The ids of each sample's joined pieces, and which ids overlap a piece at an odd index."""
         samples = [list(map(self._for_model, pieces)) for pieces in samples]
         texts = list(map("".join, samples))
-        ids = ragged_ids(self.model.encode(texts))
+        ids = self.model.encode_rows(texts)
         mask = Ragged(np.zeros(len(ids.values), bool), ids.offsets)
         for at, (first, last) in enumerate(itertools.pairwise(ids.offsets[0])):
             row, landmarks = ids.values[first:last], self._landmarks(texts[at])

@@ -5,10 +5,17 @@ import json
 from collections.abc import Sequence
 from typing import Any, final
 
+import numpy as np
+
 from text2array_jax._src.core.checks import require
+from text2array_jax._src.core.nested import offsets_for
+from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.tokens.byte_tokens import from_byte_level, from_piece
 from text2array_jax._src.tokens.model_settings import steps_by_type
-from text2array_jax._src.tokens.subword_model import SubwordModel
+from text2array_jax._src.tokens.subword_model import SubwordModel, ragged_ids
+
+#: Up to this many characters, a text's ids come quicker as a list than as an array.
+_SHORT_TEXT = 60
 
 
 @final
@@ -40,8 +47,15 @@ class HuggingFaceModel(SubwordModel):
 
     def encode(self, texts: Sequence[str], sample: bool = True) -> list[list[int]]:
         tokenizer = self._sampling if sample else self._steady
-        encode = getattr(tokenizer, "encode_batch_fast", tokenizer.encode_batch)
-        return [encoding.ids for encoding in encode(texts, add_special_tokens=False)]
+        return [encoding.ids for encoding in _encodings(tokenizer, texts)]
+
+    def encode_rows(self, texts: Sequence[str]) -> Ragged:
+        encodings = _encodings(self._sampling, texts)
+        are_short = sum(map(len, texts)) <= _SHORT_TEXT * len(texts)
+        if are_short or not hasattr(encodings[0], "ids_dlpack"):  # which came with 1.0
+            return ragged_ids([encoding.ids for encoding in encodings])
+        rows = [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]
+        return Ragged(np.concatenate(rows, dtype=np.int32), (offsets_for(rows),))
 
     def encode_separator(self, text: str) -> list[int]:
         return self.encode([text], sample=False)[0]
@@ -64,6 +78,11 @@ class HuggingFaceModel(SubwordModel):
         if self._is_byte_level:
             return from_byte_level(token)
         return from_piece(token, self._space_mark)
+
+
+def _encodings(tokenizer: Any, texts: Sequence[str]) -> Any:
+    encode = getattr(tokenizer, "encode_batch_fast", tokenizer.encode_batch)
+    return encode(texts, add_special_tokens=False)
 
 
 def _compiled(text: str) -> Any:

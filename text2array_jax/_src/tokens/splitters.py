@@ -5,7 +5,7 @@ import functools
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, final
 
 import attrs
@@ -19,7 +19,7 @@ from text2array_jax._src.tokens.base import IdTokenizer
 from text2array_jax._src.tokens.byte_tokens import as_byte_tokens
 from text2array_jax._src.tokens.counting import token_tuple
 from text2array_jax._src.tokens.normalizers import Normalizer, steps_of
-from text2array_jax._src.tokens.stretches import KnownStretches
+from text2array_jax._src.tokens.pieces import split_words
 from text2array_jax._src.tokens.strings import Split, Strings, split_characters
 
 #: ``"whitespace"``, ``"chars"``, ``"bytes"`` or a callable.
@@ -72,6 +72,8 @@ class Words(Savable):
 
     def _splitter_for(self, texts: Sequence[str]) -> Callable[[str], list[str]]:
         """A tokenizer for the characters of ``texts``, as one for all of Unicode is slow."""
+        if self.punctuation == "" and not self.separators and not self.keep:
+            return str.split
         present = sorted(set("".join([text for text in texts if not text.isascii()])))
         rare = [(c, unicodedata.category(c)[0]) for c in present if not c.isascii()]
         marks = "".join(c for c, kind in rare if kind == "M" or _modifies_emoji(c))
@@ -80,8 +82,15 @@ class Words(Savable):
             punctuation = string.punctuation + "".join(c for c, kind in rare if kind in "PS")
         return _pattern(punctuation, self.separators, marks, self.keep).findall
 
+    def _is_letter(self, character: str) -> bool:
+        if character.isspace() or character in self.separators:
+            return False
+        if self.punctuation is None:
+            return unicodedata.category(character)[0] not in "PS"
+        return character not in self.punctuation
 
-_DEFAULT = (Words(),)
+
+_DEFAULT, _WHITESPACE = (Words(),), Words("")
 
 
 def _modifies_emoji(character: str) -> bool:
@@ -171,7 +180,6 @@ class Tokenizers:
         texts: list[Any],
         offsets: tuple[Array, ...],
         normalizer: Normalizer,
-        known: KnownStretches,
         name: str,
         where: Where,
     ) -> tuple[Strings, tuple[Array, ...]]:
@@ -183,9 +191,7 @@ class Tokenizers:
             texts = normalizer.apply_to_texts(texts, name, where_value(offsets, where))
         if into_words:
             first, *splitters = splitters
-            tokens, level = known.split(
-                texts, lambda new: _word_lists(first, normalizer.apply_to_words(new))
-            )
+            tokens, level = split_words(normalizer.apply_to_words(texts), _as_words(first))
             offsets = (*offsets, level)
         else:
             tokens = _checked(texts, offsets, name, where)
@@ -209,8 +215,8 @@ def _gives_words(splitter: Splitter) -> bool:
     return isinstance(splitter, Words) or splitter == "whitespace"
 
 
-def _word_lists(splitter: Splitter, texts: list[str]) -> Iterator[list[str]]:
-    return map(splitter._splitter_for(texts) if isinstance(splitter, Words) else str.split, texts)
+def _as_words(splitter: Splitter) -> Words:
+    return splitter if isinstance(splitter, Words) else _WHITESPACE
 
 
 def _split(splitter: Splitter, tokens: Strings, name: str, where: Where) -> Split:
@@ -221,7 +227,7 @@ def _split(splitter: Splitter, tokens: Strings, name: str, where: Where) -> Spli
     if splitter in ("chars", "bytes"):
         return tokens.expanded(split_characters(texts))
     if _gives_words(splitter):
-        return tokens.expanded(Split.of(_word_lists(splitter, texts)))
+        return tokens.expanded(split_words(texts, _as_words(splitter)))
     # A user's callable sees the repeats too, as it may be random.
     numbered = enumerate(tokens.tolist())
     return Split.of(_call_splitter(splitter, text, name, where, at) for at, text in numbered)

@@ -2,12 +2,11 @@
 
 import abc
 import functools
+import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
-from text2array_jax._src.core.nested import joined, offsets_for
+from text2array_jax._src.core.nested import int_array, joined, offsets_for
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.core.samples import Where
 
@@ -32,6 +31,10 @@ class SubwordModel(abc.ABC):
     @abc.abstractmethod
     def encode(self, texts: Sequence[str], sample: bool = True) -> list[list[int]]:
         """The ids of each text. Without ``sample``, a random model gives its likeliest ones."""
+
+    def encode_rows(self, texts: Sequence[str]) -> Ragged:
+        """What :meth:`encode` gives, as int32 rows."""
+        return ragged_ids(self.encode(texts))
 
     @abc.abstractmethod
     def encode_separator(self, text: str) -> list[int]:
@@ -79,14 +82,16 @@ class SubwordModel(abc.ABC):
 
 def ragged_ids(lists: Sequence[list[int]]) -> Ragged:
     """Lists of ids as int32 rows."""
-    return Ragged(np.array(joined(lists), np.int32), (offsets_for(lists),))
+    return Ragged(int_array(joined(lists), "i").copy(), (offsets_for(lists),))
 
 
 def refuse_surrogates(texts: Sequence[str], name: str, where: Where) -> None:
     """Raise for the first of the ``texts`` of the field ``name`` that is not valid Unicode."""
-    if _SURROGATE.search("".join(texts)):
+    try:
+        "".join(itertools.filterfalse(str.isascii, texts)).encode()
+    except UnicodeEncodeError:
         at = next(i for i, text in enumerate(texts) if _SURROGATE.search(text))
         raise ValueError(
             f"field '{name}' of {where(at)} holds half of a surrogate pair, which no "
             "subword model can read: mend or drop that sample"
-        )
+        ) from None

@@ -253,9 +253,9 @@ class _SubwordEncoder(Encoder):
 
     def encode(self, tokens: list[str], where: Where, firsts: Sequence[int] | None) -> Ragged:
         refuse_surrogates(tokens, self.name, where)
-        model = self.text_model
-        lists = model.encode(tokens) if firsts is None else model.encode_words(tokens, firsts)
-        return ragged_ids(lists)
+        if firsts is None:
+            return self.text_model.encode_rows(tokens)
+        return ragged_ids(self.text_model.encode_words(tokens, firsts))
 
     def continuing(self) -> Encoder:
         encoder = copy.copy(self)
