@@ -3,11 +3,9 @@
 import functools
 import tempfile
 import time
-from pathlib import Path
 
 import text2array_jax as t2a
 from tests.benchmarks import workloads
-from tests.benchmarks.text import texts_of
 from tests.benchmarks.timing import compare, race
 from tests.tokens.locating import encoded
 
@@ -17,8 +15,7 @@ MODELS = ("google-bert/bert-base-uncased", "openai-community/gpt2", "google-t5/t
 
 def beside_encoding(rounds):
     with tempfile.TemporaryDirectory() as folder:
-        table, *_ = workloads.raw_files(Path(folder)).values()
-        texts = texts_of(table)[:1000]
+        texts = workloads.texts_of(workloads.documents(folder))[:400]
     chunks = [texts[at : at + CHUNK] for at in range(0, len(texts), CHUNK)]
     steps = {"words": ("words", True), "chars": ("chars", False)}
     steps |= {model: (t2a.Subwords(model), False) for model in MODELS}

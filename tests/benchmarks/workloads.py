@@ -1,5 +1,7 @@
 """The samples that are measured: real corpora, or synthetic ones in their absence."""
 
+import json
+import lzma
 import os
 from pathlib import Path
 
@@ -40,23 +42,17 @@ def paragraphs():
     return _texts("anna_karenina/anna.txt", "paragraphs", 7000, 4)
 
 
-def raw_files(folder):
-    """A table of long texts and a file of short lines. Synthetic ones are written to `folder`."""
+def documents(folder):
+    """A JSON Lines file of English in which no document is repeated, written to `folder`."""
+    path = Path(folder, "documents.jsonl")
     if REAL:
-        return {"IMDB": DATA / "imdb/imdb_small.csv", "Anna": DATA / "anna_karenina/anna.txt"}
-    table, lines = folder / "table.csv", folder / "lines.txt"
-    table.write_text("text,n\n" + "".join(" ".join(s["words"]) + ",1\n" for s in flat()))
-    lines.write_text("".join(" ".join(s["words"]) + "\n" for s in t2a.synthetic("zipf", 30_000)))
-    return {"a table": table, "lines": lines}
+        path.write_bytes(lzma.decompress((DATA / "mixed_english/documents.jsonl.xz").read_bytes()))
+    else:
+        path.write_text("".join(json.dumps({"text": " ".join(s["words"])}) + "\n" for s in flat()))
+    return path
 
 
-def treebank():
-    """The text of a CoNLL-U file: EWT dev and test."""
-    if REAL:
-        files = sorted((DATA / "ud_english_ewt").glob("*.conllu"))
-        return "".join(file.read_text("utf-8") for file in files)
-    lines = []
-    for sample in nested(1):
-        words = enumerate(zip(sample["words"], sample["tags"], strict=True), 1)
-        lines += [f"{n}\t{word}\t_\t{tag}\t_\t_\t0\t_\t_\t_\n" for n, (word, tag) in words] + ["\n"]
-    return "".join(lines)
+def texts_of(path):
+    """The texts of such a file, as a Python user would read them."""
+    with open(path, encoding="utf-8") as file:
+        return [json.loads(line)["text"] for line in file]
