@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import text2array_jax as t2a
 from text2array_jax._src.core import chunks
 from text2array_jax._src.tokens import pieces
+from text2array_jax._src.tokens.lexicon import Lexicon
 
 ODD = [
     *" \t\n\r\v\f\x1c\x1f\x85\xa0\u2003\u2028\u3000\u200b\0",  # white space, and almost
@@ -70,15 +71,17 @@ def by_loop(value, normalize, lower, tokenizer):
     return value
 
 
-@pytest.fixture(scope="module", params=["one chunk", "many chunks", "short texts"])
+@pytest.fixture(scope="module", params=["one chunk", "many chunks", "forgetful", "short texts"])
 def sizes(request):
     """Limits so low that a few short texts go the ways that a large corpus does."""
     with pytest.MonkeyPatch.context() as patch:
-        if request.param != "short texts":
-            patch.setattr(pieces, "_FEW_CHARACTERS", 1)
-        if request.param == "many chunks":
+        if request.param != "short texts":  # forgetful chunks go now one way, now the other
+            patch.setattr(pieces, "_FEW_CHARACTERS", 6 if request.param == "forgetful" else 1)
+        if request.param in ("many chunks", "forgetful"):
             patch.setattr(chunks, "_FIRST_SIZE", 1)
             patch.setattr(chunks, "_MAX_SIZE", 2)
+        if request.param == "many chunks":
+            patch.setattr(Lexicon, "forget_if_over", lambda self, size: None)
         yield
 
 
@@ -116,7 +119,7 @@ def test_any_words_splits_many_texts_as_it_does_each(sizes, texts, punctuation, 
     words = t2a.Words(punctuation, separators=separators, keep=keep)
     texts = [*texts, *(f"{text[:3]}{token}{text[3:]}" for text in texts for token in keep)]
     wanted = list(map(words, texts))
-    found, offsets = pieces.split_words(texts, words)
+    found, offsets = pieces.split_words(texts, words, Lexicon())
     assert found.distinct == list(dict.fromkeys(flat(wanted)))
     assert [found.tolist()[a:b] for a, b in itertools.pairwise(offsets)] == wanted
 
@@ -137,7 +140,24 @@ def test_the_first_unknown_token_is_named_with_its_sample(sizes, known, others):
         schema.encode([{"x": text} for text in texts])
 
 
-def test_fields_and_sources_do_not_mix_up_their_words():
+@given(st.lists(TEXTS, max_size=6))
+def test_fit_encode_names_the_first_rare_token_with_its_sample(sizes, texts):
+    texts = [*texts, *texts[:4], "and an unheard-of ending"]
+    words = list(map(t2a.Words(), texts))
+    counts = collections.Counter(flat(words))
+    at, token = next((at, word) for at, row in enumerate(words) for word in row if counts[word] < 2)
+    wanted = re.escape(f"'{token}' in the vocabulary") + f".*e {at}\\)"
+    with pytest.raises(ValueError, match=wanted):
+        t2a.Schema(x=t2a.Text(unk=None, min_count=2)).fit_encode([{"x": text} for text in texts])
+
+
+def test_a_split_special_token_is_found_where_its_parts_meet(sizes):
+    texts = ["a < b > unk", "unk and more", "and more <", "nothing here", "so <unk> it is", "<unk>"]
+    with pytest.warns(UserWarning, match="first in sample 4"):
+        t2a.Schema(x=t2a.Text()).fit_encode([{"x": text} for text in texts])
+
+
+def test_fields_and_sources_do_not_mix_up_their_words(sizes):
     samples = [{"q": f"Is {n} ODD? " * 40, "a": f"No, {n}! " * 40} for n in range(50)]
     fields = {
         "small": t2a.Text("q", lower=True),

@@ -5,6 +5,7 @@ import functools
 from text2array_jax._src.core.ragged import Ragged
 from text2array_jax._src.tokens.counting import VocabOptions
 from text2array_jax._src.tokens.hashed import Hashed
+from text2array_jax._src.tokens.lexicon import Lexicon
 from text2array_jax._src.tokens.normalizers import Normalizer
 from text2array_jax._src.tokens.offsets import Locator
 from text2array_jax._src.tokens.splitters import Tokenizers
@@ -17,7 +18,7 @@ def encoded(tokenizer, texts, normalize=None, lower=False, levels=()):
     tokenizers, normalizer = Tokenizers.of(tokenizer), Normalizer.of(normalize, lower)
     encoder = (tokenizers.id_tokenizer or Hashed(99))._encoder("x", VocabOptions(), None)
     nesting = len(levels)
-    tokens, levels = tokenizers.split(texts, levels, normalizer, "x", where)
+    tokens, levels = tokenizers.split(texts, levels, normalizer, Lexicon(), "x", where)
     if tokenizers.splits_words:
         firsts = [at for at in levels[-1] if at < len(tokens.codes)] if levels else None
         ids = encoder.encode(tokens.tolist(), where, firsts)

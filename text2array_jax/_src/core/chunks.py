@@ -45,6 +45,8 @@ class Chunk:
         #: What a field worked out when counting, under its name and a key of its choice. It is
         #: used if this same chunk is then encoded, as in ``fit_encode``.
         self.from_counting: dict[object, Any] = {}
+        #: What each field remembers from chunk to chunk, under such keys. A pass has one such dict.
+        self.across_chunks: dict[object, Any] = {}
         if isinstance(data, list) and not all(issubclass(t, dict) for t in set(map(type, data))):
             data = [named(sample, names, self.where(i)) for i, sample in enumerate(data)]
         self.data = data

@@ -27,6 +27,7 @@ from text2array_jax._src.fields.text_mistakes import (
 )
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.counting import Counts, total
+from text2array_jax._src.tokens.lexicon import Lexicon
 from text2array_jax._src.tokens.normalizers import Normalizer
 from text2array_jax._src.tokens.offsets import Locator
 from text2array_jax._src.tokens.splitters import Tokenizers, join_tokens
@@ -45,6 +46,7 @@ class Tokens(NamedTuple):
     offsets: tuple[Array, ...]
     nesting: int
     texts: list[str]
+    lexicon: Lexicon
 
 
 @attrs.define(eq=False, kw_only=True)
@@ -177,12 +179,13 @@ class TextCodec(Codec["Text"]):
                 f"field '{self.name}' has presplit=True, but {where(0)} has one string, not a list "
                 "of words: split it, or leave presplit out"
             )
-        tokens = self.tokenizers.split(texts, offsets, self.normalizer, self.name, where)
-        return Tokens(*tokens, len(offsets), texts)
+        lexicon = chunk.across_chunks.setdefault((self.name, part), Lexicon())
+        tokens = self.tokenizers.split(texts, offsets, self.normalizer, lexicon, self.name, where)
+        return Tokens(*tokens, len(offsets), texts, lexicon)
 
     def ids(self, tokens: Tokens, chunk: Chunk, encoder: Encoder) -> UncutText:
         """The ids of ``tokens``, with remarks on those."""
-        texts, offsets, nesting, _ = tokens
+        texts, offsets, nesting, *_ = tokens
         was_split = len(offsets) > nesting
         are_words = was_split or (nesting > 0 and self.field.presplit is not False)
         subwords = self.tokenizers.splits_words and are_words
@@ -191,7 +194,7 @@ class TextCodec(Codec["Text"]):
             firsts = offsets[-1][:-1][np.diff(offsets[-1]) > 0].tolist() if subwords else None
             ids = encoder.encode(texts.tolist(), where, firsts)
         else:
-            ids = encoder.encode(texts.distinct, texts.where_first(where), None).take(texts.codes)
+            ids = tokens.lexicon.ids(texts, encoder, where)
         word_axes = max(nesting + self.tokenizers.word_splitters, min(len(offsets), 1))
         values = Ragged(ids.values, (*offsets, *ids.offsets))
         uncut = UncutText(values, subwords, word_axes, encoder=encoder, was_presplit=nesting > 0)

@@ -32,8 +32,8 @@ def split_specials(
     firsts = {}
     for token, parts in specials.items():
         if present.issuperset(parts):
-            starts = np.arange(len(codes) - len(parts) + 1)
-            for step, part in enumerate(parts):
+            starts = np.flatnonzero(codes[: 1 - len(parts)] == distinct.index(parts[0]))
+            for step, part in enumerate(parts[1:], 1):
                 starts = starts[codes[starts + step] == distinct.index(part)]
             if len(starts):
                 firsts[token] = starts[0]

@@ -102,7 +102,7 @@ def fit_encode(state: SchemaState, samples: Any, names: Names) -> tuple[SchemaSt
 def encode_chunks(state: SchemaState, stream: Iterable[Chunk]) -> Dataset:
     """Some chunks as a Dataset in memory, with no progress bar."""
     job = functools.partial(_encode, state, False)
-    return _dataset(state, _work_on(job, stream, ())[0])
+    return _dataset(state, _work_on(job, stream, (), {})[0])
 
 
 def _dataset(state: SchemaState, parts: list[Encoded]) -> Dataset:
@@ -192,7 +192,8 @@ def run(
         work = [chunks(samples, names, keys)] if executor is None else parts(samples, names)
     any_samples = False
     with progress(title, samples) as bar:
-        here = (_work_on(job, part, keys, bar.update)[0] for part in work)
+        memory: dict[object, Any] = {}
+        here = (_work_on(job, part, keys, memory, bar.update)[0] for part in work)
         there = _remotely(job, work, keys, executor, bar.update)
         for results in here if executor is None else there:
             any_samples = any_samples or bool(results)
@@ -205,13 +206,19 @@ def run(
 
 
 def _work_on(
-    job: Job[T], part: Part | Iterable[Chunk], keys: Keys, tick: Any = None, _call: str = ""
+    job: Job[T],
+    part: Part | Iterable[Chunk],
+    keys: Keys,
+    memory: dict[object, Any],
+    tick: Any = None,
+    _call: str = "",
 ) -> tuple[list[T], int]:
     """The result of ``job``, in a list that is empty if ``part`` is; and the samples it read."""
     sizes = []
 
     def stream() -> Iterator[Chunk]:
         for chunk in chunks(Chained(part), None, keys) if isinstance(part, tuple) else part:
+            chunk.across_chunks = memory
             yield chunk
             sizes.append(len(chunk))
             if tick:
@@ -241,7 +248,7 @@ def _remotely(
         for part in work:
             # One opaque callable, so that no executor searches the arguments; and never the same,
             # as Dask would answer it from memory though its files may have changed.
-            call = functools.partial(_work_on, job, part, keys, None, uuid.uuid4().hex)
+            call = functools.partial(_work_on, job, part, keys, {}, None, uuid.uuid4().hex)
             pending.append(executor.submit(call))
             if len(pending) >= (16 if isinstance(part, list) else 256):
                 yield next_results()

@@ -3,15 +3,44 @@
 import itertools
 import operator
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, final
 
 import attrs
 import numpy as np
 
 from text2array_jax._src.core.checks import suggest
+from text2array_jax._src.core.samples import Array
 from text2array_jax._src.tokens.store import StringStore
 from text2array_jax._src.tokens.strings import Strings
+
+
+@final
+@attrs.define
+class _Tally:
+    """How often each token of one source occurs.
+
+    While Strings share their ``distinct`` list, their counts are summed in an array beside it.
+    """
+
+    _counter: Counter[str] = attrs.Factory(Counter)
+    _distinct: Sequence[str] = ()
+    _sums: Array = attrs.Factory(lambda: np.zeros(0, np.int64))
+
+    def add(self, tokens: Strings) -> None:
+        if tokens.distinct is not self._distinct:
+            self.counter()
+        sums = np.bincount(tokens.codes, minlength=len(self._sums))
+        sums[: len(self._sums)] += self._sums
+        self._distinct, self._sums = tokens.distinct, sums
+
+    def counter(self) -> Counter[str]:
+        """All counts so far, with the array's moved into them."""
+        before = map(self._counter.get, self._distinct, itertools.repeat(0))
+        sums = map(operator.add, before, self._sums.tolist())
+        dict.update(self._counter, zip(self._distinct, sums, strict=False))  # the list may grow
+        self._distinct, self._sums = (), self._sums[:0]
+        return self._counter
 
 
 @final
@@ -20,7 +49,7 @@ class Counts:
     """What one field holds in some samples. Parts merged in order give the ties of one pass."""
 
     #: The tokens of each source. They are kept apart so that no order depends on the parts.
-    by_source: dict[str, Counter[str]] = attrs.Factory(dict)
+    by_source: dict[str, _Tally] = attrs.Factory(dict)
     #: The most ragged axes that the tokens had.
     depth: int = 0
     #: Whatever else the field notes of its values, such as their types.
@@ -30,21 +59,18 @@ class Counts:
 
     def add(self, tokens: Iterable[str], depth: int, source: str = "") -> None:
         """Count ``tokens``, which may be a Counter."""
-        self.by_source.setdefault(source, Counter()).update(tokens)
+        self.by_source.setdefault(source, _Tally()).counter().update(tokens)
         self.depth = max(depth, self.depth)
 
     def add_strings(self, tokens: Strings, depth: int, source: str) -> None:
         """As :meth:`add`, with no loop in Python."""
-        self.add((), depth, source)
-        counts = self.by_source[source]
-        before = map(counts.get, tokens.distinct, itertools.repeat(0))
-        sums = map(operator.add, before, np.bincount(tokens.codes).tolist())
-        dict.update(counts, zip(tokens.distinct, sums, strict=True))
+        self.by_source.setdefault(source, _Tally()).add(tokens)
+        self.depth = max(depth, self.depth)
 
     def merge(self, later: "Counts") -> None:
         """Add the counts of the samples that come next."""
-        for source, tokens in later.by_source.items():
-            self.add(tokens, later.depth, source)
+        for source, tally in later.by_source.items():
+            self.add(tally.counter(), later.depth, source)
         self.seen |= later.seen
         self.declared = self.declared or later.declared
 
@@ -53,8 +79,8 @@ def total(fields: Iterable[Counts]) -> Counter[str]:
     """How often each token occurs in all ``fields``."""
     counts: Counter[str] = Counter()
     for field in fields:
-        for tokens in field.by_source.values():
-            counts.update(tokens)
+        for tally in field.by_source.values():
+            counts.update(tally.counter())
     return counts
 
 

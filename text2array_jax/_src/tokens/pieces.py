@@ -17,10 +17,18 @@ import numpy as np
 from text2array_jax._src.core.nested import offsets_for
 from text2array_jax._src.core.ragged import Ragged, offsets_of, ranges
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.tokens.arrow_strings import (
+    arrow_strings,
+    python_strings,
+    spaced_text,
+    taken,
+    utf8,
+)
+from text2array_jax._src.tokens.lexicon import Lexicon
 from text2array_jax._src.tokens.strings import Split, Strings, code_points
 
 #: In less text than this, as in a single request, looking for repeats costs more than it saves.
-_FEW_CHARACTERS = 4000
+_FEW_CHARACTERS = 8000
 #: Pieces of more characters than this on average, as in Chinese, hardly ever repeat.
 _LONG_PIECE = 40
 #: The kinds of bytes. The last two are those of characters outside ASCII.
@@ -41,28 +49,32 @@ class WordSplitter(Hashable, Protocol):
         """What gives the words of any of ``texts``."""
 
 
-def split_words(texts: list[str], splitter: WordSplitter) -> Split:
+def split_words(texts: list[str], splitter: WordSplitter, lexicon: Lexicon) -> Split:
     """The words of ``texts``."""
     if (characters := sum(map(len, texts))) >= _FEW_CHARACTERS:
         pieces, bounds = _cut(texts, splitter)
         if characters <= _LONG_PIECE * len(pieces):
-            return _split_pieces(pieces, bounds, splitter)
+            return _split_pieces(pieces, bounds, splitter, lexicon)
     return Split.of(map(splitter._splitter_for(texts), texts))
 
 
-def _split_pieces(pieces: Any, bounds: Array, splitter: WordSplitter) -> Split:
+def _split_pieces(pieces: Any, bounds: Array, splitter: WordSplitter, lexicon: Lexicon) -> Split:
     """The words of texts whose Arrow ``pieces`` begin at ``bounds``."""
     numbered = pieces.dictionary_encode()
     numbers: Array = np.from_dlpack(numbered.indices)
-    distinct, by_piece = _words_of(numbered.dictionary, splitter)
+    words, offsets = _words_of(numbered.dictionary, splitter)
+    # Arrow hashes the known words anew each time, so their number must suit the size of a chunk.
+    lexicon.forget_if_over(len(pieces) // 2)
+    distinct, codes = lexicon.number(words)
 
+    by_piece = Ragged(codes, (offsets,))
     is_single = by_piece.lengths() == 1
     only_word = np.full(len(by_piece), -1, np.int32)
-    only_word[is_single] = by_piece.values[by_piece.offsets[0][:-1][is_single]]
-    codes = only_word.take(numbers)
-    others = np.flatnonzero(codes < 0)
-    words = _spliced(Ragged(codes, (bounds,)), others, by_piece.take(numbers[others]))
-    return Split(Strings(distinct, words.values), words.offsets[0])
+    only_word[is_single] = codes[offsets[:-1][is_single]]
+    by_text = Ragged(only_word.take(numbers), (bounds,))
+    others = np.flatnonzero(by_text.values < 0)
+    by_text = _spliced(by_text, others, by_piece.take(numbers[others]))
+    return Split(Strings(distinct, by_text.values), by_text.offsets[0])
 
 
 def _cut(texts: list[str], splitter: WordSplitter) -> tuple[Any, Array]:
@@ -70,8 +82,8 @@ def _cut(texts: list[str], splitter: WordSplitter) -> tuple[Any, Array]:
 
     Each keeps the white space after it, so that they lie end to end and need no copy.
     """
-    encoded = [text.encode("utf-8", "surrogatepass") for text in texts]
-    data = b" ".join([b"", *encoded, b"."])  # the last piece only tells where the others end
+    encoded = utf8(texts)
+    data = bytearray(b" ").join([b"", *encoded, b"."])  # the last piece only ends the others
     kinds = np.frombuffer(data.translate(_byte_kinds(splitter)), np.uint8)
     before, here = kinds[:-1], kinds[1:]
     is_start = (before == _SPACE) & (here != _SPACE)
@@ -80,7 +92,7 @@ def _cut(texts: list[str], splitter: WordSplitter) -> tuple[Any, Array]:
     is_start |= (before == _PUNCTUATION) & (here == _LETTER)
     starts = np.flatnonzero(is_start)
     bounds = starts.searchsorted(offsets_for(encoded) + np.arange(len(texts) + 1))
-    return _arrow_strings(memoryview(data)[1:], starts), bounds
+    return arrow_strings(memoryview(data)[1:], starts), bounds
 
 
 @functools.lru_cache(64)
@@ -96,28 +108,27 @@ def _byte_kinds(splitter: WordSplitter) -> bytes:
     return bytes(kinds)
 
 
-def _words_of(pieces: Any, splitter: WordSplitter) -> tuple[list[str], Ragged]:
-    """The distinct words of Arrow ``pieces`` in order, and the codes of each piece's words."""
+def _words_of(pieces: Any, splitter: WordSplitter) -> tuple[Any, Array]:
+    """An Arrow array of the words of ``pieces``, and where those of each begin in it."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
     pieces, count = pc.ascii_rtrim_whitespace(pieces), len(pieces)
     mixed = _not_all_letters(pieces, splitter)
-    texts = _python_strings(pieces.take(_arrow_ints(mixed)))
+    texts = python_strings(taken(pieces, mixed))
     (parts, codes), offsets = Split.of(map(splitter._splitter_for(texts), texts))
 
     # The parts go behind the pieces, and each piece gets the places of its words among them all.
-    encoded = [part.encode("utf-8", "surrogatepass") for part in parts]
-    both = pa.concat_arrays([pieces, _arrow_strings(b"".join(encoded), offsets_for(encoded))])
+    encoded = utf8(parts)
+    both = pa.concat_arrays([pieces, arrow_strings(b"".join(encoded), offsets_for(encoded))])
     itself = Ragged(np.arange(count), (np.arange(count + 1),))
     places = _spliced(itself, mixed, Ragged(codes + count, (offsets,)))
-    words = both.take(_arrow_ints(places.values)).dictionary_encode()
-    return _python_strings(words.dictionary), Ragged(np.from_dlpack(words.indices), places.offsets)
+    return taken(both, places.values), places.offsets[0]
 
 
 def _not_all_letters(pieces: Any, splitter: WordSplitter) -> Array:
     """The positions of the Arrow ``pieces`` that hold any other character."""
-    points = code_points(_joined(pieces))
+    points = code_points(spaced_text(pieces))
     is_other = np.bincount(points, minlength=128) > 0
     is_other[ord(" ")] = False
     for point in np.flatnonzero(is_other).tolist():
@@ -136,31 +147,3 @@ def _spliced(rows: Ragged, positions: Array, runs: Ragged) -> Ragged:
     is_old[filled] = False
     values[is_old], values[filled] = np.delete(rows.values, positions), runs.values
     return Ragged(values, (bounds + growth[positions.searchsorted(bounds)],))
-
-
-def _joined(strings: Any) -> str:
-    """Arrow ``strings``, each with a space after it. Arrow's own decoding refuses surrogates."""
-    _, offsets, data = strings.buffers()
-    ends = np.frombuffer(offsets, np.int64, len(strings) + 1)
-    spaced = np.insert(np.frombuffer(data, np.uint8, ends[-1]), ends[1:], ord(" "))
-    return str(spaced.data, "utf-8", "surrogatepass")
-
-
-def _python_strings(strings: Any) -> list[str]:
-    """Arrow ``strings``, which hold no space, as a list."""
-    return _joined(strings).split(" ")[:-1]
-
-
-# These two build on buffers, as ``pyarrow.array`` would import pandas, which is slow.
-
-
-def _arrow_strings(data: bytes | memoryview, offsets: Array) -> Any:
-    import pyarrow as pa
-
-    return pa.LargeStringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, data)))
-
-
-def _arrow_ints(values: Array) -> Any:
-    import pyarrow as pa
-
-    return pa.Array.from_buffers(pa.int64(), len(values), [None, pa.py_buffer(values)])

@@ -18,6 +18,7 @@ from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.base import IdTokenizer
 from text2array_jax._src.tokens.byte_tokens import as_byte_tokens
 from text2array_jax._src.tokens.counting import token_tuple
+from text2array_jax._src.tokens.lexicon import Lexicon
 from text2array_jax._src.tokens.normalizers import Normalizer, steps_of
 from text2array_jax._src.tokens.pieces import split_words
 from text2array_jax._src.tokens.strings import Split, Strings, split_characters
@@ -180,6 +181,7 @@ class Tokenizers:
         texts: list[Any],
         offsets: tuple[Array, ...],
         normalizer: Normalizer,
+        lexicon: Lexicon,
         name: str,
         where: Where,
     ) -> tuple[Strings, tuple[Array, ...]]:
@@ -191,7 +193,8 @@ class Tokenizers:
             texts = normalizer.apply_to_texts(texts, name, where_value(offsets, where))
         if into_words:
             first, *splitters = splitters
-            tokens, level = split_words(normalizer.apply_to_words(texts), _as_words(first))
+            lexicon = Lexicon() if splitters else lexicon  # they need no words of other chunks
+            tokens, level = split_words(normalizer.apply_to_words(texts), _as_words(first), lexicon)
             offsets = (*offsets, level)
         else:
             tokens = _checked(texts, offsets, name, where)
@@ -227,7 +230,7 @@ def _split(splitter: Splitter, tokens: Strings, name: str, where: Where) -> Spli
     if splitter in ("chars", "bytes"):
         return tokens.expanded(split_characters(texts))
     if _gives_words(splitter):
-        return tokens.expanded(split_words(texts, _as_words(splitter)))
+        return tokens.expanded(split_words(texts, _as_words(splitter), Lexicon()))
     # A user's callable sees the repeats too, as it may be random.
     numbered = enumerate(tokens.tolist())
     return Split.of(_call_splitter(splitter, text, name, where, at) for at, text in numbered)

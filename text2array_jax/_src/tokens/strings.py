@@ -16,6 +16,7 @@ class Strings(NamedTuple):
     """``["to", "be", "to"]`` as the ``distinct`` strings ``["to", "be"]`` and ``codes`` 0, 1, 0.
 
     ``distinct`` is in the order of first occurrence, which decides ties and which error is first.
+    If it is that of a :class:`Lexicon`, it also holds the strings of other chunks.
     """
 
     distinct: list[str]
