@@ -60,7 +60,7 @@ from text2array_jax._src.transforms.mix import mix
 from text2array_jax._src.transforms.pack import pack
 from text2array_jax._src.transforms.windows import windows
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 __all__ = [
     "MIDI_EVENTS",
     "AnswerMask",

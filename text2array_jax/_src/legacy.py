@@ -1,4 +1,4 @@
-"""Loading the pickles of release 0.1, which name that release's modules and classes.
+"""Loading the oldest pickles of readers, which name modules and classes that have since moved.
 
 Each old name is bound to a stand-in that keeps the old attributes, and reads through today's
 classes. Nothing else in the package knows these names.

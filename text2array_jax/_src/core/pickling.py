@@ -41,7 +41,7 @@ def stored(kind: str, keys: str = "", *, later: str = "", **renamed: str) -> Cal
 
     ``keys`` lists them, each the name of an attribute, and ``key="attribute"`` gives one that is
     called otherwise. Or the class defines ``_arguments()``. Users' files hold the kind and
-    the keys, so neither may change. Options that came ``later`` than the first release are
+    the keys, so neither may change. Options that were added to a class ``later`` are
     written only where they are not the default, so that other files stay as they were.
     """
     names = {key: key for key in keys.split()} | renamed

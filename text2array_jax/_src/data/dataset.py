@@ -256,7 +256,7 @@ class Dataset(Sequence[Sample]):
                 "field before packing, with data.with_fields(source=data.source_index)"
             )
         raise ValueError(
-            "source_index is not known, as these samples were stored by release 0.1, or passed "
+            "source_index is not known, as these samples were stored without it, or passed "
             "through Arrow after some were skipped or moved: encode them again, or first "
             "keep it as a field, with data.with_fields(source=data.source_index)"
         )

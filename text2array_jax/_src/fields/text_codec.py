@@ -111,7 +111,7 @@ class TextCodec(Codec["Text"]):
     def fit(self, counts: Mapping[str, Counts]) -> None:
         if self.counting is Counting.NEEDED:
             self.remember("depths", counts[self.name].depth)
-        if self.tokenizers.splits_words:  # Schemas of release 0.1 lack this, and keep their ids
+        if self.tokenizers.splits_words:  # older saved Schemas lack this, and keep their ids
             self.remember("moves_spaces", True)
         if not self.needs_fit or self.vocab_owner != self.name:
             return

@@ -89,8 +89,8 @@ class SameEachEpoch(Supply):
             ):
                 raise error from None
             raise ValueError(
-                f"{error}. If version 0.1 saved it, truncation has since been corrected to cut "
-                "aligned fields alike on their inner axes, which changed the encoded data"
+                f"{error}. If an older version saved it, truncation has since been corrected to "
+                "cut aligned fields alike on their inner axes, which changed the encoded data"
             ) from None
         if feed.options.bucket_by:  # then the order of the samples depends on their padding
             self._schedule = as_then

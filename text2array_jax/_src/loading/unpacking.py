@@ -131,7 +131,7 @@ def _windowed_samples(table: FieldTable[Any], is_packed: bool) -> int:
     if table.size and (min(counts) < 0 or not (is_packed if has_segments else windowed)):
         raise ValueError(
             "unpack=True needs a Dataset from pack or windows, which forgets its samples when "
-            "it is mixed, joined or made from dicts, or was saved by release 0.1: make it again"
+            "it is mixed, joined or made from dicts, or was saved without them: make it again"
         )
     varies = any(VARIES in field.axis.window_margins for field in table.values())
     needed = (*WINDOW_FIELDS, WINDOW_MARGIN) if varies else WINDOW_FIELDS

@@ -74,7 +74,7 @@ def encoding_of_excerpt(excerpt: bytes) -> str:
 
     lines = b"\n" + excerpt  # or chardet takes a leading "BM" for an image
     found = chardet.detect(lines, include_encodings=list(OLDER_ENCODINGS))["encoding"]
-    # Release 0.1 read Western text as Windows-1252, but chardet takes "£5" for Cyrillic.
+    # Western text is always read as Windows-1252, because chardet takes "£5" for Cyrillic.
     other_script = any(len(set(word)) > 4 for word in re.findall(rb"[\x80-\xff]{6,}", lines))
     if not other_script and "\ufffd" not in lines.decode("cp1252", "replace"):
         return "cp1252"

@@ -114,7 +114,7 @@ def from_stored(columns: Mapping[str, C], description: Mapping[str, Any]) -> Fie
         if (starts := reader.keys(name).get("starts", "")) in columns:
             table[name] = table[name].replace(word_starts=reader.field(starts))
     if traits and "details" not in description:
-        _complete_first_release(table)
+        _infer_details(table)
     if "skipped_by" in description:
         table.skipped = description["skipped_by"]
     else:
@@ -143,7 +143,7 @@ class _Reader:
     def keys(self, name: str) -> dict[str, Any]:
         """The traits and details of a column, with tuples where JSON made lists."""
         traits = self._traits.get(name, {})
-        if self._details is None:  # the first release declared every group aligned
+        if self._details is None:  # in a file without details, every group is aligned
             keys = traits | {"aligned": [traits.get("group") or ""]}
         else:
             keys = traits | self._details.get(name, {})
@@ -191,7 +191,7 @@ class _Reader:
         return tuple(axes)
 
 
-def _complete_first_release(table: FieldTable[Any]) -> None:
+def _infer_details(table: FieldTable[Any]) -> None:
     """Fill in what descriptions without ``details`` did not record."""
     for name, field in table.items():
         if field.word_starts and isinstance(field.values, Column) and len(field.values):

@@ -112,7 +112,7 @@ class Subwords(IdTokenizer):
         }
         if split_special_tokens is None:
             split_special_tokens = settings.get("split_special_tokens")
-        # The first release had neither key. Other libraries split special tokens by themselves.
+        # The oldest Schemas have neither key. Other libraries split special tokens by themselves.
         if library != _HUGGING_FACE:
             self._state["library"] = library
         elif split_special_tokens:
