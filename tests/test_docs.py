@@ -49,5 +49,13 @@ def test_page_runs(page, tmp_path, monkeypatch):
 
 
 def test_the_reference_has_every_public_name():
-    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"(?m)^(?:\.\. auto\w+:: |\| `)(\w+)", text)) == set(t2a.__all__)
+    groups = "".join(page.read_text("utf-8") for page in (ROOT / "docs" / "api").glob("*.md"))
+    types = (ROOT / "docs" / "api.md").read_text("utf-8")
+    names = re.findall(r"(?m)^\.\. auto\w+:: (\w+)", groups) + re.findall(r"(?m)^\| `(\w+)", types)
+    assert sorted(names) == sorted(t2a.__all__)
+
+
+def test_the_table_of_tasks_leads_to_every_recipe():
+    table = (ROOT / "docs" / "tasks.md").read_text("utf-8")
+    recipes = [page.name for page in PAGES if page.parent.name == "recipes"]
+    assert sorted(re.findall(r"\]\(recipes/(.+?)\)", table)) == sorted(recipes) != []

@@ -71,6 +71,18 @@ class Pad:
             ``length`` and ``multiple_of`` are then for the joined axis; as a tuple, their last
             entry is. By default the field is flat if its :class:`Text` said so.
 
+    Notes:
+        - Aligned fields, and in a :class:`DataLoader` all fields of equal length in every sample,
+          take each other's first axis (with its ``overflow``) and side, unless their own Pad sets
+          them. Aligned fields do so on each axis that they are aligned on, and follow ``flat=True``
+          if they share all axes. The loader warns if it cuts a field that has no Pad and was not
+          declared aligned.
+        - A Pad cuts without regard to special tokens. To keep ``eos``, give ``max_len`` to the
+          :class:`Text`.
+        - On a flat field, ``max_len=(None, 20)`` caps each word, as on a dense one.
+          ``length=(128, 640)`` is for the words and the joined axis, and a cut there leaves the
+          last words empty. ``flat=False`` makes a flat field dense.
+
     Example:
         >>> samples = [{"ws": [1, 2, 3, 4]}, {"ws": [5]}]
         >>> t2a.collate(samples, pad={"ws": t2a.Pad(-1, max_len=3, side="left")})["ws"]

@@ -134,6 +134,15 @@ class Dataset(Sequence[Sample]):
             name: The name of the field.
             like: A Dataset whose field ``name`` lends its vocabulary and padding, so that the two
                 can be joined or mixed.
+
+        Notes:
+            - A file is read once to find each ``eos``, and 8 bytes are held for each document. With
+              no ``eos``, each file is one document, for :func:`pack` or :func:`windows` to cut.
+            - If the field of ``like`` lists its tokens, an id beyond them is refused.
+            - For a file with another header, pass
+              ``np.memmap(path, dtype, "r", offset=header_bytes)``. Unlike a path, that is pickled
+              with all its values. A pickle that holds a path is refused if the file was replaced
+              since.
         """
         model = None if like is None else table_of(like)
         field = token_files.from_tokens(source, dtype, eos, name, model)
@@ -144,11 +153,19 @@ class Dataset(Sequence[Sample]):
         """Make a Dataset that shares the memory of an Arrow table or a Hugging Face dataset.
 
         The fields of a struct get dotted names. A null is an error that names its row.
+
+        It also takes a pandas DataFrame. Numbers and strings are not copied, in lists of any depth,
+        chunks and slices. Booleans, dictionaries, views and Python objects are.
         """
         return cls(arrow.from_arrow(table))
 
     def to_arrow(self) -> Any:
-        """An Arrow table from which :meth:`from_arrow` gives this Dataset back."""
+        """An Arrow table from which :meth:`from_arrow` gives this Dataset back.
+
+        Padding and segments are kept in the table's metadata and in extra columns. They survive a
+        Parquet file, and the table itself serves as this Dataset. pandas and Hugging Face drop the
+        metadata, and :func:`read` refuses a packed file.
+        """
         return arrow.to_arrow(self._table)
 
     def save(self, path: PathLike) -> None:
@@ -206,6 +223,8 @@ class Dataset(Sequence[Sample]):
         """All values of one field: an array for scalars, else a list of one array per sample.
 
         A nested field has lists down to its last axis. The arrays are read-only.
+
+        They are copies unless the field lies whole in memory.
         """
         return values_of(field_named(self._table, name).values)
 
@@ -226,6 +245,9 @@ class Dataset(Sequence[Sample]):
         same nesting and kind keep the padding and vocabulary of the field that they replace. A
         new field that is as long as another in every sample takes its side, row length and
         segments. A Dataset of one field, as from :meth:`select`, brings its own.
+
+        So ``with_fields(ids=data.select("words"))`` gives a field a second name. You cannot
+        overwrite a missing label: put guessed labels in a new field.
         """
         plain, described = {}, {}
         for name, given in values.items():
@@ -247,6 +269,10 @@ class Dataset(Sequence[Sample]):
 
         It leads back to them after skipping, slicing, :func:`windows` and saving. In a joined or
         mixed Dataset, each sample keeps its place in its own source. Packed rows have none.
+
+        It survives pickling, but not :meth:`to_arrow` unless it was just the row number.
+        ``data.with_fields(source=data.source_index)`` carries it through packing and Arrow, and
+        into batches.
         """
         if self._table.source_index is not None:
             return self._table.source_index.take(np.arange(len(self))).values

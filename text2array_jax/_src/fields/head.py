@@ -43,6 +43,9 @@ class Head(Field):
     it what :meth:`DataLoader.collect` gave, or a batch's array with ``like=``: both know where each
     word stood. Other lists of positions must count from 0 at their first word.
 
+    Truncation, a window or a split by :func:`pack` may cut a head off. After ``"truncate_left"``,
+    decoded numbers count the words that were kept.
+
     Args:
         source: As for :class:`Text`.
         aligned_with: The field of the words.

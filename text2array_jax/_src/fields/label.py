@@ -53,6 +53,15 @@ class Label(Field):
             full stop, or as ``1`` and ``1.0``. The class takes the most common one.
         sep: What parts the labels of a string such as ``"O B-LOC"``, which then is a list.
 
+    Notes:
+        - A missing target is counted in :meth:`Dataset.stats`. If a sample lacks the whole list of
+          an aligned field, each of its words is missing.
+        - Only the mask tells a missing target from class 0. The mask follows the samples through
+          packing, storage, Arrow and :func:`collate`, but :meth:`Dataset.column` and other
+          libraries show just the 0.
+        - ``fit`` warns of classes that look like placeholders (``-100``, ``n/a``), or like
+          spellings of one class (``good``, ``GOOD`` and ``good.``), which ``normalize`` merges.
+
     Example:
         >>> samples = [{"stars": "10"}, {"stars": "9"}, {"stars": "?"}]
         >>> batch = t2a.Schema(stars=t2a.Label(missing=["?"])).fit(samples)(samples)

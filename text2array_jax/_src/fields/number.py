@@ -59,6 +59,12 @@ class Number(Field):
             those seen in ``fit`` included; ``"1,234"`` with no telling value is an error.
         missing: As for :class:`Label`. NaN that it does not list gets a warning.
 
+    Notes:
+        - It reads ``3.5``, ``3,5``, ``1,234.5`` and ``1 234,5``. ``1.234`` is a fraction unless the
+          dtype is an integer or another value has a decimal comma; then it asks for ``decimal``.
+        - Aligned with sentences of words, inner lists that all have one length, which is not that
+          of the words, are a vector for each sentence.
+
     Example:
         >>> t2a.Schema(score=t2a.Number())([{"score": "2,5"}, {"score": 4}])["score"]
         array([2.5, 4. ], dtype=float32)

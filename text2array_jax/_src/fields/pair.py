@@ -60,6 +60,20 @@ class Pair(Field):
             transformers calls this ``stride``.
         side: Where padding goes, ``"right"`` or ``"left"``.
 
+    Notes:
+        - ``"only_first"`` and ``"only_second"`` are an error if none of that text would be left.
+        - A :class:`Pad`, :func:`windows` or :func:`pack` cuts the finished sequence, special tokens
+          included, so set the limit here.
+        - An empty text keeps its place in the template, as in a batch of transformers. With
+          ``Subwords(add_special_tokens=False)``, and in a model with no pair template such as
+          GPT-2, nothing stands between the texts. To put something there, use the ``prompt`` of a
+          :class:`Text`.
+        - ``decode`` gives the tokens of both texts, or with ``join=True`` the texts with a space
+          between them.
+        - With a list of choices, ``max_len`` applies to each pair, and ``"skip"`` drops a sample if
+          any is too long. Samples may have different numbers of choices. To lay the choices end to
+          end, give ``Pad(flat=True)`` to both the pair and its type ids.
+
     Example:
         >>> pair = t2a.Pair("q", "a", tokenizer="google-bert/bert-base-cased", max_len=7)
         >>> schema = t2a.Schema(ids=pair)

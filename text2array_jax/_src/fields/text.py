@@ -95,6 +95,23 @@ class Text(Field):
             padding each word. ``max_len``, ``bos`` and ``eos`` stay per word. See
             :meth:`Arrays.pool`.
 
+    Notes:
+        - If no key matches a source exactly, letter case is ignored.
+        - Special tokens get the first ids, and the rest follow by count, with ties in the order
+          first seen. ``"bytes"`` has all 256 ids, after the special ones.
+        - Built-in normalizers and tokenizers run once for each distinct word. A callable of yours
+          is called for every string, so it may be random, but it is slower. It is saved by name:
+          pass it back with ``Schema.load(path, tokenizers={"name": function})``.
+        - Aligned fields are padded on one side. They are aligned on every axis that both have, down
+          to the words: sentences and their words, but not a word's characters.
+        - ``stride`` is not that of transformers, which is ``overlap`` here.
+        - A gap in ``template`` holds a plain or dotted name. Its value is a string or a number, and
+          is never read as a template.
+        - A prompt and its answer are tokenized apart, with only ``sep`` between them, so a prompt
+          has the same ids with and without its answer. With :class:`Subwords`, white space that
+          ends the prompt or ``sep`` goes to the answer, as in the joined text.
+        - With ``flat``, the *words* are the innermost lists, at any depth.
+
     Example:
         >>> samples = [{"text": "To be, or not"}]
         >>> schema = t2a.Schema(text=t2a.Text(lower=True, eos="</s>", max_len=4)).fit(samples)

@@ -102,6 +102,9 @@ def attention_mask(
     set or ``causal`` and ``window`` allow it. A query left with no key, such as padding, sees key
     0, which keeps every softmax and its gradient finite.
 
+    ``causal`` and ``window`` need as many keys as queries. To decode with a cache, mask the whole
+    sequence and slice out the new queries.
+
     Args:
         segment_ids: ``[..., T]``, 0 on padding. A bool mask is one segment per row.
         key_segment_ids: ``[..., S]``, for cross-attention. The default is ``segment_ids``.

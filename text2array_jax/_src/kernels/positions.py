@@ -104,6 +104,11 @@ def rope(
     Returns:
         The shape and dtype of ``x``; float32 if ``x`` holds integers.
 
+    Notes:
+        - ``"half"`` is the layout of Llama in transformers, and ``"interleaved"`` that of GPT-J.
+        - ``seq_axis`` is 1 for ``[B, T, N, D]``, 2 for ``[B, N, T, D]``, and 0 for ``[T, N, D]``
+          under ``vmap``.
+
     Examples:
         >>> print(np.asarray(t2a.rope([[1, 0, 0, 0]], [1])).round(2))
         [[0.54 0.   0.84 0.  ]]

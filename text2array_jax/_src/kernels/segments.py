@@ -141,6 +141,8 @@ def segment_scan(
 ) -> Any:
     """Run ``jax.lax.scan`` along each row, starting from ``init`` again in each segment.
 
+    ``f`` runs on zeros in the padding, so its gradient must be finite for them.
+
     Args:
         f: Takes the carry and one cell of ``xs``, with no batch axes, and gives the new carry and
             an output. An RNN cell is such a function.

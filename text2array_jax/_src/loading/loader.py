@@ -50,6 +50,40 @@ class DataLoader:
         shapes: Another loader's :attr:`shapes`, to use instead of ``max_shapes``.
         max_bytes: The largest array to allow.
 
+    Notes:
+        - With no ``bucket_by``, the order is the data's or a uniform shuffle, and each batch takes
+          the smallest shape that holds it. With one field, the boundaries on one axis are the best
+          possible, and other axes take what their bucket needs. With several, samples are grouped
+          by all axes of those fields, in boxes from a greedy search. Shapes respect each
+          :class:`Pad`.
+        - A bucket completes its last batch with samples from smaller buckets, so few batches are
+          short. Each short batch may add a shape. With ``drop_last`` and ``shuffle``, other samples
+          are dropped in each epoch.
+        - If the given ``shapes`` do not hold the data, more are added, with a warning.
+        - A loop that you leave early starts its epoch again. A look from inside a loop, such as
+          ``next(iter(loader))``, leaves the loop's place as it is.
+        - A function as ``data`` must give the same data for the same epoch. It is called in your
+          thread, and only the latest epoch's data is held. If a later epoch needs another shape,
+          that is added with a warning, or refused under ``stack``. A state carries the shapes, so
+          resuming builds only its own epoch.
+        - With such a function, ``len``, :attr:`shapes`, :meth:`peek`, :meth:`report`,
+          :meth:`collect` and :meth:`state_dict` are of the data of :attr:`epoch`, and a batch's
+          ``index`` counts in the data of its own epoch.
+        - Every host has the same steps and shapes. Which samples share a batch never depends on
+          hosts or devices: filler rows round a batch up to a multiple of their count, and short
+          batches are filled unless dropped. Across processes, a string field holds only this
+          process's rows.
+        - The prefetch thread ends with the loop. A transfer takes batches until it has 64 of them
+          or 16 MiB; with ``prefetch=0`` it takes one, in your thread. An error surfaces at the
+          batch that caused it.
+        - If batches go to one device and an epoch has at least 16 for each planned shape, their
+          small arrays are moved by a jitted function, ``receive_batch``. It compiles at most once
+          for each shape, in about 15 ms. With ``max_shapes=None``, a ``Sharding`` or ``stack``, the
+          loader compiles nothing.
+        - With ``device=False`` there is no thread, and batches are views of arrays that hold a few
+          megabytes of batches and are never written again. A CPU device shares the large ones, so a
+          batch that you keep also keeps its neighbours' memory.
+
     Example:
         >>> samples = [{"ws": [7] * n} for n in (1, 9, 2, 8)]
         >>> loader = t2a.DataLoader(samples, 2, bucket_by="ws", max_shapes=2)
@@ -111,6 +145,11 @@ class DataLoader:
 
         With ``stack=k``, an item is ``k`` batches, moved in one transfer: each array has a new,
         unsharded first axis, for ``jax.lax.scan``. That needs a loader of one shape.
+
+        ``count`` counts stacks then, and a stack may span epochs. For one shape, use packed rows or
+        ``max_shapes=1``, and set ``pad_last`` or ``drop_last``.
+
+        However a run is divided into calls and restores, its batches are the same.
         """
         count, stack = check_optional_int("count", count, 0), check_optional_int("stack", stack)
         return self._run.steps(count, stack)
@@ -132,6 +171,19 @@ class DataLoader:
         With ``unpack``, result ``i`` is for sample ``i`` of the Dataset that :func:`pack` or
         :func:`windows` was given, or None if no row holds it. Its parts are joined, and where
         windows overlap, an entry comes from the window in which it is most central.
+
+        Notes:
+            - With ``unpack``, results for special tokens around windows are left out. For windows
+              over the subwords of split words, results must be one for each word, ``like`` an
+              aligned field.
+            - With a flat field as ``like``, unpacked results are parted into words again. With no
+              ``like``, return one entry per segment, as :func:`segment_pool` does, with a ``size``
+              that cannot be taken for the row's length. The results of a sample's windows are then
+              stacked.
+            - A sample gets only the parts that the rows hold, so a slice of them or a :class:`Pad`
+              that cuts can leave it short. Rows remember their samples on disk and in Arrow, but
+              not as dicts, or once they are mixed or joined with others.
+            - A loader that holds only one host's or one process's rows is refused.
         """
         return collect(self._run.schedule("collect").feed, fn, like, unpack)
 
@@ -140,6 +192,9 @@ class DataLoader:
         """The shapes of full batches, each a dict from field to array shape.
 
         With ``max_shapes=None``, those of the current epoch.
+
+        If no array has one entry per word of a flat field, the key ``"name#words"`` gives their
+        number.
         """
         return self._run.shapes()
 
@@ -167,7 +222,13 @@ class DataLoader:
         return self._run.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Make the next loop continue from ``state``. One of other data or settings is refused."""
+        """Make the next loop continue from ``state``. One of other data or settings is refused.
+
+        Data is told by every sample's size and by the first 64 entries of 1,024 evenly spaced
+        samples, so a change of other values alone goes unnoticed. ``shard``, ``device``,
+        ``prefetch`` and ``pad_last`` may differ. None of the skipped batches is read. For a
+        :class:`Stream`, more may differ.
+        """
         self._run.restore(state)
 
     async def save(self, directory: Any) -> Awaitable[None]:
@@ -182,7 +243,10 @@ class DataLoader:
         return write()
 
     async def load(self, directory: Any) -> Awaitable[None]:
-        """For Orbax, whose ``load_checkpointables`` calls it."""
+        """For Orbax, whose ``load_checkpointables`` calls it.
+
+        If the loader refuses a state, Orbax raises its own error, with the reason as its cause.
+        """
 
         async def read() -> None:
             self.load_state_dict(json.loads((directory / "state.json").read_text()))

@@ -70,6 +70,13 @@ class Arrays(dict[str, Any]):
     and assigning an array of the same shape keep the lengths. String fields stay on the host,
     and any pytree operation drops them.
 
+    Notes:
+        - Lengths are leaves of the pytree, so ``jax.tree.map`` reaches them too. Its structure
+          follows from the Schema and the options, never from the samples: only fields that were
+          declared aligned share a leaf.
+        - Reading a string field after a pytree operation, such as ``jit``, is a ``KeyError`` that
+          says so.
+
     Example:
         >>> x = t2a.collate([{"ws": [5, 0, 6]}, {"ws": [7]}], rows=3)
         >>> x.mask("ws").astype(int)
@@ -139,6 +146,9 @@ class Arrays(dict[str, Any]):
 
         With ``inner`` the segments are words, and the result has the array's shape: 1 plus the
         position of each cell's word in the aligned fields, and 0 for a cell in no word.
+
+        That works for flat fields and for the subwords of split words. Special tokens around the
+        words are in no word.
         """
         check_bools(inner=inner)
         if inner:
@@ -201,6 +211,9 @@ class Arrays(dict[str, Any]):
 
         It counts ``bos`` and left padding, and is 0 where there is no word. With no aligned field,
         its width follows from that of ``name``.
+
+        It is then as wide as the field less its special tokens, or as the field if a :class:`Pad`
+        or a sharding fixes that, so that equal shapes compile once.
         """
         starts, is_word = self._words(name)
         return starts * is_word

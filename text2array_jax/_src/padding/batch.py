@@ -111,6 +111,21 @@ class Batch(UserList[Sample]):
             shapes: A loader's :attr:`~DataLoader.shapes`. The batch takes the smallest that holds
                 it, and its rows unless ``rows`` is given. If none does, the axes that are too
                 long go up to a power of two, with a warning.
+
+        Notes:
+            - One scalar ``pad_with`` applies to numeric sequences only: bools get False and strings
+              ``""``. A pad value that the dtype cannot hold is an error.
+            - Python ints and floats become int64 and float64, and arrays keep their dtype. JAX
+              narrows to 32 bits unless ``jax_enable_x64`` is on, and a value that would not survive
+              that is an ``OverflowError``.
+            - The spec of a sharding is cut to each array's rank. If it spans processes, they
+              compare a checksum, so all must make the call, and samples that differ are a
+              ``ValueError``. Outside the main thread that comparison could hang, so a warning takes
+              its place. A :class:`DataLoader` needs no such communication.
+            - ``shapes`` also serve after a trip through JSON, and never cut anything. With the same
+              ``pad``, the batch suits a function that was compiled for that loader. To compile
+              ahead for requests, use a loader of rows like theirs: not packed, and with only the
+              fields that they have.
         """
         if not self:
             return Arrays()
@@ -196,6 +211,15 @@ def collate(
 
     This is a ``batch_fn`` for Grain and a ``collate_fn`` for PyTorch. ``names`` gives the field
     names of tuple samples.
+
+    Notes:
+        - The samples of a Dataset are padded as it would pad them: with its pad ids and sides, and
+          with the segments of packed rows. Samples with other ids or padding in one batch are an
+          error.
+        - A sample that is copied into a new dict, as by ``{**row, "w": 1}``, forgets its pad ids. A
+          packed value keeps them and its segments until you take ``list(value)``.
+        - Each batch is padded to its own maximum unless ``shapes`` or a :class:`Pad` says
+          otherwise. Bind options with ``functools.partial``. Grain's workers drop string fields.
 
     Example:
         >>> t2a.collate([([4, 5], 1), ([6], 0)], names=("ws", "label"))["ws"].tolist()

@@ -96,6 +96,12 @@ def read(
     Raises:
         FileNotFoundError: If a file is missing or a glob matches nothing.
 
+    Notes:
+        - A glob's matches come in sorted order.
+        - With an executor, the functions of ``filter`` and ``map`` run in the workers, and a
+          process pool cannot pickle a lambda. Errors still name the line. ``map`` may not change a
+          ``ClassLabel`` column, whose names would no longer fit: put new labels under a new key.
+
     Example:
         >>> from pathlib import Path
         >>> _ = Path("reviews.csv").write_text("Text;Stars\\nGood, and cheap;5\\nBroke;1\\n")
@@ -115,6 +121,8 @@ def read_parallel(
     *, encoding: str | None = None, max_record_bytes: int = MAX_RECORD_BYTES, **paths: PathLike
 ) -> Records:
     """Read line-aligned files side by side.
+
+    The files may differ by blank lines at their ends.
 
     Args:
         encoding: The text encoding of all the files, as in :func:`read`.

@@ -67,7 +67,10 @@ class Schema:
 
     @property
     def vocab(self) -> Vocab:
-        """The tokens and classes of each field, except those that bring their own ids."""
+        """The tokens and classes of each field, except those that bring their own ids.
+
+        A store that you put into it is used at once, and is saved.
+        """
         self._state.require_fit()
         return self._state.vocab
 
@@ -104,6 +107,23 @@ class Schema:
                 writing their own shards; the result is the same.
             names: The field names of tuple samples.
             serving: Be as lenient as calling the Schema is, for samples that have no targets.
+
+        Notes:
+            - A rerun encodes only the files that were added or changed, and any small files that
+              share a shard with them. It keeps no shard whose checksum fails. A Schema that was
+              fitted to more data has another vocabulary, so it encodes everything again.
+            - A file is unchanged if its path, size and modification time are, and other samples if
+              their values are.
+            - A tokenizer, filter or map of your own is unchanged if its code, its attributes and
+              the variables that it uses are. If one of those cannot be pickled, no shard is kept.
+              What it reads from outside, such as a word list or the inner modules of a package, is
+              checked only by encoding a few samples again. After changing such a thing, delete the
+              folder.
+            - Workers read and write for themselves only with samples from :func:`read` and a
+              ``path``; then only counts and shard descriptions reach your process. Other samples
+              are sent to the workers, and without a path the ids come back.
+            - Dask repeats the work of a worker that dies, though its executor may raise an error if
+              that happens just as a result is fetched. Then run the call again.
         """
         check_bools(serving=serving)
         self._state.require_fit()
@@ -118,6 +138,8 @@ class Schema:
 
         So a generator works, and each text is read and tokenized once. The samples are held in
         memory until all are counted: for a corpus too large for that, use the two steps.
+
+        It takes no path or executor.
 
         Example:
             >>> lines = ({"text": line} for line in ["to be", "or not to be"])

@@ -24,6 +24,8 @@ class Hashed(IdTokenizer):
     The field's special tokens take the first ids. The hash is 64-bit BLAKE2b of the word's
     UTF-8, so ids are the same in every process. A string is split by ``"words"`` first.
 
+    Its ids cannot be decoded.
+
     Example:
         >>> schema = t2a.Schema(text=t2a.Text(tokenizer=t2a.Hashed(1000)))
         >>> ids = schema([{"text": "to be or not to be"}])["text"][0]

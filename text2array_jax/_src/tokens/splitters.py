@@ -49,6 +49,9 @@ class Words(Savable):
 
     Combining marks stay with the character before them, and a joined emoji is one token.
 
+    A special token that stands in the text, such as WikiText's ``<unk>``, is split too, with a
+    warning. ``keep=["<unk>"]`` keeps it whole.
+
     Args:
         punctuation: The characters to split off. By default, all punctuation and symbols of
             Unicode.

@@ -68,6 +68,19 @@ class Subwords(IdTokenizer):
             mostly False, and True for tiktoken. For SentencePiece it is always True.
         revision: The branch, tag or commit of a model on the Hub.
 
+    Notes:
+        - ``Text(tokenizer=...)`` also takes a tokenizer object directly, but a name or a path needs
+          this class. For a gated model, log in with ``hf auth login``, and accept the licence on
+          the model's page.
+        - In a model with no unknown token, a word that yields no subword gets a space. Truncation
+          keeps whole words, unless one word alone is too long.
+        - A model with no pad token, such as GPT-2, pads with its ``eos``. ``decode`` takes an
+          ``eos`` at the start of a row for padding only if the field has ``side="left"``.
+        - BPE with dropout needs ``tokenizers<1``.
+        - With ``split_special_tokens``, a control token in the ``template`` of a :class:`Text`
+          becomes text too. The option also holds for T5, where the flag of transformers still gives
+          the id of ``</s>``. A :class:`Chat` always keeps its messages text.
+
     Example:
         >>> bert = t2a.Subwords("google-bert/bert-base-cased")
         >>> schema = t2a.Schema(text=t2a.Text(tokenizer=bert))

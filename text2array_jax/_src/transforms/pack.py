@@ -58,6 +58,21 @@ def pack(
         max_segments: The most samples in a row.
         seed: Shuffle the samples first.
 
+    Notes:
+        - ``"best_fit"`` is best-fit decreasing. Truncation here may cut off ``eos``, and
+          :meth:`Dataset.stats` counts what is lost, and the samples that were split over rows.
+          There is a warning if a split may part an answer from its prompt.
+        - Fields of different lengths cannot be split in step, so they need ``"best_fit"`` and, for
+          samples that are too long, another ``overflow``.
+        - The room that is chosen for a flat field is about its mean for such a row, and at least
+          the longest sample's. ``overflow`` applies to a sample over either length, and cuts
+          between words.
+        - Only a ``Text(flat=True)`` of two ragged axes, or of subwords, gets that second length.
+          Deeper fields are packed along their first axis alone. For plain samples, and in
+          :func:`windows`, a length counts words.
+        - Flat subwords cannot be cut here, so give their :class:`Text` a ``max_len`` that fits a
+          row.
+
     Example:
         >>> rows = t2a.pack(t2a.Dataset.from_arrays(ids=[[5, 6], [7, 8, 9]]), 6)
         >>> t2a.collate(rows).segment_ids("ids")

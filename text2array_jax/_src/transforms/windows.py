@@ -26,6 +26,8 @@ def windows(
     length, ``length={"context": 384}`` names the one to cut, and the others are repeated whole.
     ``None`` as a length repeats a field even where its lengths happen to be the same.
 
+    ``stride`` is not that of transformers, which is what windows share: ``length - stride``.
+
     Example:
         >>> list(t2a.windows(t2a.Dataset.from_arrays(ids=[[1, 2, 3, 4, 5]]), 3, stride=2))[1]
         {'ids': [3, 4, 5], 'window_source': 0, 'window_start': 2}

@@ -84,6 +84,16 @@ class Chat(Field):
             token, ``"skip"`` or ``"error"``.
         side: Where padding goes, ``"right"`` or ``"left"``.
 
+    Notes:
+        - A role that stays unknown is never scored, and gets a warning. ShareGPT's speakers are
+          known, ``function_call`` and ``observation`` among them. Any weight other than 0 counts as
+          1.
+        - With a prompt and ``max_len`` but no ``max_prompt_len``, a long preference pair would lose
+          its answers or get two different prompts, so you get a warning.
+        - A malformed message is an error, and so is a chat that the template refuses. ``encode``
+          also refuses a chat with no assistant turn. It warns if ``max_len`` cuts off all answers,
+          and so does calling the Schema if it cuts off the generation prompt.
+
     Example:
         >>> chat = t2a.Chat("messages", tokenizer="HuggingFaceTB/SmolLM2-135M-Instruct")
         >>> schema = t2a.Schema(ids=chat, loss=t2a.AnswerMask("ids"))
