@@ -64,8 +64,8 @@ class Pad:
         max_len: The most that an axis may be. It wins over ``multiple_of``.
         length: What an axis is exactly.
         multiple_of: Round an axis up to a multiple of this.
-        overflow: What happens to a list that is too long: ``"truncate"`` keeps its start,
-            ``"truncate_left"`` its end, and ``"error"`` refuses it.
+        overflow: What happens to a list that is too long, on any axis: ``"truncate"`` keeps its
+            start, ``"truncate_left"`` its end, and ``"error"`` refuses it.
         side: Where the padding goes on every axis, ``"right"`` or ``"left"``.
         flat: Join the last two ragged axes, so that the characters of a sentence lie end to end.
             ``length`` and ``multiple_of`` are then for the joined axis; as a tuple, their last

@@ -37,7 +37,8 @@ class Dataset(Sequence[Sample]):
 
     Make one with :meth:`Schema.encode`, :meth:`from_samples`, :meth:`from_arrays`,
     :meth:`from_tokens`, :meth:`from_arrow` or :meth:`load`. An int index gives a sample as a dict.
-    A slice, an index array or a boolean mask gives a Dataset that shares the values.
+    A slice, an index array or a boolean mask gives a Dataset that shares the values. Like every
+    other edit, it keeps padding, vocabularies and segments.
 
     Example:
         >>> data = t2a.Dataset.from_samples([{"ws": [4, 5]}, {"ws": [6]}, {"ws": [7, 8, 9]}])

@@ -34,7 +34,7 @@ class DataLoader:
             shapes of epoch 0. Or a :class:`Stream`, which has no epochs.
         batch_size: Samples in a batch, over all hosts.
         max_tokens: Instead of ``batch_size``: the most that rows x padded length of the first
-            ``bucket_by`` field may be.
+            ``bucket_by`` field may be. Each shape then has its own number of rows.
         shuffle: Change the members and the order of batches in each epoch.
         seed: Decides those orders.
         bucket_by: The field or fields whose sizes group the samples.
@@ -143,11 +143,10 @@ class DataLoader:
 
         With no ``count`` it never ends. The next call, or loop, continues where this one stops.
 
-        With ``stack=k``, an item is ``k`` batches, moved in one transfer: each array has a new,
-        unsharded first axis, for ``jax.lax.scan``. That needs a loader of one shape.
-
-        ``count`` counts stacks then, and a stack may span epochs. For one shape, use packed rows or
-        ``max_shapes=1``, and set ``pad_last`` or ``drop_last``.
+        With ``stack=k``, an item is ``k`` batches, moved in one transfer, and may span epochs. Each
+        array and length has a new, unsharded first axis, so ``jax.lax.scan`` sees ordinary batches.
+        That needs a loader of one shape: use packed rows or ``max_shapes=1``, and for a Dataset set
+        ``pad_last`` or ``drop_last``.
 
         However a run is divided into calls and restores, its batches are the same.
         """
@@ -218,7 +217,10 @@ class DataLoader:
         return report(schedule.feed, schedule.steps(self.epoch))
 
     def state_dict(self) -> dict[str, Any]:
-        """A small JSON-able record of the batches handed out so far, the same on every host."""
+        """A small JSON-able record of the batches handed out so far, the same on every host.
+
+        Batches that were only prefetched do not count.
+        """
         return self._run.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:

@@ -127,7 +127,7 @@ def read_parallel(
     Args:
         encoding: The text encoding of all the files, as in :func:`read`.
         max_record_bytes: The size over which a line is refused.
-        **paths: For each field, the file that holds it.
+        **paths: For each field, under any name, the file that holds it.
 
     Returns:
         One dict per line. Iterating raises a ``ValueError`` if the files differ in length.

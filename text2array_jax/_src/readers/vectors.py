@@ -56,7 +56,7 @@ def read_vectors(
 ) -> Vectors:
     """Read a text file of GloVe, word2vec or fastText vectors.
 
-    The file is streamed. The manual's section "Word vectors" gives the formats and the limits.
+    The file is streamed. The manual's rules for reading give the formats and the limits.
 
     Args:
         path: The file or its URL, plain or compressed with gzip, bz2, xz or zstd.

@@ -33,7 +33,7 @@ def write_midi(events: Iterable[Any], path: PathLike) -> None:
         path: The file to write, atomically.
 
     Raises:
-        ValueError: A token or id is not one of the 388. Nothing is written.
+        ValueError: A token or id is not one of the 388. It gives its index, and writes nothing.
 
     Examples:
         >>> t2a.write_midi(["velocity_20", "note_on_60", "time_shift_99", "note_off_60"], "c.mid")

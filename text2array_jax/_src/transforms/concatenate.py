@@ -14,7 +14,8 @@ from text2array_jax._src.data.table import FieldTable
 def concatenate(datasets: Iterable[Dataset]) -> Dataset:
     """The samples of several Datasets in turn. The result shares their values.
 
-    All need the same fields, with the same vocabularies and padding.
+    All need the same fields, with the same vocabularies and padding. The error names a field that
+    differs.
 
     Example:
         >>> first, second = t2a.Dataset.from_arrays(x=[1, 2]), t2a.Dataset.from_arrays(x=[3])
