@@ -151,10 +151,12 @@ def show_corpora(folder, small, large):
         write_corpus(corpus, tokens)
         seconds, peak, vocabulary = fresh(prepare, corpus, stored)
         shards = len(list(stored.glob("shards/*")))
+        on_disk = sum(file.stat().st_size for file in stored.glob("shards/*/*")) / 1e6
         results.append((seconds, peak))
         print(
             f"  {tokens:,} tokens, {corpus.stat().st_size / 1e6:,.0f} MB, "
-            f"vocabulary {vocabulary:,}: {seconds:.1f} s, peak {peak:,.0f} MB, {shards} shards"
+            f"vocabulary {vocabulary:,}: {seconds:.1f} s, peak {peak:,.0f} MB, "
+            f"{shards} shards of {on_disk:,.0f} MB in all"
         )
     slower, larger = np.divide(results[1], results[0])
     print(f"  memory {judged(larger, 1.3)}\n  time {judged(slower, 1.2 * large / small)}")

@@ -47,6 +47,8 @@ class Lexicon:
     def ids(self, tokens: Strings, encoder: Encoder, where: Where) -> Ragged:
         """One id for each of ``tokens``. The ``encoder`` sees only those that are new."""
         where_first = tokens.where_first(where)
+        if self._arrow is None:  # no list is shared, as in a single request
+            return encoder.encode(tokens.distinct, where_first, None).take(tokens.codes)
         if tokens.distinct is not self._looked_up:
             self._looked_up, self._ids = tokens.distinct, _NO_IDS
         # In fit_encode the list already holds the words of later chunks, which must wait.
