@@ -254,3 +254,10 @@ def test_split_keeps_groups_together(groups, fraction, stratified):
         assert set(first.column("g")).isdisjoint(second.column("g"))
         largest = max(map(groups.count, groups), default=0)
         assert abs(len(first) - fraction * len(groups)) <= largest + 0.5
+
+
+def test_split_warns_if_it_parts_the_windows_of_a_sample():
+    data = t2a.windows(t2a.Dataset.from_arrays(ids=[range(20), range(20)]), 2)
+    with pytest.warns(UserWarning, match=r"windows of 2 samples.*group='window_source'"):
+        data.split(0.5)
+    assert [len(part) for part in data.split(0.5, group="window_source")] == [10, 10]

@@ -127,7 +127,8 @@ def check_samples(samples: Any) -> None:
     """Refuse a path or a single sample where samples are expected."""
     if isinstance(samples, str | bytes | os.PathLike | Mapping):
         check_one_table(samples)
-        fix = "put one sample in a list" if isinstance(samples, Mapping) else "open it with read()"
+        is_path, opening = not isinstance(samples, Mapping), "open it with read() or Dataset.load()"
+        fix = opening if is_path else "put one sample in a list"
         raise TypeError(f"expected an iterable of samples (got {type(samples).__name__}): {fix}")
 
 

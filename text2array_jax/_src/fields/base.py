@@ -173,7 +173,8 @@ class Codec(abc.ABC, Generic[F]):
         if column.depth != depth and len(chunk):
             raise ValueError(
                 f"field '{self.name}' has inconsistent nesting depth: {chunk.where(0)} gives it "
-                f"{column.depth} ragged axes, but it was fitted with {depth}; nest them as then"
+                f"{column.depth} ragged axes, but it was fitted with {depth}; nest the samples "
+                "like those that it was fitted on, as by splitting a string into a list of words"
             )
         return column
 

@@ -131,7 +131,8 @@ def _windowed_samples(table: FieldTable[Any], is_packed: bool) -> int:
     if table.size and (min(counts) < 0 or not (is_packed if has_segments else windowed)):
         raise ValueError(
             "unpack=True needs a Dataset from pack or windows, which forgets its samples when "
-            "it is mixed, joined or made from dicts, or was saved without them: make it again"
+            "it is mixed, joined or made from dicts, or was saved without them: make it again; "
+            "if each row is a sample already, leave unpack out"
         )
     varies = any(VARIES in field.axis.window_margins for field in table.values())
     needed = (*WINDOW_FIELDS, WINDOW_MARGIN) if varies else WINDOW_FIELDS

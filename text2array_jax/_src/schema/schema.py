@@ -155,7 +155,8 @@ class Schema:
     ) -> Arrays:
         """Encode and pad ``samples`` as one batch, with the options of :meth:`Batch.to_array`.
 
-        A Label that the samples lack is left out, and a prompt may come without its answer.
+        A target that the samples lack, such as a Label, an Index or Spans, is left out, and a
+        prompt may come without its answer.
         """
         self._state.require_fit()
         if unknown := [option for option in options if option not in _PAD_OPTIONS]:

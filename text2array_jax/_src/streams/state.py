@@ -103,8 +103,8 @@ def _saved_buffer(reader: Reader, record: Mapping[str, Any]) -> Buffer | None:
     if buffer is None or buffer.checksum != record["checksum"]:
         raise ValueError(
             f"the source '{reader.name}' gives other rows than when the state was saved, as its "
-            "data, its functions or the Schema changed: restore those, or give the source a new "
-            "name, under which it starts from its beginning"
+            "data, the names of its files, its functions or the Schema changed: restore those, or "
+            "give the source a new name, under which it starts from its beginning"
         )
     if record["used"] > len(buffer.order):
         raise damaged(f"source '{reader.name}' has no row {record['used']} in its buffer")

@@ -38,7 +38,9 @@ class Stream(Runnable):
     ``buffer_size`` and those of packing. So a loader's state resumes with other weights, sources,
     batch size or hosts. It keeps the cursor of a source that is left out, for when that returns.
     A source is refused if its shards differ, or the names or sizes of its files, or a probe of
-    the rows in the buffer that it stands in. The code of its functions may change.
+    the rows in the buffer that it stands in. The code of its functions may change, as long as those
+    rows do not. Sources are compared by their vocabularies alone, so it is up to you to encode them
+    with the same options, such as ``lower`` and ``eos``.
 
     Axes that neither ``pack`` nor a :class:`Pad` fixes take the loader's ``shapes``, or else powers
     of two. One that is equally long throughout a buffer, as a vector is, stays so. A batch's

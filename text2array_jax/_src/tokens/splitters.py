@@ -131,6 +131,8 @@ class Tokenizers:
         """Check and take apart one tokenizer, a tuple of them, or None."""
         steps = steps_of(option)
         for number, step in enumerate(steps, 1):
+            if isinstance(step, str) and "/" in step:
+                raise ValueError(f"tokenizer={step!r} names a model: pass Subwords({step!r})")
             if isinstance(step, str):
                 check_choice("tokenizer", step, ("words", "whitespace", "chars", "bytes"))
             elif not isinstance(step, IdTokenizer) and not callable(step):

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from text2array_jax._src.core import seeds
+from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.files import digest
 from text2array_jax._src.core.ragged import Column, offsets_of
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import scan
 from text2array_jax._src.data.extracting import field_named, values_of
-from text2array_jax._src.data.table import FieldTable
+from text2array_jax._src.data.table import WINDOW_FIELDS, FieldTable
 
 
 def first_part(
@@ -28,9 +29,22 @@ def first_part(
         np.zeros(table.size, int) if stratify is None else _numbered(table, stratify, "stratify")
     )
     if group is None:
-        return _chosen(classes, np.ones_like(classes), fraction, seed)
+        chosen = _chosen(classes, np.ones_like(classes), fraction, seed)
+        _warn_of_parted_windows(table, chosen)
+        return chosen
     groups = _numbered(table, group, "group")
     return np.asarray(_chosen(_usual(classes, groups), np.bincount(groups), fraction, seed)[groups])
+
+
+def _warn_of_parted_windows(table: FieldTable[Column], chosen: Array) -> None:
+    sources = table.get(WINDOW_FIELDS[0])
+    if sources and sources.info.windowed_samples and not sources.values.depth:
+        samples = values_of(sources.values)
+        if parted := len(np.intersect1d(samples[chosen], samples[~chosen])):
+            warn(
+                f"split puts windows of {parted:,} samples into both parts: to keep each sample's "
+                f"windows together, pass group={WINDOW_FIELDS[0]!r}"
+            )
 
 
 def _chosen(classes: Array, sizes: Array, fraction: float, seed: int) -> Array:
