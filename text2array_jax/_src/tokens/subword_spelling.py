@@ -10,8 +10,10 @@ from typing import final
 
 import numpy as np
 
-from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.nested import offsets_for
+from text2array_jax._src.core.ragged import Ragged, offsets_of
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.tokens.arrow_strings import utf8
 from text2array_jax._src.tokens.blocks import UNKNOWN, Spelling
 from text2array_jax._src.tokens.byte_tokens import as_byte_tokens
 from text2array_jax._src.tokens.subword_model import SubwordModel
@@ -27,10 +29,9 @@ class SubwordSpelling:
 
     def __init__(self, model: SubwordModel) -> None:
         self._model = model
-        self._symbols = [
-            b"".join(model.token_bytes(id_).split()).decode("latin-1")
-            for id_ in range(len(model.tokens))
-        ]
+        spelled = list(map(model.token_bytes, range(len(model.tokens))))
+        self._byte_counts = np.diff(offsets_for(spelled))
+        self._symbols = [b"".join(token.split()).decode("latin-1") for token in spelled]
         if model.unk is not None:
             self._symbols[model.unk] = UNKNOWN
         self._symbol_rows = symbols_of(self._symbols)
@@ -45,6 +46,8 @@ class SubwordSpelling:
 
     def locate(self, texts: Sequence[str], ids: Ragged) -> Array:
         """``[2, ids]``: starts and ends in the joined ``texts``, each of which has a row of ids."""
+        if self._model.unk is None and (spans := self._byte_for_byte(texts, ids)) is not None:
+            return spans
         symbols = self._symbol_rows.take(ids.values)
         [edges] = symbols.offsets
         output = Ragged(symbols.values, (edges[ids.offsets[0]],))
@@ -56,6 +59,18 @@ class SubwordSpelling:
             marks = marks[~np.isin(marks + 1, ids.offsets[0])]  # no word follows a text's last id
             ends[marks] = np.clip(starts[marks] + 1, ends[marks], ends[marks + 1])
         return spans
+
+    def _byte_for_byte(self, texts: Sequence[str], ids: Ragged) -> Array | None:
+        """What :meth:`locate` gives, if each text's ids have as many bytes as it has."""
+        edges, encoded = offsets_of(self._byte_counts.take(ids.values)), utf8(list(texts))
+        if not np.array_equal(edges[ids.offsets[0]], offsets_for(encoded)):
+            return None
+        # A character's further bytes are 10xxxxxx. An id that begins at one has that character.
+        further = np.flatnonzero(np.frombuffer(b"".join(encoded), np.int8) < -64)
+        starts, ends = edges[:-1], edges[1:]
+        return np.stack(
+            [starts - further.searchsorted(starts, "right"), ends - further.searchsorted(ends)]
+        )
 
     def _spell_anew(self, text: str) -> str:
         [ids] = self._model.encode([text], sample=False)
