@@ -26,6 +26,7 @@ settings.register_profile(
     database=None,
     suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("brief", settings.get_profile("quick"), max_examples=10)
 settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=1500, derandomize=False
 )

@@ -53,7 +53,7 @@ def words(text, kinds):
 
 def some_of(examples):
     """Settings with a share of the profile's examples, for a test that runs for each template."""
-    return settings(max_examples=settings().max_examples * examples // 60)
+    return settings(max_examples=max(settings().max_examples * examples // 60, 1))
 
 
 @pytest.mark.parametrize("name", UNTAGGED + TAGGED)
