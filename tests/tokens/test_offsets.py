@@ -64,6 +64,19 @@ def test_every_id_has_the_text_that_tokenizers_gives_it(model, corpora):
         assert [text[start:end] for start, end in offsets] == wanted
 
 
+def test_decomposed_text_has_the_pieces_of_composed_text(corpora):
+    french = (corpora / "ntrex" / "newstest2019-ref.fra.txt").read_text("utf-8").splitlines()
+    decomposed = functools.partial(unicodedata.normalize, "NFD")
+    processor = PEERS["t5"]()
+    model = t2a.Subwords(processor)
+    for text in french[:50]:
+        tokens = processor.encode(text, out_type=str)
+        found = zip(tokens, pieces(model, text), pieces(model, decomposed(text)), strict=True)
+        for token, composed, piece in found:
+            if token != "▁":  # which has no text of its own
+                assert piece == decomposed(composed)
+
+
 @pytest.mark.parametrize(
     ("model", "text", "wanted"),
     [

@@ -23,7 +23,9 @@ class Offsets(Field):
 
     It counts Python characters of the raw text, before ``normalize`` and ``lower``, and leaves out
     the white space around a token. So a subword of only white space is empty, and the ids of one
-    character each get all of it. Special tokens hold 0, and are False in :meth:`Arrays.mask`.
+    character each get all of it. A token that ends in "é" spelled as "e" and a combining accent
+    gets both, where tokenizers 0.23 leaves the accent out. Special tokens hold 0, and are False in
+    :meth:`Arrays.mask`.
 
     Of a :class:`Pair`, the text is the second, and the first is masked. Of a list of words, it is
     ``" ".join(words)``. A tokenizer of your own must give tokens that stand in the text.

@@ -5,6 +5,7 @@ their tokens, without white space and marks such as ``##``.
 """
 
 import functools
+import unicodedata
 from collections.abc import Sequence
 from typing import final
 
@@ -86,9 +87,15 @@ class SubwordSpelling:
         while end < len(text):
             if typed and text.startswith(typed, end):
                 return end if end > start else end + len(typed)
-            if self._spell(self._rare + text[end] + self._rare) != UNKNOWN:
+            after = end + 1
+            while after < len(text) and unicodedata.combining(text[after]):
+                after += 1  # a known letter and its accents may compose into an unknown one
+            if self._spell(self._rare + text[end:after] + self._rare) == UNKNOWN:
+                end = after
+            elif self._spell(self._rare + text[end] + self._rare) == UNKNOWN:
+                end += 1
+            else:
                 break
-            end += 1
         return end
 
 
