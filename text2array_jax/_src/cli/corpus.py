@@ -15,7 +15,7 @@ from text2array_jax._src.core.rows import Rows, RowSource
 from text2array_jax._src.fields.chat.messages import roles_in
 from text2array_jax._src.readers.read import FORMATS
 from text2array_jax._src.readers.records import Record, Records
-from text2array_jax._src.readers.sniff import guess_format
+from text2array_jax._src.readers.sniff.formats import guess_format
 
 _DEEPEST = 8
 _SQUAD = "data.paragraphs.qas"

@@ -6,12 +6,18 @@ from typing import Any, final
 
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.messages import brief, message
-from text2array_jax._src.readers import sniff
 from text2array_jax._src.readers.cells import NOT_TOKENS, split_tokens, token_columns
 from text2array_jax._src.readers.files import TextFile
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader
 from text2array_jax._src.readers.sentences import Layout, sentence_reader
+from text2array_jax._src.readers.sniff.token_columns import (
+    guess_token_rows,
+    is_conll,
+    is_conll_2012,
+    is_numbered,
+    span_tag_columns,
+)
 
 EXTENSIONS, TSV_EXTENSIONS = ("conll", "iob", "iob2", "bio"), ("tsv", "tab")
 #: The columns of CoNLL-2012. One for each predicate of the sentence follows, and then coreference.
@@ -93,17 +99,17 @@ class ConllLayout(Layout):
 
 def guess_layout(text: TextFile) -> ConllLayout:
     """The layout that the options and the first lines call for."""
-    delimiter, rows = sniff.guess_token_rows(text)
+    delimiter, rows = guess_token_rows(text)
     names, widths = text.options.names, [len(row) for row in rows] or [2]
     width, varying = statistics.mode(widths), False
-    if sniff.is_conll_2012(text):
+    if is_conll_2012(text):
         common = _CONLL_2012[: min(widths) - 1]
         if not names and "tokens" in common and rows[0][common.index("number")] in ("0", "1"):
             names = (*common, "tags")
         # With too few names, the last would not stand for the column that the caller meant.
         width, varying = min(widths), not names or len(names) > len(common)
     width = len(names) if names else width
-    numbered = sniff.is_numbered(text.head, delimiter, width)
+    numbered = is_numbered(text.head, delimiter, width)
     if names:
         fields = {name: at for at, name in enumerate(names)}
     else:
@@ -120,7 +126,7 @@ def _tokens_and_tags(
         return {"tokens": token}
     rows = [row for row in rows if len(row) == width]
     last_cells = {row[last] for row in rows}
-    spans = [last] if last_cells == {"O"} else sniff.span_tag_columns(rows) or [last]
+    spans = [last] if last_cells == {"O"} else span_tag_columns(rows) or [last]
     has_letters = any(map(str.isalpha, "".join(last_cells)))
     tags = last if has_letters else spans[-1]
     if tags != spans[-1] or (numbered and width > 3):
@@ -134,6 +140,4 @@ def _open(path: str, options: ReadOptions) -> Reader:
 
 
 _OPTIONS = ("names", "delimiter", "comments", "documents")
-FORMATS = (
-    Format("conll", _open, EXTENSIONS, _OPTIONS, sniff.is_conll, TSV_EXTENSIONS, noun="sentence"),
-)
+FORMATS = (Format("conll", _open, EXTENSIONS, _OPTIONS, is_conll, TSV_EXTENSIONS, noun="sentence"),)

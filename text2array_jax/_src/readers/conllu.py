@@ -5,12 +5,13 @@ import re
 from typing import Any, final
 
 from text2array_jax._src.core.messages import brief
-from text2array_jax._src.readers import conll, sniff
+from text2array_jax._src.readers import conll
 from text2array_jax._src.readers.cells import token_columns
 from text2array_jax._src.readers.files import TextFile
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader
 from text2array_jax._src.readers.sentences import Layout, sentence_reader
+from text2array_jax._src.readers.sniff.token_columns import declared_columns, is_conllu
 
 _FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NUMERIC = {"id", "head"}
@@ -23,7 +24,7 @@ class ConlluLayout(Layout):
     delimiter = "\t"
 
     def __init__(self, text: TextFile) -> None:
-        self._declared = sniff.declared_columns(text.head)
+        self._declared = declared_columns(text.head)
         self._names = names = self._declared or _FIELDS
         self.fields = {name: at for at, name in enumerate(names)}
         if len(self.fields) < len(names):
@@ -33,7 +34,7 @@ class ConlluLayout(Layout):
         self._not_words = re.compile(rf"\n(?:#|{to_id}\d+[-.]\d+(?![^\t\n]))[^\n]*")
 
     def columns(self, text: TextFile, first: int, paragraph: str) -> list[list[Any]]:
-        if sniff.declared_columns(paragraph) not in ((), self._names):
+        if declared_columns(paragraph) not in ((), self._names):
             problem = "global.columns differs from the columns of the sentences above"
             raise text.error(first, problem, "split the file here")
         words = self._not_words.sub("", "\n" + paragraph)[1:]
@@ -58,7 +59,7 @@ class ConlluLayout(Layout):
         return "_" if value == "-1" else value
 
     def widened(self, line: str, added: list[str]) -> str:
-        if sniff.declared_columns(line):
+        if declared_columns(line):
             return self._declaration(added)
         if line.startswith("#") or not line.strip():
             return line
@@ -121,7 +122,7 @@ FORMATS = (
         _open,
         ("conllu", "conllup", "cupt"),
         ("comments", "documents"),
-        sniff=sniff.is_conllu,
+        sniff=is_conllu,
         also_under=conll.EXTENSIONS + conll.TSV_EXTENSIONS,
         noun="sentence",
         free_form=("deps", "misc"),

@@ -8,11 +8,12 @@ import attrs
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.messages import brief, message
 from text2array_jax._src.core.rows import Numbered
-from text2array_jax._src.readers import sniff
 from text2array_jax._src.readers.cells import CsvDialect, filled, last_line
 from text2array_jax._src.readers.files import TextFile
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, text_reader
+from text2array_jax._src.readers.sniff.dialects import guess_dialect
+from text2array_jax._src.readers.sniff.formats import is_csv, is_tsv
 from text2array_jax._src.readers.table_rows import TOP_ROWS, Table, find_table
 
 _OPTIONS = ("names", "delimiter", "quoting", "lists")
@@ -56,7 +57,7 @@ def table_reader(body: TextFile, dialect: CsvDialect, table: Table) -> Reader:
 
 
 def _open(path: str, options: ReadOptions) -> Reader:
-    text, dialect = sniff.guess_dialect(TextFile.open(path, options))
+    text, dialect = guess_dialect(TextFile.open(path, options))
     top = itertools.islice(dialect.rows(text, text.blocks()), TOP_ROWS)
     rows = [row for row in top if filled(row[1])]
     table, above = find_table(rows, options, text.place)
@@ -67,6 +68,6 @@ def _open(path: str, options: ReadOptions) -> Reader:
 
 
 FORMATS = (
-    Format("csv", _open, ("csv",), _OPTIONS, sniff.is_csv, noun="row"),
-    Format("tsv", _open, ("tsv", "tab"), _OPTIONS, sniff.is_tsv, noun="row"),
+    Format("csv", _open, ("csv",), _OPTIONS, is_csv, noun="row"),
+    Format("tsv", _open, ("tsv", "tab"), _OPTIONS, is_tsv, noun="row"),
 )

@@ -6,7 +6,7 @@ from text2array_jax._src.core.messages import brief
 from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers.files import TextFile, to_line
 from text2array_jax._src.readers.records import Format, text_opener
-from text2array_jax._src.readers.sniff import is_fasttext
+from text2array_jax._src.readers.sniff.formats import is_fasttext
 
 _LABEL = re.compile(r"__label__(?<!\S__label__)(\S+)\s?")
 

@@ -10,7 +10,7 @@ from text2array_jax._src.core.messages import brief
 from text2array_jax._src.core.rows import Numbered
 from text2array_jax._src.readers.files import Advance, TextFile, to_line, utf8_size
 from text2array_jax._src.readers.records import Format, Open, Record, text_opener
-from text2array_jax._src.readers.sniff import is_json, is_jsonl
+from text2array_jax._src.readers.sniff.formats import is_json, is_jsonl
 
 #: JSON values, each after the number of its first line.
 _Values: TypeAlias = Iterator[tuple[int, Any]]

@@ -27,7 +27,7 @@ from text2array_jax._src.readers import (
 from text2array_jax._src.readers.files import TextFile, count_lines, line_offsets, to_line
 from text2array_jax._src.readers.options import FORMAT_OPTIONS, MAX_RECORD_BYTES, ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, Records, find_columns
-from text2array_jax._src.readers.sniff import guess_format
+from text2array_jax._src.readers.sniff.formats import guess_format
 
 # Of two formats that both recognise a file, the later wins, so the most lenient come first.
 FORMATS: dict[str, Format] = {

@@ -8,10 +8,11 @@ import attrs
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.messages import Option, brief, error_at, message
 from text2array_jax._src.core.rows import Numbered, PlaceOf
-from text2array_jax._src.readers import list_cells, sniff
+from text2array_jax._src.readers import list_cells
 from text2array_jax._src.readers.cells import NumberedCells, filled
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import find_columns
+from text2array_jax._src.readers.sniff.headers import find_data, find_header, is_total
 
 #: Takes the number and the cells of a row of another width, and gives the cells to use or raises.
 Fit: TypeAlias = Callable[[int, list[str]], list[Any]]
@@ -67,7 +68,7 @@ class Table:
                     raise unnamed_column(place(number), at, cells[at])
             if cells not in repeats:
                 yield number, *map(cells.__getitem__, kept)
-        if ends_file and sniff.is_total(cells):
+        if ends_file and is_total(cells):
             warn(message(_TOTALS, place(number), brief(cells)))
 
     def _repeated_headers(self) -> Iterator[list[str]]:
@@ -86,9 +87,9 @@ def find_table(
     names_place: object = Option("names")
     names, above = list(options.names or ()), 0
     if rows and names:
-        above = sniff.find_data(rows, options, place)
+        above = find_data(rows, options, place)
     elif rows:
-        above = sniff.find_header(rows, options, place) + 1
+        above = find_header(rows, options, place) + 1
         number, header = rows[above - 1]
         names, names_place = [cell.strip() for cell in filled(header)], place(number)
     # The unnamed first column that pandas writes is its index, and is kept under the name "".

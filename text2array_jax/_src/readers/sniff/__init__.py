@@ -1,0 +1,1 @@
+"""All guessing about what a file holds."""
