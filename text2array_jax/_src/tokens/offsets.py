@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.nested import int_array, offsets_for
-from text2array_jax._src.core.ragged import Ragged
+from text2array_jax._src.core.ragged import Ragged, offsets_of
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.tokens.base import Encoder
 from text2array_jax._src.tokens.blocks import Spelling
@@ -137,7 +137,7 @@ def _trim(texts: list[str], spans: Array, counts: Array, may_be_empty: bool) -> 
     starts, ends = spans
     moved = np.flatnonzero(is_space[starts] | is_space[ends - 1])
     solid = np.flatnonzero(~is_space)
-    first, last = solid.searchsorted(spans[:, moved])
+    first, last = offsets_of(~is_space).take(spans.take(moved, axis=1))  # as places in ``solid``
     filled = first < last
     spans[:, moved[filled]] = solid[first[filled]], solid[last[filled] - 1] + 1
     if may_be_empty:
