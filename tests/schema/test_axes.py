@@ -133,3 +133,13 @@ def test_serving_does_not_cut_a_field_that_is_as_long_as_the_words_by_chance():
     pad = {"w": t2a.Pad(max_len=3)}
     shapes = t2a.DataLoader(data, 1, pad=pad).shapes
     assert schema(samples[:1], pad=pad, shapes=shapes)["v"].tolist() == [[1, 2, 3]]
+
+
+@pytest.mark.parametrize("cut", [t2a.pack, t2a.windows])
+def test_rows_with_word_starts_join_their_stored_copy(cut, tmp_path):
+    samples = [{"w": ["a", "b"], "tags": ["X", "Y"]}] * 3
+    schema = t2a.Schema(w=t2a.Text(bos="<s>"), tags=t2a.Label(aligned_with="w")).fit(samples)
+    rows = cut(schema.encode(samples), 8 if cut is t2a.pack else {"w": 8})
+    rows.save(tmp_path)
+    joined = t2a.collate(t2a.concatenate([rows, t2a.Dataset.load(tmp_path)]))
+    assert joined.word_starts("w").tolist() == t2a.collate(rows).word_starts("w").tolist() * 2

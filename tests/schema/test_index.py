@@ -166,3 +166,10 @@ def test_a_field_without_words_is_refused(bert):
     for of in (t2a.Text("text", tokenizer=bert), t2a.Pair("text", "text", tokenizer=bert), chars):
         with pytest.raises(ValueError, match="'at' numbers the words of 'ids'"):
             t2a.Schema(ids=of, at=t2a.Index(of="ids")).fit_encode(samples)
+
+
+def test_positions_stay_as_they_are_when_an_edit_leaves_them_no_words():
+    schema = t2a.Schema(words=t2a.Text(side="left"), at=t2a.Index(of="words"))
+    [row] = schema.fit_encode([{"words": ["a", "b"], "at": 1}])[1]
+    row["words"] = len(row["words"])
+    assert t2a.collate([row])["at"].tolist() == [1]

@@ -32,6 +32,11 @@ class Slots(NamedTuple):
     shapes: list[tuple[int, ...]]
     starts: list[int]
 
+    @property
+    def widths(self) -> list[int]:
+        """Each batch's width on this level."""
+        return [shape[-1] for shape in self.shapes]
+
     def positions(self) -> Array:
         """Each entry's position in the buffer."""
         return np.arange(self.starts[-1]) if self.at is None else self.at

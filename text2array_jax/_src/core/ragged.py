@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, final
 import attrs
 import numpy as np
 
+from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.samples import Array, Where
 
@@ -169,6 +170,11 @@ class Ragged(Column):
         *outer, lists, inner = self.offsets
         return Ragged(self.values, (*outer, inner[lists]))
 
+    def cast_if_exact(self, dtype: Any) -> "Ragged":
+        """With values of ``dtype``, unless that cannot hold one of them."""
+        values, lost = cast(self.values, dtype)
+        return Ragged(values, self.offsets) if lost is None else self
+
     def compact(self) -> "Ragged":
         """The same rows with 32-bit offsets where they fit."""
         small = [o.astype(np.int32, copy=False) if o[-1] < 2**31 else o for o in self.offsets]
@@ -221,10 +227,13 @@ class Ragged(Column):
 
     def tolist(self) -> list[Any]:
         """The rows as nested Python lists."""
-        items: list[Any] = self.values.tolist()
+        return self.nest(self.values.tolist())
+
+    def nest(self, items: Any) -> list[Any]:
+        """The rows, with slices of ``items`` in place of the values."""
         for offsets in reversed(self.offsets):
             items = [items[a:b] for a, b in itertools.pairwise(offsets.tolist())]
-        return items
+        return items  # type: ignore[no-any-return]
 
 
 def gather_levels(

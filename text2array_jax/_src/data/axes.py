@@ -33,6 +33,8 @@ class Axis:
     packed_from: Column | None = None
 
 
+#: The columns of an :class:`Axis`.
+PACKING = ("segments", "packed_from")
 #: Stands for the axis of a field that holds none, which it then shares with no other.
 UNSHARED = Axis()
 

@@ -44,14 +44,14 @@ class Cut:
             field = field.on_axis(attrs.evolve(field.axis, segments=segments))
         target = self.kept.get(field.points_into)
         if target is None or field.is_nested_word_starts:  # no position moves
-            return field.map_values(lambda column: self._take(column, span))
+            return field.map(lambda column: self._take(column, span))
         starts, sizes = target
         moved_to = self._starts_in_rows(sizes)
         if field.goes_with_target:  # then its span has no position that is cut off
             return field.replace(values=self._take(field.values, span, moved_to - starts))
-        pieces = field.map_values(lambda column: column.take(self.samples, span))
+        pieces = field.map(lambda column: column.take(self.samples, span))
         pieces = repointed(pieces, starts, sizes, moved_to)
-        return pieces.map_values(lambda column: self._in_rows(column, span is not None))
+        return pieces.map(lambda column: self._in_rows(column, span is not None))
 
     def _take(self, column: Column, span: Span | None, shift: Array | None = None) -> Column:
         """The rows of one column, with ``shift`` added to the values of each piece."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from text2array_jax._src.core.checks import check_bools, check_int
 from text2array_jax._src.core.chunks import chunks, lacks_field
-from text2array_jax._src.core.dtypes import cast, is_text
+from text2array_jax._src.core.dtypes import is_text
 from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.nested import int_array, to_ragged
 from text2array_jax._src.core.pickling import restores, stored
@@ -16,7 +16,7 @@ from text2array_jax._src.core.ragged import Column, Ragged, where_value
 from text2array_jax._src.core.samples import Array, Sample, Where, as_samples, sample_number
 from text2array_jax._src.data import editing
 from text2array_jax._src.data.columns import select
-from text2array_jax._src.data.extracting import field_named, values_of
+from text2array_jax._src.data.extracting import values_of
 from text2array_jax._src.data.joining import copied, join_tables
 from text2array_jax._src.data.rows import from_samples, plain_info, to_samples
 from text2array_jax._src.data.source_index import Numbering
@@ -227,7 +227,7 @@ class Dataset(Sequence[Sample]):
 
         They are copies unless the field lies whole in memory.
         """
-        return values_of(field_named(self._table, name).values)
+        return values_of(self._table[name].values)
 
     def select(self, *names: str) -> "Dataset":
         """A Dataset of these fields alone, which shares their values."""
@@ -236,7 +236,7 @@ class Dataset(Sequence[Sample]):
                 f"select takes field names, as in select('ids', 'label') (got {names!r:.60}): "
                 "to choose samples, index the Dataset"
             )
-        fields = {name: field_named(self._table, name) for name in names}
+        fields = {name: self._table[name] for name in names}
         return Dataset(self._table.with_only(fields))
 
     def with_fields(self, /, **values: Any) -> "Dataset":
@@ -357,5 +357,4 @@ def _ids(column: Ragged, store: StringStore, name: str, where: Where) -> Ragged:
     if is_text(column.values):
         found = lookup(store, column.values.tolist(), name, where_value(column.offsets, where))
         return Ragged(int_array(found, "i"), column.offsets)
-    ids, lost = cast(column.values, np.int32)
-    return Ragged(ids, column.offsets) if lost is None else column
+    return column.cast_if_exact(np.int32)

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.axes import Axis
@@ -62,8 +61,7 @@ def _same_kind(new: Column, old: Column) -> bool:
 def _edited(old: FieldData[Column], values: Ragged, name: str) -> FieldData[Column]:
     """``old`` with other values. It keeps its padding and vocabulary, and ids keep their dtype."""
     if values.dtype.kind in "iu":
-        narrowed, lost = cast(values.values, old.values.dtype)
-        values = Ragged(narrowed, values.offsets) if lost is None else values
+        values = values.cast_if_exact(old.values.dtype)
     missing = None if old.missing is None else still_missing(old.missing, values, name)
     field = old.replace(values=values, missing=missing)
     if old.word_starts and not np.array_equal(values.sizes(), old.values.measure(Ragged.sizes)):
@@ -125,13 +123,10 @@ def verified(table: FieldTable[C]) -> FieldTable[C]:
         if starts := field.word_starts:
             spare = field.values.measure(Ragged.sizes) - starts.values.measure(Ragged.sizes)
             wrapping = int(spare.min(initial=field.info.wrapping or 0))
-            starts = on_true_axis(starts)
-            outer = field.values.depth - 1
-            fits = (
-                wrapping >= 0 and starts.values.depth == outer + 1 and field.shares(starts, outer)
-            )
-            table[name] = field.replace(word_starts=starts if fits else None)
-            table[name] = table[name].with_info(wrapping=wrapping)
+            starts, outer = on_true_axis(starts), field.values.depth - 1
+            is_nested_alike = starts.values.depth == outer + 1 and field.shares(starts, outer)
+            field = field.replace(word_starts=starts if is_nested_alike and wrapping >= 0 else None)
+            table[name] = field.with_info(wrapping=wrapping)
     return table
 
 

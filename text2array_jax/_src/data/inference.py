@@ -16,15 +16,15 @@ class InStep(NamedTuple):
     lengths: Array
 
 
-def infer_shared_axes(fields: AllFields[Column]) -> list[InStep]:
-    """The sequences, in groups that are equally long in every sample.
+def infer_shared_axes(fields: AllFields[Column], rows: Array | None = None) -> list[InStep]:
+    """The sequences, in groups that are equally long in every sample, or in each of ``rows``.
 
     A list of positions is never in step with what it points into, however long it happens to be.
     """
     groups: list[InStep] = []
     for name, field in fields.items():
         if field.is_sequence:
-            lengths = field.values.lengths()
+            lengths = field.values.lengths(rows)
             equal = (group for group in groups if np.array_equal(group.lengths, lengths))
             if (group := next(equal, None)) is None:
                 groups.append(group := InStep([], lengths))

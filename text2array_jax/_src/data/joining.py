@@ -9,10 +9,10 @@ import numpy as np
 
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Where
-from text2array_jax._src.data.axes import UNSHARED, Axis
+from text2array_jax._src.data.axes import PACKING, UNSHARED, Axis
 from text2array_jax._src.data.columns import concat, scan
 from text2array_jax._src.data.missing import none_missing
-from text2array_jax._src.data.table import COUNTS, ColumnInfo, FieldData, FieldTable
+from text2array_jax._src.data.table import COUNTS, VALUES, ColumnInfo, FieldData, FieldTable
 
 C = TypeVar("C", bound=Column)
 #: The axes that a join has made so far, each under the axes that its parts had.
@@ -28,27 +28,29 @@ def join_tables(
 
     ``join`` is :func:`copied` or :func:`chained`, and ``where`` names a table.
     """
+    for number, table in enumerate(tables):
+        if table.keys() != tables[0].keys():
+            raise ValueError(
+                f"{where(number)} has the fields {list(table)}, but {where(0)} has "
+                f"{list(tables[0])}: encode, and pack, all of them alike, or select() the fields "
+                "that they share"
+            )
     joined: FieldTable[C] = FieldTable()
     joined.skipped = {key: count for table in tables for key, count in table.skipped.items()}
     axes: JoinedAxes = {}
 
     def join_field(name: str, parts: list[FieldData[Any]]) -> FieldData[C]:
-        def join_all(columns: list[Any]) -> C | None:
-            """None, unless every part has the column."""
-            return None if any(c is None for c in columns) else join(columns, name, where)
+        def column(role: str) -> C | None:
+            columns = _columns_of(parts, role)
+            return join(columns, name, where) if columns else None
 
-        def packing() -> dict[str, C | None]:
-            roles = "segments", "packed_from"
-            return {role: join_all([getattr(part.axis, role) for part in parts]) for role in roles}
-
-        sides = {role: join_all(_with_defaults(parts, role)) for role in (*COUNTS, "missing")}
-        values = join([part.values for part in parts], name, where)
-        starts = [part.word_starts for part in parts if part.word_starts]
-        return described(parts, name, where).replace(
-            values=values,
-            axes=common_axes(parts, axes, packing),
+        # Word starts point into the field that holds them, whatever it was called in a part.
+        starts = [p.word_starts.replace(points_into=None) for p in parts if p.word_starts]
+        return parts[0].replace(
+            **{role: column(role) for role in VALUES + COUNTS},
+            info=common_info(parts, name, where),
+            axes=common_axes(parts, axes, column),
             word_starts=join_field(name, starts) if len(starts) == len(parts) else None,
-            **sides,
         )
 
     _refuse_unlike_alignment(tables, where)
@@ -63,19 +65,18 @@ def join_tables(
     return joined
 
 
-def _with_defaults(parts: Sequence[FieldData[Column]], role: str) -> list[Column | None]:
-    """Each part's side column. If only some have it, the others lost nothing and lack nothing."""
-    columns = [getattr(part, role) for part in parts]
-    like = next((column for column in columns if column is not None), None)
-    for at, part in enumerate(parts):
-        if like is None or columns[at] is not None:
-            continue
-        if role == "missing":
-            columns[at] = none_missing(part.values)
-        else:
-            zeros = np.zeros((len(part.values), *[1] * like.depth), like.dtype)
-            columns[at] = Ragged.from_dense(zeros)
-    return columns
+def _columns_of(parts: Sequence[FieldData[Column]], role: str) -> list[Column]:
+    """Each part's column. One with no counts lost nothing, and one with no marks lacks nothing."""
+    columns = [getattr(part.axis if role in PACKING else part, role) for part in parts]
+    found = [column for column in columns if column is not None]
+    if len(found) in (0, len(parts)) or role in PACKING:
+        return found if len(found) == len(parts) else []
+
+    def default(values: Column) -> Column:
+        zeros = np.zeros((len(values), *[1] * found[0].depth), found[0].dtype)
+        return none_missing(values) if role == "missing" else Ragged.from_dense(zeros)
+
+    return [default(p.values) if c is None else c for p, c in zip(parts, columns, strict=True)]
 
 
 def _refuse_unlike_alignment(tables: Sequence[FieldTable[Column]], where: Where) -> None:
@@ -83,26 +84,22 @@ def _refuse_unlike_alignment(tables: Sequence[FieldTable[Column]], where: Where)
     nested = [name for name in tables[0] if any(len(t[name].axes) > 1 for t in tables)]
     for one, other in itertools.combinations(nested, 2):
         pairs = [(table[one], table[other]) for table in tables]
-        if not any(a.shares(b, 2) for a, b in pairs):
-            continue
-        for number, (a, b) in enumerate(pairs):
-            holds_vectors = any(axis.fixed for axis in a.axes + b.axes)
-            if not a.shares(b) or a.shares(b, 2) or holds_vectors:
-                continue
-            entries = [f.values.measure(lambda part: np.diff(part.bounds(2))) for f in (a, b)]
-            if not np.array_equal(entries[0], entries[1]):
-                raise ValueError(
-                    f"fields '{one}' and '{other}' are aligned, but differ in length on axis 2 in "
-                    f"{where(number)}, which an earlier release encoded: encode it again"
-                )
+        for number, (a, b) in enumerate(pairs) if any(a.shares(b, 2) for a, b in pairs) else ():
+            if a.shares(b) and not a.shares(b, 2) and not any(x.fixed for x in a.axes + b.axes):
+                entries = [f.values.measure(lambda part: np.diff(part.bounds(2))) for f in (a, b)]
+                if not np.array_equal(entries[0], entries[1]):
+                    raise ValueError(
+                        f"fields '{one}' and '{other}' are aligned, but differ in length on axis 2 "
+                        f"in {where(number)}, which an earlier release encoded: encode it again"
+                    )
 
 
 def common_axes(
-    parts: Sequence[FieldData[Any]], known: JoinedAxes, packing: Callable[[], dict[str, Any]]
+    parts: Sequence[FieldData[Any]], known: JoinedAxes, column: Callable[[str], Any]
 ) -> tuple[Axis, ...]:
     """The axes of a joined field. Fields share one if they did so in every part.
 
-    ``packing`` gives the columns of the first axis, and is called only if that axis is new.
+    ``column`` gives a column of the first axis by its role, and is called only if that axis is new.
     """
     axes: list[Axis] = []
     for found in itertools.zip_longest(*(part.axes for part in parts), fillvalue=UNSHARED):
@@ -114,7 +111,7 @@ def common_axes(
                 repeats=any(axis.repeats for axis in found),
                 window_margins=max(axis.window_margins for axis in found),
                 packed_samples=found[0].packed_samples,
-                **({} if axes else packing()),
+                **{role: column(role) for role in PACKING if not axes},
             )
         axes.append(known[key])
     return tuple(axes)
@@ -125,43 +122,36 @@ def _longest(lengths: Sequence[int | None]) -> int | None:
     return max(filter(None, lengths)) if all(lengths) else None
 
 
-def described(parts: Sequence[FieldData[Any]], name: str, where: Where) -> FieldData[Any]:
-    """No samples, with what the values of all ``parts`` mean. Refuses parts that differ in that."""
-    first, infos = parts[0], [part.info for part in parts]
-    for number, part in enumerate(parts):
-        if part.points_into != first.points_into:
-            raise _mismatch(name, where(number), where(0))
-    if all(info == first.info for info in infos):
-        return FieldData(first.values, first.info, points_into=first.points_into)
-    _refuse_other_ids(infos, name, where)
-    alignments = [info.alignment for info in infos]
-    info = max(infos, key=lambda info: (bool(info.tokens), bool(info.fingerprint)))._replace(
-        alignment=alignments[0] if all(alignments) else None,
+def common_info(parts: Sequence[FieldData[Any]], name: str, where: Where) -> ColumnInfo:
+    """What the values of all ``parts`` mean. Refuses parts that differ in that."""
+    infos = [part.info for part in parts]
+    if all((part.info, part.points_into) == (infos[0], parts[0].points_into) for part in parts):
+        return infos[0]
+    _refuse_other_meanings(parts, name, where)
+    return max(infos, key=lambda info: (bool(info.tokens), bool(info.fingerprint)))._replace(
+        alignment=infos[0].alignment if all(info.alignment for info in infos) else None,
         joined_length=_longest([info.joined_length for info in infos]),
         empty_shape=max(info.empty_shape for info in infos),
         one_per_word=all(info.one_per_word for info in infos),
         wrapping=min(info.wrapping or 0 for info in infos),
     )
-    return FieldData(first.values, info, points_into=first.points_into)
 
 
-def _refuse_other_ids(infos: Sequence[ColumnInfo], name: str, where: Where) -> None:
-    any_tokens = any(info.tokens is not None for info in infos)
-    infos = [info.without_tokens() for info in infos]
-    model = max(infos, key=lambda info: info.fingerprint is not None)
-    for number, info in enumerate(infos):
+def _refuse_other_meanings(parts: Sequence[FieldData[Any]], name: str, where: Where) -> None:
+    any_tokens = any(part.info.tokens is not None for part in parts)
+    infos = [part.info.without_tokens() for part in parts]
+    model = max(range(len(parts)), key=lambda at: infos[at].fingerprint is not None)
+    for at, info in enumerate(infos):
         # Older files have no fingerprint. Nor have plain numbers, which are not a Label's ids.
         unrecorded = not info.fingerprint and (info.pad_id is not None or not any_tokens)
-        same_ids = unrecorded or info.fingerprint == model.fingerprint
-        if not same_ids or _PADDING(info) != _PADDING(model):
-            raise _mismatch(name, where(number), where(infos.index(model)))
-
-
-def _mismatch(name: str, here: str, there: str) -> ValueError:
-    return ValueError(
-        f"field '{name}' has another vocabulary or padding in {here} than in {there}: encode all "
-        "of them with one fitted Schema, and give like= to from_tokens"
-    )
+        same_ids = unrecorded or info.fingerprint == infos[model].fingerprint
+        same_target = parts[at].points_into == parts[model].points_into
+        if not (same_ids and same_target and _PADDING(info) == _PADDING(infos[model])):
+            raise ValueError(
+                f"field '{name}' has another vocabulary or padding in {where(at)} than in "
+                f"{where(model)}: encode all of them with one fitted Schema, and give like= to "
+                "from_tokens"
+            )
 
 
 def copied(parts: Sequence[Ragged], name: str, where: Where) -> Ragged:

@@ -8,13 +8,12 @@ import attrs
 import numpy as np
 
 from text2array_jax._src.core.chunks import Chunk
-from text2array_jax._src.core.dtypes import cast
 from text2array_jax._src.core.nested import flatten, to_ragged
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.data.editing import verified
-from text2array_jax._src.data.joining import JoinedAxes, common_axes, described
+from text2array_jax._src.data.joining import JoinedAxes, common_axes, common_info
 from text2array_jax._src.data.missing import edit_error, none_missing
 from text2array_jax._src.data.table import COUNTS, PLAIN, ColumnInfo, FieldData, FieldTable
 
@@ -121,9 +120,7 @@ def from_samples(
         if field.word_starts:  # last, as only the other fields on their axis know its segments
             parts = _known_fields(sources[name], name).values()
             words = [part.word_starts for part in parts if part.word_starts]
-            starts = FieldData(
-                field.word_starts.values, words[0].info, common_axes(words, axes, dict)
-            )
+            starts = field.word_starts.replace(axes=common_axes(words, axes, lambda _: None))
             table[name] = field.replace(word_starts=starts)
     return verified(table) if sources else table
 
@@ -166,21 +163,21 @@ def _remembered(
     if not (known := _known_fields(sources, name)):
         return FieldData(column)
     parts, blank = list(known.values()), next(iter(known.values())).values
-    field = described(parts, name, lambda part: where(list(known)[part]))
-    sides = _side_columns(parts, sources, column, name, where)
+    info = common_info(parts, name, lambda part: where(list(known)[part]))
+    sides: dict[str, Any] = _side_columns(parts, sources, column, name, where)
     if "missing" in sides:
         if blank.dtype.kind in "bf" and sides["missing"].values.any():  # a TrackedInt is an int
-            values, lost = cast(column.values, blank.dtype)
-            column = Ragged(values, column.offsets) if lost is None else column
+            column = column.cast_if_exact(blank.dtype)
         sides["missing"] = sides["missing"].deepened(blank.depth)
-
-    segments, starts = sides.pop("segments", None), sides.pop("word_starts", None)
-    field = field.replace(axes=common_axes(parts, axes, lambda: {"segments": segments}), **sides)
-    if segments is not None and not _same_values(segments, field.axis.segments):
-        field = field.on_axis(attrs.evolve(field.axis, segments=segments))  # from other rows
-    return field.replace(
-        values=_like(column, blank), word_starts=None if starts is None else FieldData(starts)
-    )
+    if "word_starts" in sides:
+        starts = next(part.word_starts for part in parts if part.word_starts)
+        sides["word_starts"] = FieldData(sides["word_starts"], starts.info)
+    on_axes, segments = common_axes(parts, axes, sides.get), sides.pop("segments", None)
+    column, target = _like(column, blank), parts[0].points_into
+    field = FieldData(column, info, on_axes, points_into=target, **sides)
+    if segments is None or _same_values(segments, field.axis.segments):
+        return field
+    return field.on_axis(attrs.evolve(field.axis, segments=segments))  # it is from other rows
 
 
 def _same_values(column: Ragged, other: Column | None) -> bool:
@@ -227,5 +224,4 @@ def _like(column: Ragged, blank: Column) -> Ragged:
     found, wanted = column.dtype.kind, blank.dtype.kind
     if len(column.values) and found != wanted and found + wanted not in ("iu", "fV"):
         return column
-    values, lost = cast(column.values, blank.dtype)
-    return Ragged(values, column.offsets) if lost is None else column
+    return column.cast_if_exact(blank.dtype)

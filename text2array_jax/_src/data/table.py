@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import attrs
 import numpy as np
@@ -23,8 +23,8 @@ WINDOW_FIELDS = ("window_source", "window_start")
 #: The field that says how many ids stand before the text of each window, where that differs.
 #: The first of the axis's ``window_margins`` is then ``VARIES``.
 WINDOW_MARGIN, VARIES = "window_margin", -1
-#: The attributes of :class:`FieldData` that count something for each sample.
-COUNTS = ("cut", "unanswered")
+#: The columns of a :class:`FieldData` that are nested alike, and those that count for each sample.
+VALUES, COUNTS = ("values", "missing"), ("cut", "unanswered")
 
 
 class ColumnInfo(NamedTuple):
@@ -151,16 +151,12 @@ class FieldData(NamedTuple, Generic[C]):
         """The field under another name. If it pointed into itself, it still does."""
         return self._replace(points_into=new) if self.points_into == old else self
 
-    def map_values(self, function: Callable[[Any], Column]) -> "FieldData[Any]":
-        """With ``function`` applied to the values, and alike to ``missing``."""
-        missing = None if self.missing is None else function(self.missing)
-        return self.replace(values=function(self.values), missing=missing)
-
-    def map_counts(self, function: Callable[[Any], Column]) -> "FieldData[Any]":
-        """With ``function`` applied to each column of counts."""
-        cut = None if self.cut is None else function(self.cut)
-        unanswered = None if self.unanswered is None else function(self.unanswered)
-        return self.replace(cut=cut, unanswered=unanswered)
+    def map(
+        self, function: Callable[[Any], Column], roles: Sequence[str] = VALUES
+    ) -> "FieldData[Any]":
+        """With ``function`` applied to the values and to ``missing``, or to other ``roles``."""
+        present = (role for role in roles if getattr(self, role) is not None)
+        return self.replace(**{role: function(getattr(self, role)) for role in present})
 
 
 class Hidden(NamedTuple):
@@ -205,6 +201,9 @@ class FieldTable(dict[str, FieldData[C]]):
         table = self.map(lambda column: column.blank())
         return FieldTable({n: f.replace(info=f.info.without_tokens()) for n, f in table.items()})
 
+    def __missing__(self, name: str) -> NoReturn:
+        raise KeyError(f"the data has no field '{name}': {suggest(name, self)}")
+
     def with_hidden(self) -> dict[Any, FieldData[C]]:
         """The fields, then the hidden ones, which are cut and padded like any other."""
         fields: dict[Any, FieldData[C]] = dict(self)
@@ -215,8 +214,6 @@ class FieldTable(dict[str, FieldData[C]]):
 
     def sequence(self, name: str) -> C:
         """The values of a field that a user named, and that must have a length."""
-        if name not in self:
-            raise KeyError(f"the data has no field '{name}': {suggest(name, self)}")
         if not self[name].values.depth:
             raise ValueError(f"field '{name}' holds scalars, which have no length: name a sequence")
         return self[name].values
@@ -231,23 +228,22 @@ class FieldTable(dict[str, FieldData[C]]):
             segments, packed_from = mapped(axis.segments), mapped(axis.packed_from)
             return attrs.evolve(axis, segments=segments, packed_from=packed_from)
 
-        def map_field(field: FieldData[C]) -> FieldData[D]:
-            starts = field.word_starts and map_field(field.word_starts)
-            return field.map_values(function).map_counts(function).replace(word_starts=starts)
-
-        table = self.with_only({name: map_field(field) for name, field in self.items()})
+        table = self.map_fields(lambda field: field.map(function, VALUES + COUNTS))
         table.source_index = mapped(self.source_index)
         return table.map_axes(map_axis) if self.is_packed else table
 
     def map_axes(self, function: Callable[[Axis], Axis]) -> "FieldTable[C]":
         """The table with ``function`` applied once to each first axis, which so stays shared."""
         once = functools.cache(function)
+        return self.map_fields(lambda f: f.on_axis(once(f.axis)) if f.axes else f)
 
-        def map_field(field: FieldData[C]) -> FieldData[C]:
-            field = field.replace(word_starts=field.word_starts and map_field(field.word_starts))
-            return field.on_axis(once(field.axis)) if field.axes else field
-
-        return self.with_only({name: map_field(field) for name, field in self.items()})
+    def map_fields(self, function: Callable[[FieldData[C]], FieldData[D]]) -> "FieldTable[D]":
+        """The table with ``function`` applied to each field, hidden ones included."""
+        table = self.with_only({name: function(field) for name, field in self.items()})
+        for name, field in self.items():
+            if field.word_starts:
+                table[name] = table[name].replace(word_starts=function(field.word_starts))
+        return table
 
     def with_only(self, fields: Mapping[str, FieldData[D]]) -> "FieldTable[D]":
         """The same samples with other ``fields``."""
@@ -258,6 +254,8 @@ class FieldTable(dict[str, FieldData[C]]):
     def count_skipped(self, count: int) -> None:
         """Note that the step which made this table left ``count`` samples out."""
         if count:
-            values = {name: field.values for name, field in self.items()}
-            key = f"{count} of {probe_checksum(values, hashlib.sha256())}"
-            self.skipped = {**self.skipped, key: count}
+            self.skipped = {**self.skipped, f"{count} of {self.checksum(hashlib.sha256())}": count}
+
+    def checksum(self, so_far: Any) -> str:
+        """The :func:`probe_checksum` of the fields' values, added to the hash ``so_far``."""
+        return probe_checksum({name: field.values for name, field in self.items()}, so_far)

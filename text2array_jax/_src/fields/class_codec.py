@@ -160,9 +160,9 @@ class ClassCodec(Codec[F]):
                     names[at] = numbered.get(name, name)
                     missing[at] |= names[at] is None
             missing |= self.missing.among(names)
-        for at in np.flatnonzero(missing).tolist():
+        for at in (places := missing.nonzero()[0].tolist()):
             names[at] = None
-        if names.count(None) > missing.sum():
+        if names.count(None) > len(places):
             at = next(at for at, name in enumerate(names) if name is None and not missing[at])
             fix = advice(labels[at])
             raise refuse(labels, at, targets.offsets, self.name, chunk.where, "a label", fix)

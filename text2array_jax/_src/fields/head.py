@@ -92,10 +92,8 @@ class _HeadCodec(Codec[Head]):
                 f"{words[at]} the head {leaves[at]!r:.40}, which is neither another of its "
                 f"{last[at]} words, counted from 1, nor 0 for the root: {advice(leaves[at])}"
             )
-        positions = (np.where(heads == 0, words, heads) - 1) * present
-        return UncutField(
-            Ragged(positions.astype(np.int32), offsets), missing=missing, absent=absent
-        )
+        positions = ((np.where(heads == 0, words, heads) - 1) * present).astype(np.int32)
+        return UncutField(Ragged(positions, offsets), missing=missing, absent=absent)
 
     def decode(self, ids: Any, how: Decoding) -> Any:
         if not is_nested(ids):

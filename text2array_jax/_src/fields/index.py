@@ -55,10 +55,8 @@ class _IndexCodec(Codec[Index]):
     optional = repeats = True
 
     def link(self) -> None:
-        self.points_into, self.missing = (
-            self.field.of,
-            MissingValues(self.field.missing, normal_form),
-        )
+        self.points_into = self.field.of
+        self.missing = MissingValues(self.field.missing, normal_form)
         if not self.other("of", self.field.of).alignable:
             raise self._no_words()
 

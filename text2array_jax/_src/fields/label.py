@@ -79,9 +79,8 @@ class Label(Field):
 
     def __attrs_post_init__(self) -> None:
         names = [str(class_name(label)) for label in self.classes or ()]
-        if alike := [
-            group for group in spellings(names, normal_form) if len(group) > 1 and self.normalize
-        ]:
+        groups = spellings(names, normal_form) if self.normalize else []
+        if alike := [group for group in groups if len(group) > 1]:
             raise ValueError(f"normalize=True would merge the classes {alike[0]}: list one of them")
         missing = MissingValues(self.missing, normal_form if self.normalize else str)
         if both := list(itertools.compress(names, missing.among(names))):
@@ -104,17 +103,15 @@ class _LabelCodec(ClassCodec[Label]):
             return self.missing.read(self, chunk)
         values = self.missing.fetch(self, chunk)
         pairs = zip(values, self.missing.among(values), strict=True)
-        return self.missing.targets(
-            [v if lacks else self._split(v) for v, lacks in pairs], self, chunk
-        )
+        values = [value if lacks else self._split(value) for value, lacks in pairs]
+        return self.missing.targets(values, self, chunk)
 
     def _split(self, value: Any) -> Any:
         """``value``, with each string in it as a list of labels."""
         if not isinstance(value, str):
             return list(map(self._split, value)) if is_nested(value) else value
-        return (
-            value.split(None if self.field.sep == " " else self.field.sep) if value.strip() else []
-        )
+        sep = None if self.field.sep == " " else self.field.sep
+        return value.split(sep) if value.strip() else []
 
     def refuse_mistakes(self, targets: Targets, chunk: Chunk) -> None:
         leaves, offsets = targets.leaves, targets.offsets
@@ -152,9 +149,8 @@ class _LabelCodec(ClassCodec[Label]):
         ids, targets = self.class_ids(chunk, declared)
         may_lack = self.missing or declared or self.field.unknown == "missing"
         missing = targets.missing if may_lack else None
-        return UncutField(
-            self.as_deep_as_fitted(ids, chunk), missing=missing, absent=targets.absent
-        )
+        ids = self.as_deep_as_fitted(ids, chunk)
+        return UncutField(ids, missing=missing, absent=targets.absent)
 
     def other_spelling(self, name: str, store: StringStore, where: Callable[[], str]) -> int | None:
         forms = normal_form, loose_form

@@ -77,11 +77,15 @@ class MissingValues:
             return Targets(*codec.leaves(chunk))
         return self.targets(self.fetch(codec, chunk, optional), codec, chunk)
 
+    def as_lists(self, values: list[Any]) -> tuple[list[Any], Array]:
+        """Each sample's list, which is empty if it is missing as a whole; and where that is so."""
+        absent = self.among(values)
+        return [[] if lacks else value for value, lacks in zip(values, absent, strict=True)], absent
+
     def targets(self, values: list[Any], codec: Codec[Any], chunk: Chunk) -> Targets:
         """The targets in ``values``, one for each sample."""
         absent = None
         if codec.is_aligned or codec.recall("depths", 0) or any(map(is_nested, values)):
-            absent = self.among(values)
-            values = [[] if lacks else value for value, lacks in zip(values, absent, strict=True)]
+            values, absent = self.as_lists(values)
         leaves, offsets = flatten(values, codec.name, chunk.where)
         return Targets(to_python(leaves), offsets, self.among(to_python(leaves)), absent)

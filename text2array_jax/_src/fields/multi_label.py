@@ -74,10 +74,7 @@ class _MultiLabelCodec(ClassCodec[MultiLabel]):
     def read(self, chunk: Chunk) -> Targets:
         sets, words, absent = self.missing.fetch(self, chunk), list[Array](), None
         if self.aligned_with is not None:
-            absent = self.missing.among(sets)
-            lists: list[Any] = [
-                [] if lacks else value for value, lacks in zip(sets, absent, strict=True)
-            ]
+            lists, absent = self.missing.as_lists(sets)
             if odd := [at for at, value in enumerate(lists) if not is_nested(value)]:
                 raise ValueError(
                     f"field '{self.name}' is aligned with '{self.aligned_with}', so it needs a "
@@ -130,11 +127,9 @@ class _MultiLabelCodec(ClassCodec[MultiLabel]):
         field, flags = cut.fields[self.name], cut.uncut[self.name].flags
         dense, size = Ragged.from_dense(flags[field.values.values]), flags.shape[1]
         offsets = (*field.values.offsets, *dense.offsets)
-        missing = (
-            None if field.missing is None else Ragged(field.missing.values.repeat(size), offsets)
-        )
+        field = field.map(lambda column: Ragged(column.values.repeat(size), offsets), ["missing"])
         axes = (*field.axes, Axis(fixed=True))
-        field = field.replace(values=Ragged(dense.values, offsets), missing=missing, axes=axes)
+        field = field.replace(values=Ragged(dense.values, offsets), axes=axes)
         return field.with_info(flags=True, empty_shape=(*[0] * (len(axes) - 1), size))
 
     def decode(self, ids: Any, how: Decoding) -> Any:

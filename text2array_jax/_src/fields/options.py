@@ -14,35 +14,31 @@ from text2array_jax._src.core.checks import warn
 READS_SAMPLES = {"reads_samples": True}
 
 
-def string_option(default: str | None = None, *, kw_only: bool = True) -> Any:
-    """An attrs field for an option that is a string or None."""
+def _option(kinds: Any, wanted: str, **options: Any) -> Any:
+    """An attrs field for a value of one of these ``kinds``, which errors call ``wanted``."""
 
     def check(_: Any, option: Any, value: Any) -> None:
-        if value is not None and not isinstance(value, str):
-            raise TypeError(f"{option.name} must be one string (got {value!r:.60})")
+        if not isinstance(value, kinds):
+            raise TypeError(f"{option.name} must be {wanted} (got {value!r:.60})")
 
-    return attrs.field(default=default, kw_only=kw_only, validator=check)
+    return attrs.field(validator=check, **options)
+
+
+def string_option(default: str | None = None, *, kw_only: bool = True) -> Any:
+    """An attrs field for an option that is a string or None."""
+    return _option(str | None, "one string", default=default, kw_only=kw_only)
 
 
 def source_option(default: Any = None, *, kw_only: bool = False) -> Any:
     """An attrs field for a source: a key, or a function of the sample."""
-
-    def check(_: Any, option: Any, value: Any) -> None:
-        if not (isinstance(value, str) or callable(value) or value is default):
-            key = "one string" if default is None else "one key of the samples"
-            raise TypeError(f"{option.name} must be {key}, or a function (got {value!r:.60})")
-
-    return attrs.field(default=default, kw_only=kw_only, validator=check, metadata=READS_SAMPLES)
+    key = "one string" if default is None else "one key of the samples"
+    kinds, wanted = (str, Callable, type(default)), f"{key}, or a function"
+    return _option(kinds, wanted, default=default, kw_only=kw_only, metadata=READS_SAMPLES)
 
 
 def field_name_option(*, kw_only: bool = False) -> Any:
     """An attrs field for the name of another field, which must be given."""
-
-    def check(_: Any, option: Any, value: Any) -> None:
-        if not isinstance(value, str):
-            raise TypeError(f"{option.name} must be the name of a field (got {value!r:.60})")
-
-    return attrs.field(kw_only=kw_only, validator=check)
+    return _option(str, "the name of a field", kw_only=kw_only)
 
 
 def check_distinct(name: str, key: Callable[[Any], Any], values: Any) -> tuple[Any, ...] | None:

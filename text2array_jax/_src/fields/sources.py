@@ -86,10 +86,8 @@ def _computed(chunk: Chunk, function: Callable[[Any], Any], name: str, optional:
             error.add_note(f"raised by the source of field '{name}' on {chunk.where(position)}")
             raise
     if lacking and not optional:
-        kind, (position, cause) = (
-            KeyError if len(lacking) < len(values) else MissingSource,
-            lacking[0],
-        )
+        kind = KeyError if len(lacking) < len(values) else MissingSource
+        position, cause = lacking[0]
         raise kind(
             f"the source of field '{name}' raised {cause!r} on {chunk.where(position)}: give that "
             "sample the key, or mend the function"

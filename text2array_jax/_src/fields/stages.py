@@ -1,6 +1,6 @@
 """A chunk's fields on their way through a Schema: before they are cut, and after."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias, final
 
 import attrs
@@ -67,11 +67,11 @@ class CutChunk:
     samples: Array
     #: Each field's rows, on their axes and within their caps.
     fields: Mapping[str, FieldData[Ragged]]
-    _finish: Callable[[str, "CutChunk"], FieldData[Ragged]]
+    _codecs: Mapping[str, Any]
     _finished: dict[str, FieldData[Ragged]] = attrs.Factory(dict)
 
     def finished(self, name: str) -> FieldData[Ragged]:
         """A field as the Dataset will hold it. Its codec finishes it when it is first asked for."""
         if name not in self._finished:
-            self._finished[name] = self._finish(name, self)
+            self._finished[name] = self._codecs[name].finish(self)
         return self._finished[name]

@@ -34,9 +34,7 @@ CELLS, BATCHES = 1 << 20, 256
 
 def cuts_by_chance(pads: Pads, asked: Mapping[str, Pad]) -> Iterator[tuple[str, int, str]]:
     """Each field with no Pad that takes the cap of an equally long one, the cap, and a warning."""
-    capping = [
-        name for name in asked if name in pads and (asked[name].max_len or asked[name].length)
-    ]
+    capping = [n for n in asked if n in pads and (asked[n].max_len or asked[n].length)]
     for name, pad in pads.items():
         if name in asked or isinstance(name, Hidden) or not pad.field.is_sequence:
             continue
@@ -76,9 +74,7 @@ class Feed:
 
     def _plan(self) -> Plan:
         options, size = self.options, self.table.size
-        words = [
-            (*self.axes.of_field[name][:-1], axis) for name, axis in self.axes.of_words.items()
-        ]
+        words = [(*self.axes.of_field[n][:-1], axis) for n, axis in self.axes.of_words.items()]
         axes = (*map(tuple, self.axes.of_field.values()), *words)
         limit = options.max_shapes if options.shapes is None else self._boxes(options.shapes)
         if not options.bucket_by or not size:
@@ -145,9 +141,8 @@ class Feed:
                 held = np.arange(self.table.size)
                 for axis, sizes in enumerate(self.axes.needs):
                     held = held[sizes[held] <= box[axis]]
-                sizes = np.array(
-                    [self.axes.needs[axis][held] for axis in self.axes.of_field[name]]
-                ).T
+                needs = [self.axes.needs[axis][held] for axis in self.axes.of_field[name]]
+                sizes = np.array(needs).T
                 raise over_max_bytes(name, shape, itemsize, max_bytes, sizes, numbered(held))
 
     @functools.cached_property

@@ -8,6 +8,7 @@ import jax
 
 from text2array_jax._src.kernels.modes import enable_x64
 from text2array_jax._src.loading.feed import Feed
+from text2array_jax._src.loading.grouping import in_groups
 from text2array_jax._src.loading.prefetch import prefetched
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.device import Parcel, Placement
@@ -40,7 +41,8 @@ def moved(
     """``batches`` at ``placement``, up to ``ahead`` transfers early. Few shapes are compiled."""
     if placement.device is False:
         return (batch for batch, _ in batches)
-    groups = _grouped(itertools.starmap(placement.parcel, batches), _BATCHES if ahead else 1)
+    parcels, size = itertools.starmap(placement.parcel, batches), _BATCHES if ahead else 1
+    groups = in_groups(parcels, _bytes, _BYTES, size, size)
     few_shapes = few_shapes and placement.is_one_device and not placement.stacked
     default, x64 = jax.config.jax_default_device, jax.config.jax_enable_x64  # type: ignore[attr-defined]
 
@@ -52,22 +54,8 @@ def moved(
     return _one_by_one(prefetched(iter(transfer, None), ahead))
 
 
-def _grouped(parcels: Iterator[Parcel], most: int) -> Iterator[list[Parcel]]:
-    """The parcels of each transfer. An error is raised after all that came before it."""
-    group, size = [], 0
-    try:
-        for parcel in parcels:
-            group.append(parcel)
-            size += sum([x.nbytes for x in (*parcel.batch.values(), *parcel.batch._extras)])
-            if len(group) == most or size >= _BYTES:
-                yield group
-                group, size = [], 0
-    except Exception:
-        if group:
-            yield group
-        raise
-    if group:
-        yield group
+def _bytes(parcel: Parcel) -> int:
+    return sum([leaf.nbytes for leaf in (*parcel.batch.values(), *parcel.batch._extras)])
 
 
 def _one_by_one(groups: Generator[list[Arrays], None, None]) -> Generator[Arrays, None, None]:

@@ -8,7 +8,6 @@ import attrs
 
 from text2array_jax._src.core.files import digest
 from text2array_jax._src.core.pad import NO_PAD, limits_of
-from text2array_jax._src.data.columns import probe_checksum
 from text2array_jax._src.data.table import Hidden
 from text2array_jax._src.loading.feed import Feed
 from text2array_jax._src.padding.shapes import Shapes
@@ -123,9 +122,7 @@ def identity(feed: Feed) -> dict[str, Any]:
     return {
         "version": VERSION,
         "samples": feed.table.size,
-        "data": probe_checksum(
-            {name: field.values for name, field in feed.table.items()}, checksum
-        ),
+        "data": feed.table.checksum(checksum),
         "batch_size": options.batch_size,
         "max_tokens": options.max_tokens,
         "shuffle": options.shuffle,

@@ -84,9 +84,8 @@ class SameEachEpoch(Supply):
         try:
             step = _step_in(as_then, state)
         except ValueError:
-            if state.get("data") == self._schedule.identity["data"] or all(
-                f.cut is None for f in nested
-            ):
+            is_same_data = state.get("data") == self._schedule.identity["data"]
+            if is_same_data or all(field.cut is None for field in nested):
                 raise error from None
             raise ValueError(
                 f"{error}. If an older version saved it, truncation has since been corrected to "

@@ -14,7 +14,6 @@ from text2array_jax._src.data.table import (
     VARIES,
     WINDOW_FIELDS,
     WINDOW_MARGIN,
-    FieldData,
     FieldTable,
 )
 from text2array_jax._src.loading.feed import Feed
@@ -142,13 +141,9 @@ def _windowed_samples(table: FieldTable[Any], is_packed: bool) -> int:
 
 
 def _refuse_windows_of_subwords(like: str, table: FieldTable[Any]) -> None:
-    def is_cut_by_words(ids: FieldData[Any]) -> bool:
-        return bool(ids.word_starts and ids.word_starts.axis.window_margins)
-
     field = table[like]
-    if not field.axis.window_margins and any(
-        map(field.shares, filter(is_cut_by_words, table.values()))
-    ):
+    starts = (ids.word_starts for ids in table.values() if field.shares(ids))
+    if not field.axis.window_margins and any(it and it.axis.window_margins for it in starts):
         raise ValueError(
             f"the windows of '{like}' are joined word by word: give one result for each "
             "word, as batch.pool does, and name a field aligned with it as like; a Label "

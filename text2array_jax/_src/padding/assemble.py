@@ -92,12 +92,8 @@ class _Padder:
             below, sizes = self._descend(name, axis, tuple(widths[axis]) if widths else ())
             # A pytree's structure must not depend on the samples that happen to be in a batch, so
             # fields share their lengths only if they were declared aligned.
-            is_aligned = info.alignment and not axis
-            key = (
-                (info.alignment, pad.field.axis, pad.limits[0], pad.side)
-                if is_aligned
-                else (name, axis)
-            )
+            aligned = not axis and info.alignment
+            key = (aligned, pad.field.axis, pad.limits[0], pad.side) if aligned else (name, axis)
             levels.append(below)
             lengths.append(self.add_leaf(key, sizes))
         if pad.joined:
@@ -122,11 +118,8 @@ class _Padder:
     def _descend(self, name: Any, axis: int, widths: Sequence[int]) -> tuple[Slots, list[Array]]:
         """The slots of an axis's entries, and its lengths. Equal first axes are done once."""
         column, pad, slots = self.fields[name].values, self.pads[name], self._levels[name][-1]
-        offsets, limits, empty_shape = (
-            column.offsets[axis],
-            pad.limits[axis],
-            pad.field.info.empty_shape,
-        )
+        offsets, limits = column.offsets[axis], pad.limits[axis]
+        empty_shape = pad.field.info.empty_shape
         key = None if axis else (offsets.tobytes(), limits, pad.side, widths, empty_shape)
         if key in self._first_axes:
             return self._first_axes[key]
@@ -146,15 +139,13 @@ class _Padder:
         """The widths of word starts: those of an aligned field, or else by the width of the ids."""
         pad, ids = self.pads[name], self.pads[name.of]
         depth = len(pad.limits)
-        *outer, of_ids = (
-            [shape[-1] for shape in level.shapes] for level in self._levels[name.of][1:]
-        )
+        *outer, of_ids = (level.widths for level in self._levels[name.of][1:])
         for other, levels in self._levels.items():
             mate = self.pads[other]
             is_aligned = mate.field.info.alignment and mate.field.shares(pad.field, depth)
             has_axis = len(mate.limits) - mate.is_flat >= depth and not isinstance(other, Hidden)
             if is_aligned and has_axis and mate.limits[:depth] == pad.limits:
-                return [*outer, [shape[-1] for shape in levels[depth].shapes]]
+                return [*outer, levels[depth].widths]
         is_free = ids.limits[-1] == FREE and not self.frame.sharded
         if (spare := ids.field.info.wrapping if is_free else 0) is not None:
             return [*outer, [max(width - spare, 0) for width in of_ids]]
@@ -164,13 +155,10 @@ class _Padder:
         """Each batch's array of a field. Positions move past the left padding of their target."""
         field = self.fields[name]
         target = field.points_into
-        if (
-            target in self._levels
-            and self.pads[target].side == "left"
-            and not field.goes_with_target
-        ):
+        rows, *levels = self._levels.get(target, [self.top])
+        if levels and self.pads[target].side == "left" and not field.goes_with_target:
             lengths = self.fields[target].values.lengths()
-            padding = _width_for_each(self.top, self._levels[target][1]) - lengths
+            padding = _width_for_each(rows, levels[0]) - lengths
             field = repointed(field, np.zeros_like(lengths), lengths, padding)
         return self._values(self._levels[name][-1], name, field.values, self.pads[name])
 
@@ -224,8 +212,7 @@ def _end_to_end(
 
 def _width_for_each(lists: Slots, entries: Slots) -> Array:
     """The width that each of ``lists`` is padded to; just one, if there is one batch."""
-    widths = [shape[-1] for shape in entries.shapes]
-    return np.repeat(widths, 1 if lists.counts is None else lists.counts)
+    return np.repeat(entries.widths, 1 if lists.counts is None else lists.counts)
 
 
 def over_max_bytes(

@@ -1,6 +1,5 @@
 """A list of samples that can be padded."""
 
-import functools
 from collections import UserList
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
@@ -13,7 +12,6 @@ from text2array_jax._src.core.chunks import Chunk, check_samples
 from text2array_jax._src.core.pad import NO_PAD, Pad, check_pad
 from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array, Sample, iterate, numbered
-from text2array_jax._src.data.columns import select
 from text2array_jax._src.data.dataset import Dataset, as_items, table_of
 from text2array_jax._src.data.inference import infer_shared_axes
 from text2array_jax._src.data.missing import none_missing
@@ -133,12 +131,8 @@ class Batch(UserList[Sample]):
         if self._lazy and "data" not in vars(self):
             return pad_table(self._lazy[0], self._lazy[1], *options, gathered=False)
         # It is quicker to narrow ints for the device before they are padded than after.
-        narrow = (
-            device is not False
-            and not pad
-            and pad_with is None
-            and jax.dtypes.canonicalize_dtype(np.int64) == np.int32
-        )
+        is_plain = device is not False and not pad and pad_with is None
+        narrow = is_plain and jax.dtypes.canonicalize_dtype(np.int64) == np.int32
         return pad_table(from_samples(Chunk(self.data), max_bytes, narrow), self._index(), *options)
 
 
@@ -167,12 +161,9 @@ def pad_table(
             fields[name] = _suit_options(field, pad.get(name, NO_PAD), fill, rank)
     at, leaders = None if gathered else index, None
     if shapes and pad:  # as in the loader, equally long fields share their options
-        if not gathered:
-            rows_of = functools.partial(select, rows=index)
-            fields, at = table.map(rows_of).with_hidden(), np.arange(len(index))
-        leaders = leaders_by_shapes(fields, infer_shared_axes(fields), pad, shapes)
+        leaders = leaders_by_shapes(fields, infer_shared_axes(fields, at), pad, shapes)
     pads = resolve_padding(fields, pad, pad_with, rows is not None or bool(shapes), leaders)
-    if at is not None or [pad for pad in pads.values() if pad.limits and pad.overflows]:
+    if not gathered or [each for each in pads.values() if each.limits and each.overflows]:
         fields = gather(fields, pads, np.arange(len(index)) if at is None else at, numbered(index))
     frame = Frame(index, [len(index)], [size], sharded=bool(placement and placement.parts(1) > 1))
     if shapes is not None:

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-import attrs
 import numpy as np
 
 from text2array_jax._src.core.pad import Limits
-from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span
+from text2array_jax._src.core.ragged import Column, Ragged, Span
 from text2array_jax._src.core.samples import Array, Where
 from text2array_jax._src.core.truncation import TRUNCATING, kept_span
 from text2array_jax._src.data.cutting import Cut, overlap, words_inside
@@ -19,36 +18,15 @@ Gathered = dict[Any, FieldData[Ragged]]
 
 def gather(fields: AllFields[Column], pads: Pads, rows: Array, where: Where) -> Gathered:
     """What a batch shows of ``rows``. No more of a row is read than its first axis keeps."""
-    spans = kept_spans(fields, pads, rows)
-    gathered = Cut(rows, spans).apply(fields) if spans else _whole_rows(fields, pads, rows)
+    gathered = Cut(rows, kept_spans(fields, pads, rows)).apply(fields)
     for name, field in fields.items():
         if field.is_nested_word_starts and pads[name.of].limits[-1].overflow in TRUNCATING:
             gathered |= _cut_nested_words(gathered, pads, name)
     for name, pad in pads.items():
         if overflows := pad.overflows:
-            gathered[name] = gathered[name].map_values(pad.truncate)
+            gathered[name] = gathered[name].map(pad.truncate)
         if "error" in overflows:
             pad.check_caps(name, gathered[name].values, where)
-    return gathered
-
-
-def _whole_rows(fields: AllFields[Column], pads: Pads, rows: Array) -> Gathered:
-    """What a :class:`Cut` that keeps all would give. Equally long fields are looked up once."""
-    runs: dict[Any, Runs] = {}
-    gathered = {}
-    for name, field in fields.items():
-        column, leader, axes = field.values, pads[name].leader, field.axes
-        if isinstance(column, Ragged) and column.offsets:
-            runs[leader] = runs.get(leader) or column.runs(rows)
-            values = column.gather(runs[leader])
-        else:
-            values = column.take(rows)
-        if (segments := field.axis.segments) is not None:
-            axes = (attrs.evolve(field.axis, segments=segments.take(rows)), *axes[1:])
-        missing = None if field.missing is None else field.missing.take(rows)
-        gathered[name] = FieldData(
-            values, field.info, axes, missing, field.points_into, field.goes_with_target
-        )
     return gathered
 
 
@@ -95,7 +73,7 @@ def _cut_nested_words(fields: Gathered, pads: Pads, starts: Hidden) -> Gathered:
     def as_nested(column: Ragged) -> Ragged:
         return Ragged(column.values, (*outer, *column.offsets))
 
-    lists = {n: fields[n].map_values(as_samples).replace(axes=()) for n in (starts.of, *names)}
+    lists = {n: fields[n].map(as_samples).replace(axes=()) for n in (starts.of, *names)}
     rows, limits = np.arange(len(words) - 1), {starts.of: pads[starts.of].limits[-1]}
     cut = Cut(rows, _within(lists, limits, rows, names.__contains__)).apply(lists)
-    return {n: f.map_values(as_nested).replace(axes=fields[n].axes) for n, f in cut.items()}
+    return {n: f.map(as_nested).replace(axes=fields[n].axes) for n, f in cut.items()}

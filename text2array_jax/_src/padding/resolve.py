@@ -66,8 +66,8 @@ class ResolvedPad(NamedTuple):
 
     def truncate(self, column: Ragged) -> Ragged:
         """``column`` within the caps that may truncate."""
-        for at in range(len(self.limits)):
-            column = truncate(column, at, self.limits[at].cap, self.limits[at].overflow)
+        for at, axis in enumerate(self.limits):
+            column = truncate(column, at, axis.cap, axis.overflow)
         if self.joined:
             column = truncate_joined(column, self.joined.cap, self.joined.overflow)
         return column
@@ -112,23 +112,19 @@ def resolve_padding(
     pads = {}
     for name, field in fields.items():
         options, leader = pad.get(name, NO_PAD), leaders.get(name, name)
-        dtype = field.values.dtype if options.dtype is None else _dtype(name, field, options)
+        dtype = field.values.dtype
+        if options.dtype is not None and dtype.kind == "O":
+            raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
+        dtype, depth = dtype if options.dtype is None else options.dtype, field.values.depth
         value = _pad_value(name, field, options, pad_with, dtype)
-        fill = (
-            None
-            if value is None or not (filler or field.values.depth)
-            else _fill(value, dtype, name)
-        )
+        fill = _fill(value, dtype, name) if value is not None and (filler or depth) else None
+        limits, joined, side = (FREE,) * depth, None, field.info.side
         if pad or field.axis.length or field.info.flat:
             mates = [other for other in pad if leaders.get(other, other) == leader]
             mates.sort(key=lambda other: other != (name.of if isinstance(name, Hidden) else name))
             limits, joined = _shared_limits(name, mates, fields, pad)
-            chosen = (
-                pad[mate].side for mate in mates if not isinstance(pad[mate].side, DefaultStr)
-            )
-            side = next(chosen, field.info.side)
-        else:
-            limits, joined, side = (FREE,) * field.values.depth, None, field.info.side
+            sides = (pad[mate].side for mate in mates)
+            side = next((chosen for chosen in sides if not isinstance(chosen, DefaultStr)), side)
         pads[name] = ResolvedPad(field, leader, limits, side, fill, dtype, joined)
     return pads
 
@@ -139,12 +135,6 @@ def _warn_of_unknown_names(fields: AllFields[Column], option: str, names: Any) -
             known = [other for other in fields if not isinstance(other, Hidden)]
             problem = f"{option} names the field {name!r}, which the samples do not have"
             warn(f"{problem}: {suggest(name, known)}")
-
-
-def _dtype(name: str, field: FieldData[Column], options: Pad) -> Any:
-    if field.values.dtype.kind == "O":
-        raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
-    return options.dtype
 
 
 def _pad_value(name: Any, field: FieldData[Column], options: Pad, pad_with: Any, dtype: Any) -> Any:

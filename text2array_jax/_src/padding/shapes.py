@@ -45,9 +45,7 @@ def check_shapes(shapes: Any) -> Shapes:
     """The ``shapes`` argument."""
 
     def is_shape(shape: Any) -> bool:
-        return isinstance(shape, Mapping) and all(
-            isinstance(dims, Sized) for dims in shape.values()
-        )
+        return isinstance(shape, Mapping) and all(isinstance(it, Sized) for it in shape.values())
 
     if not isinstance(shapes, Collection) or not all(map(is_shape, shapes)):
         raise TypeError(f"shapes must be another loader's shapes (got {shapes!r:.80})")

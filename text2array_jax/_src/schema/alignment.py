@@ -21,8 +21,9 @@ class SharedAxis(NamedTuple):
 
     level: int
     names: list[str]
-    #: Whether it has several fields, if those that the samples lack are counted too.
-    is_followed: bool
+    #: Whether it is cut between words: as the first axis is, and any that has several fields, if
+    #: those that the samples lack are counted too.
+    is_of_words: bool
 
 
 def on_axes(
@@ -38,7 +39,9 @@ def on_axes(
     vectors = {name: _vector_axis(name, uncut, mates[name], word_axes) for name in uncut}
     word_axes |= {name: level for name, level in vectors.items() if level}
 
-    shared = _shared_axes(state, word_axes)
+    if (nesting := tuple(word_axes.items())) not in state.shared_axes:
+        state.shared_axes[nesting] = _shared_axes(state, word_axes)
+    shared = state.shared_axes[nesting]
     axes: dict[str, list[Axis]] = {name: [] for name in uncut}
     for level, names, _ in shared:
         _refuse_other_lengths(names, level, uncut, chunk)
@@ -124,7 +127,7 @@ def _shared_axes(state: SchemaState, word_axes: Mapping[str, int]) -> list[Share
         return any(level < codec.recall("depths", level + 1) for codec in mates)
 
     return [
-        SharedAxis(level, names, len(names) > 1 or has_lacking_mate(names[0], level))
+        SharedAxis(level, names, not level or len(names) > 1 or has_lacking_mate(names[0], level))
         for (level, _), names in found.items()
     ]
 

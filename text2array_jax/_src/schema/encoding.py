@@ -13,7 +13,13 @@ from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.cutting import Cut
 from text2array_jax._src.data.joining import copied, join_tables
 from text2array_jax._src.data.source_index import Numbering, is_row_number
-from text2array_jax._src.data.table import WINDOW_FIELDS, WINDOW_MARGIN, FieldData, FieldTable
+from text2array_jax._src.data.table import (
+    COUNTS,
+    WINDOW_FIELDS,
+    WINDOW_MARGIN,
+    FieldData,
+    FieldTable,
+)
 from text2array_jax._src.fields.sources import MissingSource
 from text2array_jax._src.fields.stages import CutChunk, Remarks, UncutField
 from text2array_jax._src.schema.alignment import on_axes
@@ -115,15 +121,11 @@ def encode_chunk(state: SchemaState, chunk: Chunk, serving: bool = False) -> tup
             field.overflow = "truncate" if field.overflow == "window" else field.overflow
     elif skipped:
         fields = Cut(samples, {}).apply(fields)
-
-    def finish(name: str, cut: CutChunk) -> FieldData[Ragged]:
-        return state.codecs[name].finish(cut)
-
-    cut = CutChunk(chunk, uncut, samples, truncated(fields, uncut, shared), finish)
+    cut = CutChunk(chunk, uncut, samples, truncated(fields, uncut, shared), state.codecs)
     table = FieldTable({name: cut.finished(name) for name in found})
     if starts is not None:
         for name in table.keys() - names:  # a field that is repeated loses its tokens only once
-            table[name] = table[name].map_counts(lambda c: Ragged(c.values * (starts == 0)))
+            table[name] = table[name].map(lambda c: Ragged(c.values * (starts == 0)), COUNTS)
         for name, values in zip(WINDOW_FIELDS, (samples, starts), strict=True):
             table[name] = FieldData(Ragged(values.copy()))
         if (margins := uncut[str(state.windowed)].margins) is not None:

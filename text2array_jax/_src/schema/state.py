@@ -46,6 +46,8 @@ class SchemaState:
         self.sources = tuple(dict.fromkeys(keys)) if len(keys) == len(sources) else ()
         #: A field that turns long samples into windows, if there is one.
         self.windowed = self._windowed()
+        #: The axes that fields share, kept for each way in which a chunk's fields were nested.
+        self.shared_axes: dict[object, list[Any]] = {}
         for codec in self.codecs.values() if vocab is None else ():
             if codec.counting is not Counting.NEEDED:
                 codec.fit({})

@@ -25,7 +25,7 @@ _Fields = Mapping[str, FieldData[Ragged]]
 
 def kept_samples(uncut: Uncut, chunk: Chunk) -> Array:
     """The samples that no field skips. Raises for one of those that a field refuses."""
-    if not any(field.overflow in ("skip", "error") for field in uncut.values()):
+    if {"skip", "error"}.isdisjoint([field.overflow for field in uncut.values()]):
         return np.arange(len(chunk))
     keep = np.ones(len(chunk), bool)
     for field in uncut.values():
@@ -42,11 +42,8 @@ def kept_samples(uncut: Uncut, chunk: Chunk) -> Array:
 def truncated(whole: _Fields, uncut: Uncut, shared: list[SharedAxis]) -> _Fields:
     """Each field within its caps, with its subwords end to end and the count of what it lost."""
     fields = dict(whole)
-    caps = {
-        n: f.caps for n, f in uncut.items() if f.overflow in TRUNCATING and set(f.caps) - {None}
-    }
-    may_lose = set(caps)
-    word_levels = [axis for axis in shared if axis.is_followed or not axis.level]
+    caps = {n: f.caps for n, f in uncut.items() if f.overflow in TRUNCATING and {*f.caps} - {None}}
+    may_lose, word_levels = set(caps), [axis for axis in shared if axis.is_of_words]
     for level, names, _ in word_levels:
         if capped := [n for n in names if n in caps and caps[n][level] is not None]:
             may_lose.update(names)
@@ -58,7 +55,7 @@ def truncated(whole: _Fields, uncut: Uncut, shared: list[SharedAxis]) -> _Fields
             starts = field.alongside(_word_starts(field.values)) if is_known else None
             field = field.replace(values=field.values.joined(), word_starts=starts)
         if name in may_lose:
-            field = field.map_values(functools.partial(_within_caps, uncut[name]))
+            field = field.map(functools.partial(_within_caps, uncut[name]))
             lost = whole[name].values.sizes() - field.values.sizes()
             field = field.replace(cut=Ragged(lost.astype(np.int32)))
         fields[name] = field
@@ -77,7 +74,7 @@ def _cut_words(
     words = np.min([_words_that_fit(fields[n].values, uncut[n], level) for n in capped], axis=0)
     if level:  # nothing points into an inner axis
         cut = functools.partial(truncate, axis=level, cap=words, overflow=overflow)
-        return {name: fields[name].map_values(cut) for name in names}
+        return {name: fields[name].map(cut) for name in names}
     lengths = fields[names[0]].values.lengths()
     if np.array_equal(words, lengths):
         return {}

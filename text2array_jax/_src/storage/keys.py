@@ -11,7 +11,7 @@ from typing import Any, TypeVar, final
 
 from text2array_jax._src.core.pickling import _restore, restores
 from text2array_jax._src.core.ragged import Column
-from text2array_jax._src.data.axes import Alignment, Axis
+from text2array_jax._src.data.axes import PACKING, Alignment, Axis
 from text2array_jax._src.data.rows import Row
 from text2array_jax._src.data.source_index import Numbering, is_row_number
 from text2array_jax._src.data.table import WINDOW_FIELDS, ColumnInfo, FieldData, FieldTable
@@ -37,8 +37,6 @@ _AXIS_DETAILS = ("packed_samples", "window_margins", "repeats")
 #: Each key that names a hidden column, with its role in ``FieldData.side_columns``.
 _LINKS = {"segments": "segments", "starts": "word_starts", "cut": "cut", "unanswered": "unanswered"}
 _LATER_LINKS = {"packed_from": "packed_from", "missing": "missing"}
-#: The hidden columns of an axis, which are written once for all its fields.
-_SHARED = ("segments", "packed_from")
 
 
 def to_stored(table: FieldTable[C]) -> tuple[dict[str, C], dict[str, Any]]:
@@ -54,7 +52,7 @@ def to_stored(table: FieldTable[C]) -> tuple[dict[str, C], dict[str, Any]]:
             hidden = f"{name}#{key}"
             while hidden in fields:  # a user's field may be called so
                 hidden += "#"
-            hidden = shared.setdefault((key, field.axis), hidden) if key in _SHARED else hidden
+            hidden = shared.setdefault((key, field.axis), hidden) if key in PACKING else hidden
             fields[hidden] = (key == "starts" and field.word_starts) or FieldData(sides[role])
             links[name][key] = hidden
 
@@ -171,7 +169,7 @@ class _Reader:
         fixed = keys.get("fixed", [self._columns[name].depth - 1] if keys.get("flags") else [])
         known = {key: keys[key] for key in _AXIS_DETAILS if key in keys}
         known |= {
-            key: self._columns[keys[key]] for key in _SHARED if keys.get(key) in self._columns
+            key: self._columns[keys[key]] for key in PACKING if keys.get(key) in self._columns
         }
         if keys["length"]:
             known["length"] = keys["length"]
@@ -180,14 +178,11 @@ class _Reader:
         group = keys["group"] or declared
         if not (group or known or inner or fixed):
             return ()
-        first = Axis(fixed=0 in fixed, **known)
-        axes = [self._axes.setdefault((group, first.length), first) if group else first]
-        for level in range(1, max([len(inner), *fixed]) + 1):
-            axis = Axis(fixed=level in fixed)
-            is_named = level <= len(inner)
-            axes.append(
-                self._axes.setdefault((level, inner[level - 1]), axis) if is_named else axis
-            )
+        axes, names = [], dict(enumerate([group, *inner]))
+        for level in range(max([len(inner), *fixed]) + 1):
+            axis = Axis(fixed=level in fixed, **({} if level else known))
+            key = level, names.get(level), axis.length
+            axes.append(self._axes.setdefault(key, axis) if names.get(level) else axis)
         return tuple(axes)
 
 

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple, final
 import numpy as np
 
 from text2array_jax._src.core.checks import warn
-from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
+from text2array_jax._src.core.ragged import Column, Ragged
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.inference import infer_shared_axes
 from text2array_jax._src.data.joining import chained, join_tables
 from text2array_jax._src.data.table import FieldData, FieldTable
 from text2array_jax._src.loading.feed import BATCHES, CELLS, cuts_by_chance
+from text2array_jax._src.loading.grouping import in_groups
 from text2array_jax._src.loading.hosts import Hosts
 from text2array_jax._src.loading.options import Options
 from text2array_jax._src.padding.arrays import Arrays
@@ -69,9 +70,7 @@ class Batcher:
 
     def _fields(self, buffer: Buffer) -> FieldTable[Column]:
         """What batches show of ``buffer``."""
-        table = FieldTable(
-            {n: f.replace(cut=None, unanswered=None) for n, f in buffer.table.items()}
-        )
+        table = buffer.table.map_fields(lambda field: field.replace(cut=None, unanswered=None))
         if self._source_field in table:
             raise ValueError(
                 f"source '{buffer.reader.name}' has a field '{self._source_field}' already: give "
@@ -97,7 +96,7 @@ class Batcher:
 
     def batches(self, draws: Iterator[Draw]) -> Iterator[tuple[Arrays, int, Place]]:
         """Each batch on the host, with the rows that it has on the device and the place after."""
-        for group in self._groups(map(self._planned, draws)):
+        for group in in_groups(map(self._planned, draws), _cells, CELLS, 1, BATCHES):
             try:
                 made = self._padded(group)
             except Exception:  # go through them singly, to raise at the batch at fault
@@ -119,21 +118,6 @@ class Batcher:
     def _global_rows(self, count: int) -> int:
         return int(self.hosts.global_rows(count, self._options.batch_size or count))
 
-    def _groups(self, batches: Iterator[_Planned]) -> Iterator[list[_Planned]]:
-        """Batches to gather together, few at first. An error comes after all that was before it."""
-        group, cells, most = [], 0, 1
-        try:
-            for batch in batches:
-                group.append(batch)
-                cells += batch.rows * sum(map(math.prod, batch.box.values()))
-                if cells >= CELLS or len(group) == most:
-                    yield group
-                    group, cells, most = [], 0, min(2 * most, BATCHES)
-        except Exception:
-            yield from filter(None, [group])
-            raise
-        yield from filter(None, [group])
-
     def _padded(self, group: list[_Planned]) -> Iterator[Arrays]:
         held = [self.hosts.local_rows(batch.rows) for batch in group]
         real = [rows[rows < len(b.draw.rows)] for rows, b in zip(held, group, strict=True)]
@@ -144,9 +128,8 @@ class Batcher:
         ]
         buffers = list(dict.fromkeys(buffer for buffer, _ in drawn))
         tables = [self._prepared(buffer).table for buffer in buffers]
-        firsts = dict(
-            zip(buffers, offsets_of(np.array([t.size for t in tables])).tolist(), strict=False)
-        )
+        ends = itertools.accumulate(table.size for table in tables)
+        firsts = dict(zip(buffers, [0, *ends], strict=False))
         rows = np.array([firsts[buffer] + row for buffer, row in drawn], np.int64)
         labels = ["the first buffers", *(f"source '{buffer.reader.name}'" for buffer in buffers)]
         fields = _joined([self._form, *tables], labels).with_hidden()
@@ -183,6 +166,10 @@ class Batcher:
         return Shapes(shapes, self._leaders)
 
 
+def _cells(batch: _Planned) -> int:
+    return batch.rows * sum(map(math.prod, batch.box.values()))
+
+
 def _structure(field: FieldData[Column]) -> tuple[object, ...]:
     """What decides a field's place in the pytree, and the lengths that it is cut to."""
     info, columns = field.info, field.side_columns().keys()
@@ -191,10 +178,4 @@ def _structure(field: FieldData[Column]) -> tuple[object, ...]:
 
 
 def _joined(tables: list[FieldTable[Column]], labels: list[str]) -> FieldTable[Column]:
-    for table, label in zip(tables, labels, strict=True):
-        if table.keys() != tables[0].keys():
-            raise ValueError(
-                f"{label} has the fields {list(table)}, but {labels[0]} has {list(tables[0])}: "
-                "encode all sources with one Schema, or select() the fields that they share"
-            )
     return join_tables([FieldTable(table) for table in tables], chained, labels.__getitem__)

@@ -37,9 +37,7 @@ class Packing:
         if most is None and not all(field.is_sequence for field in table.values()):
             most = min(filter(None, self._named.values()), default=self._length_of_all)
         if self.strategy == "concat" or self.overflow not in ("skip", "error"):
-            table = table.with_only(
-                {name: _cuttable(field, table) for name, field in table.items()}
-            )
+            table = table.with_only({name: _cuttable(table[name], table) for name in table})
         options: dict[str, Any] = attrs.asdict(self) | {"max_segments": most, "seed": seed}
         return self._with_given_lengths(table_of(pack(Dataset(table), **options)))
 

@@ -62,23 +62,15 @@ class Widths:
     def _needs(self, longest: Mapping[str, Sequence[int]]) -> Box:
         box = {}
         for name, fixed in self._fixed.items():
-            sizes = zip(
-                fixed,
-                self._pads[name].padded_axes,
-                longest.get(name) or [0] * len(fixed),
-                strict=True,
-            )
-            box[name] = [
-                int(axis.width(size)) if width is None else width for width, axis, size in sizes
-            ]
+            axes, sizes = self._pads[name].padded_axes, longest.get(name) or [0] * len(fixed)
+            each = zip(fixed, axes, sizes, strict=True)
+            box[name] = [int(axis.width(n)) if width is None else width for width, axis, n in each]
         return box
 
     def _among(self, shapes: Sequence[Any], longest: Mapping[str, Sequence[int]]) -> Box:
-        needs = {name: [0] * len(pad.limits) for name, pad in self._pads.items()}
-        chosen = choose_shape(
-            self._examples, self._pads, shapes, 1, 1, needs | self._needs(longest)
-        )
-        return {name: chosen[1][name] for name in self._names}
+        needs = {n: [0] * len(pad.limits) for n, pad in self._pads.items()} | self._needs(longest)
+        _, box = choose_shape(self._examples, self._pads, shapes, 1, 1, needs)
+        return {name: box[name] for name in self._names}
 
 
 def _rounded(extents: Array) -> Array:

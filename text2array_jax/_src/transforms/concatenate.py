@@ -36,14 +36,7 @@ def end_to_end(tables: Sequence[FieldTable[Column]]) -> FieldTable[Column]:
     """One table that shares the values of ``tables``."""
     if not tables:
         raise ValueError("there are no Datasets to join: give at least one")
-    for number, table in enumerate(tables):
-        if table.keys() != tables[0].keys():
-            raise ValueError(
-                f"dataset {number} has the fields {list(table)}, but dataset 0 has "
-                f"{list(tables[0])}: encode, and pack, all of them alike, or select() the fields "
-                "that they share"
-            )
-    copies = [table.map(lambda column: column) for table in tables]  # joining empties them
+    copies = [table.with_only(table) for table in tables]  # joining empties them
     joined = join_tables(copies, chained, "dataset {}".format)
     joined.source_index = chain_source_indices([table.source_index for table in tables])
     return joined if len(tables) == 1 else _without_origins(joined)

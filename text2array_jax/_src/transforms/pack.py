@@ -13,7 +13,7 @@ from text2array_jax._src.core.truncation import TRUNCATING, kept_span, refuse_ov
 from text2array_jax._src.data.axes import Alignment, Axis
 from text2array_jax._src.data.columns import Stitched
 from text2array_jax._src.data.dataset import Dataset, table_of
-from text2array_jax._src.data.table import FieldData, FieldTable
+from text2array_jax._src.data.table import COUNTS, FieldData, FieldTable
 from text2array_jax._src.plans import packing
 from text2array_jax._src.plans.packing import Pieces
 from text2array_jax._src.transforms.flat_packing import FlatFields
@@ -115,7 +115,7 @@ def pack(
             )
         elif overflow in TRUNCATING and groups.limit(groups.number(name)):
             field = _count_truncated(field, name, groups, pieces, kept)
-        table[name] = field.map_counts(lambda counts: Ragged(counts.values, (bounds,)))
+        table[name] = field.map(lambda counts: Ragged(counts.values, (bounds,)), COUNTS)
     _warn_of_split_answers(source, pieces)
     flat.set_lengths(table, pieces, bounds)
     table.count_skipped(int(skipped))

@@ -13,7 +13,7 @@ from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.axes import Axis
 from text2array_jax._src.data.cutting import Cut
 from text2array_jax._src.data.inference import infer_shared_axes
-from text2array_jax._src.data.table import FieldData, FieldTable, Hidden
+from text2array_jax._src.data.table import COUNTS, FieldData, FieldTable, Hidden
 from text2array_jax._src.plans.packing import Pieces
 
 
@@ -163,4 +163,4 @@ def _counted_once(field: FieldData[Column], samples: Array) -> FieldData[Column]
         is_first[np.unique(samples, return_index=True)[1]] = True
         return Ragged(counts.take(samples).values * is_first)
 
-    return field.map_counts(for_each_piece)
+    return field.map(for_each_piece, COUNTS)

@@ -10,7 +10,7 @@ from text2array_jax._src.core.files import digest
 from text2array_jax._src.core.ragged import Column, offsets_of
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.columns import scan
-from text2array_jax._src.data.extracting import field_named, values_of
+from text2array_jax._src.data.extracting import values_of
 from text2array_jax._src.data.table import WINDOW_FIELDS, FieldTable
 
 
@@ -20,7 +20,7 @@ def first_part(
     """For each sample, whether it is in the part that has ``fraction`` of them."""
     if not 0 <= fraction <= 1:
         raise ValueError(f"fraction must be between 0 and 1 (got {fraction!r})")
-    if isinstance(stratify, str) and field_named(table, stratify).values.depth:
+    if isinstance(stratify, str) and table[stratify].values.depth:
         raise ValueError(
             f"field '{stratify}' holds several values per sample, but stratify needs one: "
             "name a scalar field, or pass an array with each sample's class"
@@ -76,7 +76,7 @@ def _numbered(table: FieldTable[Column], given: Any, option: str) -> Array:
                 f"{option} must name a field, or give one {what} for each of the {table.size:,} "
                 f"samples (got the shape {values.shape})"
             )
-    elif (field := field_named(table, given)).values.depth:
+    elif (field := table[given]).values.depth:
         values = np.array([digest(row) for part in scan(field.values) for row in part.tolist()])
     else:
         values = np.unique(values_of(field.values), return_inverse=True)[1]
