@@ -12,11 +12,8 @@ from text2array_jax._src.core.messages import must
 from text2array_jax._src.core.pickling import stored
 
 MAX_RECORD_BYTES = 2**28
-#: The options that only some formats have a use for.
-FORMAT_OPTIONS = (
-    *("skip_rows", "encoding", "names", "delimiter", "quoting", "records"),
-    *("lists", "sheet", "comments", "documents"),
-)
+#: The options that every format has a use for.
+COMMON_OPTIONS = ("format", "columns", "max_record_bytes", "folder_field")
 
 
 def _as_names(value: str | Iterable[str]) -> tuple[str, ...]:

@@ -25,7 +25,7 @@ from text2array_jax._src.readers import (
     plain,
 )
 from text2array_jax._src.readers.files import TextFile, count_lines, line_offsets, to_line
-from text2array_jax._src.readers.options import FORMAT_OPTIONS, MAX_RECORD_BYTES, ReadOptions
+from text2array_jax._src.readers.options import COMMON_OPTIONS, MAX_RECORD_BYTES, ReadOptions
 from text2array_jax._src.readers.records import Format, Reader, Records, find_columns
 from text2array_jax._src.readers.sniff.formats import guess_format
 
@@ -252,7 +252,7 @@ class FileRecords(Records):
         format = FORMATS[self._format(path)]
         usable = format.options + (() if format.signatures else ("skip_rows", "encoding"))
         for option in self.options._arguments():
-            if option in FORMAT_OPTIONS and option not in usable:
+            if option not in COMMON_OPTIONS + usable:
                 problem = "{} is read as {}, which has no use for {}: leave it out, or set {format}"
                 raise ValueError(message(problem, path, format.name, Option(option)))
         return format.open(path, attrs.evolve(self.options, format=format.name))

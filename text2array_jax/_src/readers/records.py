@@ -200,7 +200,7 @@ class Format:
     name: str
     open: Open
     extensions: tuple[str, ...] = ()  # in lower case, without the dot
-    #: Which ``FORMAT_OPTIONS`` it takes, besides the ``skip_rows`` and ``encoding`` of any text.
+    #: What it takes besides ``COMMON_OPTIONS``, and the ``skip_rows`` and ``encoding`` of any text.
     options: tuple[str, ...] = ()
     #: Whether a text file is in this format. Asked if no format has the file's extension.
     sniff: Callable[[TextFile], bool] | None = None
