@@ -1,6 +1,7 @@
 """The columns of a Parquet or Arrow file, with what Hugging Face's datasets noted about them."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any, final
@@ -21,7 +22,8 @@ class ArrowColumns:
     """The columns that the options choose from a file with this Arrow ``schema``."""
 
     def __init__(self, path: str, schema: Any, options: ReadOptions) -> None:
-        self._path, self._options = path, options
+        self._place = functools.partial(FilePlace, path, unit="row")
+        self._limit = options.max_record_bytes
         self._fields = options.columns or tuple(schema.names)
         #: The name of each in the file.
         self.names = find_columns(self._fields, schema.names, path)
@@ -42,19 +44,15 @@ class ArrowColumns:
                 elif feature["_type"] == "Json" and feature.get("decode", True):
                     self._json_keys.append(keys)
 
-    def place(self, row: int) -> FilePlace:
-        return FilePlace(self._path, row, unit="row")
-
     def rows(self, batches: Iterable[Any], first_row: int) -> Rows:
         """The samples in some consecutive record batches."""
-        return Rows(self._numbered(batches, first_row), self._fields, self.place, self.class_names)
+        return Rows(self._numbered(batches, first_row), self._fields, self._place, self.class_names)
 
     def _numbered(self, batches: Iterable[Any], row: int) -> Numbered:
-        limit = self._options.max_record_bytes
         for batch in batches:
-            for at in range(len(batch) if batch.nbytes > limit else 0):
-                if batch.slice(at, 1).nbytes > limit:
-                    raise record_too_large(self.place(row + at), limit)
+            for at in range(len(batch) if batch.nbytes > self._limit else 0):
+                if batch.slice(at, 1).nbytes > self._limit:
+                    raise record_too_large(self._place(row + at), self._limit)
             values = [arrow_values(batch.column(name)) for name in self.names]
             for field, *keys in self._json_keys:
                 at = self._fields.index(field)
@@ -72,7 +70,7 @@ class ArrowColumns:
             return json.loads(value) if isinstance(value, str) and not keys else value
         except (ValueError, RecursionError) as error:
             problem = f"a Json column holds text that is not valid JSON ({error})"
-            raise error_at(self.place(row), problem, "leave it out with {columns}") from None
+            raise error_at(self._place(row), problem, "leave it out with {columns}") from None
 
 
 def _leaves(feature: Any, keys: list[str]) -> Iterator[tuple[list[str], dict[str, Any]]]:

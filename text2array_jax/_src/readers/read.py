@@ -201,7 +201,7 @@ class FileRecords(Records):
         return (self.start, self.stop) != (0, None)
 
     def _rows(self) -> Iterator[Rows]:
-        return itertools.starmap(self._rows_of, self._readers(self.paths))
+        return map(self._rows_of, self.paths, self._readers(self.paths))
 
     def _rows_of(self, path: str, reader: Reader) -> Rows:
         rows, options = reader.rows(self.start, self.stop), self.options
@@ -222,15 +222,14 @@ class FileRecords(Records):
             if path in unopened:
                 parts.append(attrs.evolve(self, paths=(path,)))
                 continue
-            reader = next(readers)[1]
+            reader = next(readers)
             for start, stop in _ranges(reader.cuts(size) if reader.cuts else []):
-                parts.append(
-                    FileRecords((path,), reader.options, self.file_field, start, stop, reader)
-                )
+                part = FileRecords((path,), reader.options, self.file_field, start, stop, reader)
+                parts.append(part)
         return parts
 
-    def _readers(self, paths: Iterable[str]) -> Iterator[tuple[str, Reader]]:
-        """Each path with its reader. Refuses files in which one number means different classes."""
+    def _readers(self, paths: Iterable[str]) -> Iterator[Reader]:
+        """The reader of each path. Refuses files in which one number means different classes."""
         first_seen: dict[str, tuple[str, Sequence[str]]] = {}
         for path in paths:
             reader = self.reader or self._open(path)
@@ -242,7 +241,7 @@ class FileRecords(Records):
                         f"{brief(first_names)} in {first_path}: encode these files apart, with "
                         "a Label that lists its classes="
                     )
-            yield path, reader
+            yield reader
 
     def _format(self, path: str) -> str:
         detected = [format for format in FORMATS.values() if not format.on_request]
@@ -300,9 +299,7 @@ class ParallelRecords(Records):
     options: ReadOptions
     ranges: tuple[tuple[int, int | None], ...] = ()  # of a part: its bytes in each file
 
-    @property
-    def formats(self) -> tuple[str, ...]:
-        return ("lines",)
+    formats = ("lines",)
 
     def _rows(self) -> Iterator[Rows]:
         texts = self._texts()
