@@ -14,7 +14,7 @@ from text2array_jax._src.core.files import PathLike
 from text2array_jax._src.core.messages import brief
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.urls import full_path
-from text2array_jax._src.readers.files import BLOCK_BYTES, TextFile, open_bytes
+from text2array_jax._src.readers.files import BLOCK_BYTES, TextFile, read_blocks
 from text2array_jax._src.readers.options import ReadOptions
 
 _HEADER = re.compile(r"([0-9]+)[ \t]([0-9]+)")
@@ -180,11 +180,9 @@ class _VectorFile:
     def _split(self, number: int, line: str) -> tuple[str, str]:
         """A line's token and the text of its numbers, with the checks that need no parsing."""
         spaces_in_token = line.count(" ") - self.width
-        if spaces_in_token < 0:
-            raise self._wrong_width(number, line)
         *words, numbers = line.split(" ", spaces_in_token + 1)
         token = " ".join(words)
-        if not all(map(_is_word, words[1:])):
+        if spaces_in_token < 0 or not all(map(_is_word, words[1:])):
             raise self._wrong_width(number, line)
         if "  " in f" {numbers}" or token.strip(" ") not in (token, ""):
             problem = f"{brief(line)} has spaces at its start, or several in a row"
@@ -205,10 +203,8 @@ class _VectorFile:
 
     def _wrong_width(self, number: int, line: str) -> ValueError:
         count = sum(not _is_word(cell) for cell in line.split(" ")[1:])
-        problem = (
-            f"{brief(line)} is not a token and {self.width} numbers, as {self._width_origin} "
-            f"(it has {count})"
-        )
+        due = f"a token and {self.width} numbers, as {self._width_origin}"
+        problem = f"{brief(line)} is not {due} (it has {count})"
         return self._text.error(number, problem, "mend or delete the line that is wrong")
 
     def _bad_number(self, number: int, numbers: str) -> ValueError:
@@ -221,8 +217,7 @@ def _is_word(cell: str) -> bool:
 
 
 def _refuse_binary(path: str) -> None:
-    with open_bytes(path) as file:
-        head = file.read(BLOCK_BYTES)
+    head = b"".join(read_blocks(path, stop=BLOCK_BYTES))
     if head.startswith(_FASTTEXT_SIGNATURE):
         raise ValueError(f"{path} is a binary fastText model: read the .vec file that goes with it")
     # word2vec's binary files have the same header, and four raw bytes for each number.
