@@ -81,10 +81,8 @@ def _convert(state: dict[str, Any], file_field: str | None = None) -> Records:
     if "records" in state:  # Tagged
         return _convert(state["records"], state["field"])
     if text := state.get("text"):  # TextRecords
-        options = ReadOptions(
-            format=state["format"], columns=state["columns"], skip_rows=text["skip"]
-        )
-        options = attrs.evolve(options, encoding=text["encoding"], max_record_bytes=text["limit"])
+        given = {"format": state["format"], "columns": state["columns"], "skip_rows": text["skip"]}
+        options = ReadOptions(**given, encoding=text["encoding"], max_record_bytes=text["limit"])
         return FileRecords((text["path"],), options, file_field, text["start"], text["stop"])
     options = state["options"]
     if "ranges" in state:  # ParallelRecords
