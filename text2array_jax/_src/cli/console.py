@@ -75,9 +75,9 @@ def write(text: str) -> bool:
     return True
 
 
-def counted(number: int, noun: str, plural: str | None = None) -> str:
+def counted(number: int, noun: str) -> str:
     """``2001, "sentence"`` -> ``'2,001 sentences'``."""
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    return f"{number:,} {noun if number == 1 else noun + 's'}"
 
 
 def clipped(value: object, width: int) -> str:

@@ -35,7 +35,7 @@ def prepare(options: PrepareOptions) -> str:
         schema = _declared(options.fields, first)
     else:
         schema = Schema.load(options.schema)
-    with executor_for(options.workers, options.scheduler) as executor:
+    with _executor(options) as executor:
         if schema._state.unfitted():
             schema = schema.fit(records, executor=executor)
         data = write(schema._state, records, None, executor, folder, with_schema=True)
@@ -58,15 +58,12 @@ def _folder(out: str) -> Path | Url:
 def _declared(options: FieldOptions, first: Corpus) -> Schema:
     """The Schema of the flags. Labels that run beside a list of words are aligned with it."""
     columns = {name: SourceValues(first.chunk, name) for name in options.text + options.label}
-    steps: list[object] = [] if options.tokenizer is None else [options.tokenizer]
+    tokenizer: object = options.tokenizer
     if options.subwords is not None:
-        steps.append(Subwords(options.subwords))
-    text = Text(
-        tokenizer=tuple(steps) if len(steps) > 1 else next(iter(steps), None),
-        lower=options.lower,
-        min_count=options.min_count or 1,
-        max_len=options.max_len,
-    )
+        subwords = Subwords(options.subwords)
+        tokenizer = subwords if tokenizer is None else (tokenizer, subwords)
+    least = options.min_count or 1
+    text = Text(tokenizer=tokenizer, lower=options.lower, min_count=least, max_len=options.max_len)
     fields: dict[str, Field] = dict.fromkeys(options.text, text)
     for name in options.label:
         leaders = (words for words in options.text if columns[name].follows(columns[words]))
@@ -74,16 +71,14 @@ def _declared(options: FieldOptions, first: Corpus) -> Schema:
     return Schema(fields | dict.fromkeys(options.multi_label, MultiLabel(sep=options.sep)))
 
 
-def executor_for(
-    workers: int | None, scheduler: str | None
-) -> contextlib.AbstractContextManager[Executor | None]:
+def _executor(options: PrepareOptions) -> contextlib.AbstractContextManager[Executor | None]:
     """A Dask cluster's executor, a process pool, or None to work in this process."""
-    if scheduler is not None:
-        return _cluster(scheduler)
-    if workers is None or workers == 1:
+    if options.scheduler is not None:
+        return _cluster(options.scheduler)
+    if options.workers in (None, 1):
         return contextlib.nullcontext()
     # A fork would copy JAX's threads in whatever state they are in.
-    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    return ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn"), _start_worker)
 
 
 def _start_worker() -> None:
