@@ -7,10 +7,7 @@ from typing import TypeAlias
 
 import attrs
 
-from text2array_jax._src.readers.cells import (
-    QUOTED_REST,
-    CsvDialect,
-)
+from text2array_jax._src.readers.cells import QUOTED_REST, CsvDialect
 from text2array_jax._src.readers.files import BLOCK_BYTES, TextFile
 from text2array_jax._src.readers.sniff.headers import is_name
 

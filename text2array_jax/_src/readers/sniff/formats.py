@@ -7,9 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from text2array_jax._src.readers.cells import (
-    CsvDialect,
-)
+from text2array_jax._src.readers.cells import CsvDialect
 from text2array_jax._src.readers.files import TextFile, read_blocks
 from text2array_jax._src.readers.options import ReadOptions
 from text2array_jax._src.readers.records import Format

@@ -6,11 +6,7 @@ from typing import NamedTuple
 
 from text2array_jax._src.core.messages import Option, brief, error_at, message
 from text2array_jax._src.core.rows import PlaceOf
-from text2array_jax._src.readers.cells import (
-    NumberedCells,
-    filled,
-    last_line,
-)
+from text2array_jax._src.readers.cells import NumberedCells, filled, last_line
 from text2array_jax._src.readers.options import ReadOptions
 
 _USUAL_NAMES = re.compile(

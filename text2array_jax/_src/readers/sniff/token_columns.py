@@ -2,10 +2,7 @@
 
 import re
 
-from text2array_jax._src.readers.cells import (
-    NOT_TOKENS,
-    split_tokens,
-)
+from text2array_jax._src.readers.cells import NOT_TOKENS, split_tokens
 from text2array_jax._src.readers.files import TextFile
 from text2array_jax._src.readers.sniff.formats import extension_of, is_tabbed
 from text2array_jax._src.readers.sniff.headers import is_name
