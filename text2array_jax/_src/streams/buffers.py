@@ -5,8 +5,8 @@ import hashlib
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple, final
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeVar, final
 
 import attrs
 import numpy as np
@@ -19,6 +19,8 @@ from text2array_jax._src.data.dataset import Dataset, table_of
 from text2array_jax._src.data.table import FieldTable
 from text2array_jax._src.streams.packing import Packing
 from text2array_jax._src.streams.sources import Source
+
+T = TypeVar("T")
 
 
 class Address(NamedTuple):
@@ -50,7 +52,7 @@ class Buffer:
     def read_ahead(self) -> None:
         """Start a thread that reads the next buffer, unless one has been started."""
         if self._next is None:
-            self._next = in_background(self._read_next).result
+            self._next = in_background(self._read_next)
 
     def next(self) -> "Buffer | None":
         """The next buffer, if there is one. After an error, the next call tries again."""
@@ -67,12 +69,12 @@ class Buffer:
         return self.reader.first_from(self.address._replace(part=self.address.part + 1))
 
 
-def in_background(read: Callable[[], Buffer | None]) -> "Future[Buffer | None]":
-    """Call ``read`` in a thread that ends with it."""
+def in_background(read: Callable[..., T], *arguments: object) -> Callable[[], T]:
+    """Call ``read`` in a thread that ends with it. Gives a function that waits for the result."""
     pool = ThreadPoolExecutor(1, "text2array_jax")
-    future = pool.submit(read)
+    future = pool.submit(read, *arguments)
     pool.shutdown(wait=False)
-    return future
+    return future.result
 
 
 @final

@@ -1,13 +1,12 @@
 """A place as JSON, with a record for each source by name."""
 
 import copy
-import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from text2array_jax._src.loading.state import damaged
-from text2array_jax._src.streams.buffers import Address, Buffer, Reader, in_background
+from text2array_jax._src.streams.buffers import Address, Reader, in_background
 from text2array_jax._src.streams.cursors import Cursor, Place
 from text2array_jax._src.streams.mixer import Mixer
 
@@ -81,23 +80,17 @@ def _is_record(record: Any) -> bool:
 def open_place(readers: Sequence[Reader], step: int, records: Records) -> Place:
     """Read the buffer that each source stands in. One with no record is at its start."""
     saved = [records.get(reader.name, {}) for reader in readers]
-    reading = [
-        in_background(functools.partial(_saved_buffer, reader, record))
-        for reader, record in zip(readers, saved, strict=True)
-    ]
-    cursors = []
-    for future, record in zip(reading, saved, strict=True):
-        buffer = future.result()
-        assert buffer is not None  # a source with no rows is an error
-        has_left = bool(record.get("has_left")) and not buffer.reader.repeat
-        cursors.append(Cursor(buffer, record.get("used", 0), has_left))
+    reading = [in_background(_saved_cursor, *pair) for pair in zip(readers, saved, strict=True)]
+    cursors = [wait() for wait in reading]
     mixer = Mixer(*([record.get(key, 0.0) for record in saved] for key in _MIXER_KEYS))
     return Place(step, cursors, mixer)
 
 
-def _saved_buffer(reader: Reader, record: Mapping[str, Any]) -> Buffer | None:
+def _saved_cursor(reader: Reader, record: Mapping[str, Any]) -> Cursor:
     if not record:
-        return reader.first_from(Address())
+        first = reader.first_from(Address())
+        assert first is not None  # a source with no rows is an error
+        return Cursor(first)
     address = Address(*(record[key] for key in Address._fields))
     buffer = reader.at(address) if record["data"] == reader.fingerprint() else None
     if buffer is None or buffer.checksum != record["checksum"]:
@@ -108,4 +101,4 @@ def _saved_buffer(reader: Reader, record: Mapping[str, Any]) -> Buffer | None:
         )
     if record["used"] > len(buffer.order):
         raise damaged(f"source '{reader.name}' has no row {record['used']} in its buffer")
-    return buffer
+    return Cursor(buffer, record["used"], bool(record["has_left"]) and not reader.repeat)
