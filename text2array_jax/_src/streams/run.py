@@ -33,7 +33,6 @@ class StreamRun(Run):
     #: The options of the Stream that a state must agree with.
     _identity: Mapping[str, Any]
     _source_field: str | None
-    _repeat: bool
     _options: Options
     _placement: Placement
     _opened: Place | None = attrs.field(default=None, init=False)
@@ -82,7 +81,7 @@ class StreamRun(Run):
         return self._steps(count, stack)
 
     def _check_full_batches(self, purpose: str) -> None:
-        if not self._repeat and not self._batcher.hosts.fill_batches:
+        if not self._readers[0].repeat and not self._batcher.hosts.fill_batches:
             raise ValueError(
                 f"{purpose} needs the shapes beforehand, but with repeat=False the last batch may "
                 "be short: set pad_last=True or drop_last=True"
@@ -119,13 +118,10 @@ class StreamRun(Run):
 
         batches = Stacker(stack, options.max_bytes).stacks(on_host(), 0) if stack else on_host()
         placement = Placement(options.device, stacked=stack is not None)
-        with contextlib.closing(moved(batches, placement, ahead, self._has_few_shapes)) as items:
+        few_shapes = options.shapes is not None or not batcher.widths.varying
+        with contextlib.closing(moved(batches, placement, ahead, few_shapes)) as items:
             for item in items:
                 yield item, places.popleft()
-
-    @property
-    def _has_few_shapes(self) -> bool:
-        return self._options.shapes is not None or not self._batcher.widths.varying
 
     def peek(self) -> Arrays:
         for item, _ in self._items(1, None, 0):

@@ -124,16 +124,9 @@ class Stream(Runnable):
             )
         if (options.shuffle and self._seed is None) or options.seed not in (0, self._seed):
             raise ValueError("a Stream orders its rows itself: give shuffle and seed to the Stream")
-        source_field, repeat = self._given["source_field"], bool(self._given["repeat"])
+        source_field = self._given["source_field"]
         return StreamRun(
-            self,
-            self._readers,
-            self._weights,
-            self._identity,
-            source_field,
-            repeat,
-            options,
-            placement,
+            self, self._readers, self._weights, self._identity, source_field, options, placement
         )
 
 
