@@ -102,7 +102,7 @@ def fit_encode(state: SchemaState, samples: Any, names: Names) -> tuple[SchemaSt
 def encode_chunks(state: SchemaState, stream: Iterable[Chunk]) -> Dataset:
     """Some chunks as a Dataset in memory, with no progress bar."""
     job = functools.partial(_encode, state, False)
-    return _dataset(state, _work_on(job, stream, (), {})[0])
+    return _dataset(state, _work_on(job, stream, (), {}, tick=lambda _: None))
 
 
 def _dataset(state: SchemaState, parts: list[Encoded]) -> Dataset:
@@ -193,7 +193,7 @@ def run(
     any_samples = False
     with progress(title, samples) as bar:
         memory: dict[object, Any] = {}
-        here = (_work_on(job, part, keys, memory, bar.update)[0] for part in work)
+        here = (_work_on(job, part, keys, memory, bar.update) for part in work)
         there = _remotely(job, work, keys, executor, bar.update)
         for results in here if executor is None else there:
             any_samples = any_samples or bool(results)
@@ -206,26 +206,24 @@ def run(
 
 
 def _work_on(
-    job: Job[T],
-    part: Part | Iterable[Chunk],
-    keys: Keys,
-    memory: dict[object, Any],
-    tick: Any = None,
-    _call: str = "",
-) -> tuple[list[T], int]:
-    """The result of ``job``, in a list that is empty if ``part`` is; and the samples it read."""
-    sizes = []
+    job: Job[T], part: Part | Iterable[Chunk], keys: Keys, memory: dict[object, Any], tick: Any
+) -> list[T]:
+    """The result of ``job``, in a list that is empty if ``part`` is. ``tick`` counts samples."""
 
     def stream() -> Iterator[Chunk]:
         for chunk in chunks(Chained(part), None, keys) if isinstance(part, tuple) else part:
             chunk.across_chunks = memory
             yield chunk
-            sizes.append(len(chunk))
-            if tick:
-                tick(len(chunk))
+            tick(len(chunk))
 
     rest = stream()
-    results = [job(itertools.chain([first], rest), part) for first in itertools.islice(rest, 1)]
+    return [job(itertools.chain([first], rest), part) for first in itertools.islice(rest, 1)]
+
+
+def _in_worker(job: Job[T], part: Part, keys: Keys, _call: str) -> tuple[list[T], int]:
+    """What :func:`_work_on` gives, and how many samples it read."""
+    sizes: list[int] = []
+    results = _work_on(job, part, keys, {}, sizes.append)
     return results, sum(sizes)
 
 
@@ -248,7 +246,7 @@ def _remotely(
         for part in work:
             # One opaque callable, so that no executor searches the arguments; and never the same,
             # as Dask would answer it from memory though its files may have changed.
-            call = functools.partial(_work_on, job, part, keys, {}, None, uuid.uuid4().hex)
+            call = functools.partial(_in_worker, job, part, keys, uuid.uuid4().hex)
             pending.append(executor.submit(call))
             if len(pending) >= (16 if isinstance(part, list) else 256):
                 yield next_results()
