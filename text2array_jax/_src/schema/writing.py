@@ -137,13 +137,7 @@ def _write_part(
 def _first_samples(chunk: Chunk) -> Chunk:
     """A few samples from the start of ``chunk``; or that itself, if it has no more."""
     count = min(_PROBED_SAMPLES, 1 + len(chunk) * _PROBED_WEIGHT // (1 + chunk.weight()))
-    if count >= len(chunk):
-        return chunk
-    data = chunk.data
-    few = data[:count] if isinstance(data, list) else {key: data[key][:count] for key in data}
-    head = Chunk(few, chunk.first, chunk.places)
-    head.class_names = chunk.class_names
-    return head
+    return chunk if count >= len(chunk) else work.piece_of(chunk, 0, count)
 
 
 def _fields_key(blank: FieldTable[Ragged]) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.data.dataset import Dataset
+from text2array_jax._src.schema.work import piece_of
 
 Group = tuple[int, ...]
 
@@ -52,7 +53,7 @@ def _numbered(chunks: Iterator[Chunk], size: int) -> Iterator[tuple[int, Chunk]]
         for end, sample in enumerate(samples, 1):
             room -= _size(sample)
             if room <= 0 or end == len(samples):
-                yield part, _piece(chunk, start, end)
+                yield part, piece_of(chunk, start, end)
                 start = end
             if room <= 0:
                 part, room = part + 1, size
@@ -67,11 +68,3 @@ def _size(value: Any) -> int:
     if isinstance(value, Mapping):
         return 1 + sum(map(_size, value.values()))
     return 1 + value.size if isinstance(value, np.ndarray) and value.ndim else 1
-
-
-def _piece(chunk: Chunk, start: int, end: int) -> Chunk:
-    data, rows = chunk.data, slice(start, end)
-    some = data[rows] if isinstance(data, list) else {key: data[key][rows] for key in data}
-    piece = Chunk(some, chunk.first + start, lambda at: chunk.place(start + at))
-    piece.class_names = chunk.class_names
-    return piece
