@@ -30,7 +30,7 @@ _MEASURED = 1 << 16
 
 
 class MappedColumn(Column):
-    """A column whose files are mapped only when it is read."""
+    """A column that reads through another, whose files may be mapped only then."""
 
     __slots__ = ()
 

@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, final
 
@@ -21,6 +21,7 @@ from text2array_jax._src.data.joining import chained
 from text2array_jax._src.data.table import PLAIN, ColumnInfo, FieldData, FieldTable
 from text2array_jax._src.storage.cache import copy_path, download
 from text2array_jax._src.storage.mapping import map_file, side_by_side
+from text2array_jax._src.storage.shards import MappedColumn
 
 #: How many ids are searched at a time.
 _BLOCK = 1 << 22
@@ -113,13 +114,14 @@ def _checksum(content: Any) -> str:
 @stored("documents", "ids bounds")
 @final
 @attrs.frozen(eq=False)
-class Documents(Column):
+class Documents(MappedColumn):
     """The ids between each two ``bounds``. They become int32 when they are read."""
 
     ids: Array | TokenFile
     bounds: Array
 
-    def _unconverted(self) -> Ragged:
+    def open(self) -> Ragged:
+        """The documents, with the dtype that the ids came in."""
         values = self.ids.mapped if isinstance(self.ids, TokenFile) else self.ids
         return Ragged(values, (self.bounds,))
 
@@ -130,7 +132,7 @@ class Documents(Column):
         return Ragged(np.empty(0, np.int32)).deepened(1)
 
     def take(self, rows: Array, span: Span | None = None) -> Ragged:
-        part = self._unconverted().take(rows, span)
+        part = self.open().take(rows, span)
         values, lost = cast(part.values, np.int32)
         if lost is not None:
             raise OverflowError(
@@ -138,12 +140,6 @@ class Documents(Column):
                 "which does not fit int32: check the dtype given to from_tokens"
             )
         return Ragged(values, part.offsets)
-
-    def measure(self, function: Callable[[Ragged], Array]) -> Array:
-        return function(self._unconverted())
-
-    def lengths(self, rows: Array | None = None) -> Array:
-        return self._unconverted().lengths(rows)
 
 
 def from_tokens(
