@@ -5,6 +5,7 @@ all ties are broken by position, so every machine chooses the same boxes.
 """
 
 import collections
+import functools
 import itertools
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, final
@@ -19,7 +20,7 @@ _EXACT_SAMPLES = 1 << 15
 
 
 @final
-@attrs.frozen
+@attrs.frozen(slots=False)
 class Cost:
     """What a box costs. Boxes are arrays whose last dimension runs over the axes."""
 
@@ -30,14 +31,12 @@ class Cost:
     budget: tuple[int, int] | None = None
     #: The axes that samples are grouped by. Their cells count before all others.
     by: tuple[int, ...] = ()
-    #: For each number of axes that some field has: ``[axes, fields]``, the axes of those fields.
-    _by_depth: list[Array] = attrs.field(init=False, eq=False, repr=False)
 
-    def __attrs_post_init__(self) -> None:
+    @functools.cached_property
+    def _by_depth(self) -> list[Array]:
+        """For each number of axes that some field has: ``[axes, fields]``, those fields' axes."""
         groups = itertools.groupby(sorted(self.fields, key=len), len)
-        object.__setattr__(
-            self, "_by_depth", [np.array([*group], np.int64).T for _, group in groups]
-        )
+        return [np.array([*group], np.int64).T for _, group in groups]
 
     def grouped(self, boxes: Array) -> Array:
         """``boxes`` with 0 on the axes that samples are not grouped by."""

@@ -1,6 +1,7 @@
 """The columns of a stored Dataset, which read the files of its shards."""
 
 import abc
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple, final
 
@@ -91,7 +92,7 @@ class ShardColumn(MappedColumn):
 
 @stored("shards", "parts")
 @final
-@attrs.define(eq=False)
+@attrs.define(eq=False, slots=False)
 class MultiShardColumn(MappedColumn):
     """One column of several shards whose files have the same dtypes.
 
@@ -101,30 +102,25 @@ class MultiShardColumn(MappedColumn):
     """
 
     parts: tuple[ShardColumn, ...]
-    _rows: int = attrs.field(init=False)
+    _rows: int = attrs.Factory(lambda self: sum(map(len, self.parts)), takes_self=True)
     _opened: Column | None = attrs.field(default=None, init=False)
-    _in_turn: Column | None = attrs.field(default=None, init=False)
-
-    def __attrs_post_init__(self) -> None:
-        self._rows = sum(map(len, self.parts))
 
     def open(self) -> Column:
         if self._opened is None:
             joined = _join(self.parts)
-            self._opened = self._one_by_one() if joined is None else self.parts[0].as_read(joined)
+            self._opened = self._one_by_one if joined is None else self.parts[0].as_read(joined)
         return self._opened
 
+    @functools.cached_property
     def _one_by_one(self) -> Column:
-        if self._in_turn is None:
-            for part in self.parts:
-                if part.keep:
-                    part.open()
-            self._in_turn = Concat(self.parts, self.blank())
-        return self._in_turn
+        for part in self.parts:
+            if part.keep:
+                part.open()
+        return Concat(self.parts, self.blank())
 
     def _for_some_rows(self) -> Column:
         remote = isinstance(self.parts[0].folder, Url)
-        return self._one_by_one() if remote and self._opened is None else self.open()
+        return self._one_by_one if remote and self._opened is None else self.open()
 
     def take(self, rows: Array, span: Span | None = None) -> Ragged:
         return self._for_some_rows().take(rows, span)
