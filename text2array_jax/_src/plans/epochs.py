@@ -6,7 +6,7 @@ new version beside it.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, final
+from typing import NamedTuple, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -20,6 +20,8 @@ from text2array_jax._src.plans.shapes import Cost, by_cost, holds, smallest
 
 VERSION = 1
 _TRIAL_SAMPLES, _TRIAL_BATCHES, _FREE_BUCKETS = 1 << 18, 2048, 64
+#: The shapes that a plan must use, or their number. With None, each batch takes its own.
+Limit: TypeAlias = int | Array | None
 
 
 class Steps(NamedTuple):
@@ -120,10 +122,8 @@ def _with_outsiders(given: Array, points: Array, cost: Cost) -> Array:
     return by_cost(np.vstack([given, outside.max(axis=0)]) if len(outside) else given, cost)
 
 
-def plain_plan(
-    size: int, axes: Sequence[Array], cost: Cost, shuffle: bool, limit: int | Array | None
-) -> Plan:
-    """Batches in the data's order or a uniform shuffle. ``limit`` is the shapes, or their number.
+def plain_plan(size: int, axes: Sequence[Array], cost: Cost, shuffle: bool, limit: Limit) -> Plan:
+    """Batches in the data's order or a uniform shuffle.
 
     Shapes are fitted to the batches themselves or, shuffled, to trial batches that no seed
     affects, and to the largest batch that could ever be drawn.
@@ -150,12 +150,7 @@ def plain_plan(
 
 
 def bucketed_plan(
-    size: int,
-    axes: Sequence[Array],
-    cost: Cost,
-    shuffle: bool,
-    drop_last: bool,
-    limit: int | Array | None,
+    size: int, axes: Sequence[Array], cost: Cost, shuffle: bool, drop_last: bool, limit: Limit
 ) -> Plan:
     """Batches of samples that are alike on the axes ``cost.by``. Other axes take what they need."""
     given, by = isinstance(limit, np.ndarray), cost.by
