@@ -89,9 +89,8 @@ class RowCursor:
                 break
             fields, width = rows.fields, 2 if rows.fields is None else 1 + len(rows.fields)
             self.class_names = {**self.class_names, **rows.class_names}
-            cells += itertools.chain.from_iterable(
-                itertools.islice(rows.numbered, count - len(places))
-            )
+            wanted = itertools.islice(rows.numbered, count - len(places))
+            cells += itertools.chain.from_iterable(wanted)
             places += [rows.place] * (len(cells) // width - len(places))
             if len(places) < count:
                 self._rows = next(self._files, None)

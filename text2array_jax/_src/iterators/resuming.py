@@ -97,11 +97,8 @@ class Resumable(abc.ABC):
                     f"{value!r}): make the iterators as they were made then"
                 )
         numbers = [*state["epochs"], state["handed"]]
-        if (
-            len(numbers) != len(self._epochs()) + 1
-            or any(type(n) is not int for n in numbers)
-            or numbers[-1] < 0
-        ):
+        all_ints = all(type(n) is int for n in numbers)
+        if len(numbers) != len(self._epochs()) + 1 or not all_ints or numbers[-1] < 0:
             raise ValueError("the state is damaged: load it as state_dict() gave it")
         self._set_epochs(state["epochs"])
         self._pass, self._restored = {"epochs": numbers[:-1], "handed": numbers[-1]}, True

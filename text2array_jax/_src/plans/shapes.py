@@ -106,9 +106,8 @@ def holds(boxes: Array, points: Array) -> Array:
 def by_cost(boxes: Array, cost: Cost) -> Array:
     """The distinct ``boxes``, cheapest first. A box comes after every box that it holds."""
     distinct = np.unique(boxes, axis=0) if boxes.size else boxes[:1]
-    return np.asarray(
-        distinct[np.lexsort((cost.cells(distinct), cost.cells(cost.grouped(distinct))))]
-    )
+    order = np.lexsort((cost.cells(distinct), cost.cells(cost.grouped(distinct))))
+    return np.asarray(distinct[order])
 
 
 def smallest(boxes: Array, points: Array) -> Array:
@@ -141,9 +140,8 @@ def boundaries(costs: Sequence[int], counts: Sequence[int], most: int) -> list[i
         for j, cost in enumerate(costs):
             while len(hull) > 1:
                 a, b = hull[-2], hull[-1]
-                if (best[j] - best[b]) * (before[b] - before[a]) > (best[b] - best[a]) * (
-                    before[j] - before[b]
-                ):
+                rise, run = best[b] - best[a], before[b] - before[a]
+                if (best[j] - best[b]) * run > rise * (before[j] - before[b]):
                     break
                 hull.pop()
             hull.append(j)

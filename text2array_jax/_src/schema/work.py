@@ -94,9 +94,8 @@ def fit_encode(state: SchemaState, samples: Any, names: Names) -> tuple[SchemaSt
         return _count(unfitted, map(hold, stream), part)
 
     state = _fitted(unfitted, run("Fitting", count, state.sources, samples, names, None))
-    return state, _dataset(
-        state, [encode_chunk(state, held.popleft())[0] for _ in range(len(held))]
-    )
+    encoded = [encode_chunk(state, held.popleft())[0] for _ in range(len(held))]
+    return state, _dataset(state, encoded)
 
 
 def encode_chunks(state: SchemaState, stream: Iterable[Chunk]) -> Dataset:

@@ -227,11 +227,9 @@ class _Level(NamedTuple):
 def _join(parts: Sequence[ShardColumn]) -> "_Joined | None":
     """``parts`` in one range of memory, if the system allows that."""
     by_level = list(zip(*(part.files for part in parts), strict=True))
-    paths = local_paths(
-        [(part.folder, part.files[level]) for level in range(len(by_level)) for part in parts]
-    )
-    sizes = [file["bytes"] for files in by_level for file in files]
-    if (mapped := side_by_side(paths, sizes)) is None:
+    placed = [(part.folder, part.files[level]) for level in range(len(by_level)) for part in parts]
+    sizes = [file["bytes"] for _, file in placed]
+    if (mapped := side_by_side(local_paths(placed), sizes)) is None:
         return None
     memory, starts = mapped
     levels = []

@@ -144,9 +144,8 @@ class Files(Source):
 
     def shares(self) -> Array:
         counts = collections.Counter(block.paths for block in self._blocks)
-        sizes = [
-            sum(map(self._file_sizes.__getitem__, b.paths)) / counts[b.paths] for b in self._blocks
-        ]
+        size_of = self._file_sizes.__getitem__
+        sizes = [sum(map(size_of, block.paths)) / counts[block.paths] for block in self._blocks]
         # Half a buffer of bytes, so that few groups need a second part for their last samples.
         return np.array([2 * size / self._buffer_size for size in sizes])
 

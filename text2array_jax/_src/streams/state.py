@@ -46,10 +46,8 @@ def checked(state: Any, options: Mapping[str, Any]) -> tuple[int, Records]:
             f"the state has stream version {state['stream']}, but this release knows only version "
             f"{VERSION}: upgrade text2array_jax"
         )
-    saved, records = state["options"], state["sources"]
-    if not (
-        _is_count(state["step"]) and isinstance(saved, Mapping) and isinstance(records, Mapping)
-    ):
+    step, saved, records = state["step"], state["options"], state["sources"]
+    if not (_is_count(step) and isinstance(saved, Mapping) and isinstance(records, Mapping)):
         raise damaged("its step, options or sources are of the wrong kind")
     if unusable := [name for name, record in records.items() if not _is_record(record)]:
         raise damaged(f"{records[unusable[0]]!r:.200} is no cursor of source {unusable[0]!r}")
@@ -59,7 +57,7 @@ def checked(state: Any, options: Mapping[str, Any]) -> tuple[int, Records]:
             f"the state is of a Stream with other rows ({differences}): make the Stream with the "
             "options that it had then, or start anew without the state"
         )
-    return state["step"], copy.deepcopy(records)
+    return step, copy.deepcopy(records)
 
 
 def _is_count(value: Any) -> bool:

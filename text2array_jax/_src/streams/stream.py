@@ -131,9 +131,7 @@ class Stream(Runnable):
 
 
 def _by_name(sources: Any) -> Mapping[str, Any]:
-    if isinstance(sources, list | tuple) and any(
-        isinstance(s, Dataset | Records) for s in sources[:1]
-    ):
+    if isinstance(sources, list | tuple) and sources and isinstance(sources[0], Dataset | Records):
         raise TypeError("several sources need names: give a dict, as in {'web': web, 'code': code}")
     named = sources if isinstance(sources, Mapping) else {"data": sources}
     if not named:
