@@ -95,6 +95,14 @@ class Chunk:
             raise lacks_field(extra, self.place(0))
         return columns
 
+    def piece(self, start: int, end: int) -> "Chunk":
+        """The samples from ``start`` to ``end``."""
+        data, rows = self.data, slice(start, end)
+        some = data[rows] if isinstance(data, list) else {key: data[key][rows] for key in data}
+        piece = Chunk(some, self.first + start, lambda at: self.place(start + at))
+        piece.class_names = self.class_names
+        return piece
+
     def weight(self) -> int:
         """Roughly how many characters the chunk holds, judged from a few of its samples."""
         step = max(1, len(self) // 16)

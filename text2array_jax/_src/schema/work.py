@@ -135,15 +135,6 @@ def _held_parts(stream: Iterable[Chunk]) -> Iterator[list[Chunk]]:
         yield held
 
 
-def piece_of(chunk: Chunk, start: int, end: int) -> Chunk:
-    """The samples of ``chunk`` from ``start`` to ``end``."""
-    data, rows = chunk.data, slice(start, end)
-    some = data[rows] if isinstance(data, list) else {key: data[key][rows] for key in data}
-    piece = Chunk(some, chunk.first + start, lambda at: chunk.place(start + at))
-    piece.class_names = chunk.class_names
-    return piece
-
-
 class Division(NamedTuple):
     """How files were divided into parts. A manifest holds it, so its keys may not change."""
 

@@ -137,7 +137,7 @@ def _write_part(
 def _first_samples(chunk: Chunk) -> Chunk:
     """A few samples from the start of ``chunk``; or that itself, if it has no more."""
     count = min(_PROBED_SAMPLES, 1 + len(chunk) * _PROBED_WEIGHT // (1 + chunk.weight()))
-    return chunk if count >= len(chunk) else work.piece_of(chunk, 0, count)
+    return chunk if count >= len(chunk) else chunk.piece(0, count)
 
 
 def _fields_key(blank: FieldTable[Ragged]) -> str:

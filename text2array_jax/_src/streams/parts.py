@@ -9,7 +9,6 @@ import numpy as np
 
 from text2array_jax._src.core.chunks import Chunk
 from text2array_jax._src.data.dataset import Dataset
-from text2array_jax._src.schema.work import piece_of
 
 Group = tuple[int, ...]
 
@@ -53,7 +52,7 @@ def _numbered(chunks: Iterator[Chunk], size: int) -> Iterator[tuple[int, Chunk]]
         for end, sample in enumerate(samples, 1):
             room -= _size(sample)
             if room <= 0 or end == len(samples):
-                yield part, piece_of(chunk, start, end)
+                yield part, chunk.piece(start, end)
                 start = end
             if room <= 0:
                 part, room = part + 1, size
