@@ -13,7 +13,7 @@ from typing import Any, final
 import attrs
 import numpy as np
 
-from text2array_jax._src.core.ragged import Column, Ragged, Span, offsets_of, run_sum
+from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import kept_span
 from text2array_jax._src.data.columns import Stitched, select
@@ -33,6 +33,7 @@ class Cut:
     lazy: bool = False
     #: For packing, which is lazy: the first piece of each row, then the number of pieces.
     bounds: Array | None = None
+    _runs: dict[bytes, Runs] = attrs.field(factory=dict, init=False)
 
     def apply(self, fields: AllFields[Column]) -> dict[Any, FieldData[Any]]:
         """The rows of ``fields``. Their counts, and new axes, are left to the caller."""
@@ -49,14 +50,14 @@ class Cut:
         moved_to = self._starts_in_rows(sizes)
         if field.goes_with_target:  # then its span has no position that is cut off
             return field.replace(values=self._take(field.values, span, moved_to - starts))
-        pieces = field.map(lambda column: column.take(self.samples, span))
+        pieces = field.map(lambda column: self._pieces(column, span))
         pieces = repointed(pieces, starts, sizes, moved_to)
         return pieces.map(lambda column: self._in_rows(column, span is not None))
 
     def _take(self, column: Column, span: Span | None, shift: Array | None = None) -> Column:
         """The rows of one column, with ``shift`` added to the values of each piece."""
         if not self.lazy:
-            rows = column.take(self.samples, span)
+            rows = self._pieces(column, span)
             if shift is not None:
                 rows.values += shift.repeat(rows.lengths())
             return rows
@@ -66,6 +67,14 @@ class Cut:
         if self.bounds is None:
             return select(column, self.samples)
         return Stitched(column, self.bounds, self.samples, None, np.ones_like(self.samples))
+
+    def _pieces(self, column: Column, span: Span | None) -> Ragged:
+        """A copy of each piece. Equally long columns share the work of finding their entries."""
+        if not isinstance(column, Ragged) or not column.offsets:
+            return column.take(self.samples, span)
+        runs = column.runs(self.samples, span)
+        key = runs.starts.tobytes() + runs.bounds.tobytes()
+        return column.gather(self._runs.setdefault(key, runs))
 
     def _starts_in_rows(self, sizes: Array) -> Array:
         """Where each piece of these ``sizes`` begins in its row."""

@@ -155,8 +155,8 @@ class FieldData(NamedTuple, Generic[C]):
         self, function: Callable[[Any], Column], roles: Sequence[str] = VALUES
     ) -> "FieldData[Any]":
         """With ``function`` applied to the values and to ``missing``, or to other ``roles``."""
-        present = (role for role in roles if getattr(self, role) is not None)
-        return self.replace(**{role: function(getattr(self, role)) for role in present})
+        changes = {r: function(column) for r in roles if (column := getattr(self, r)) is not None}
+        return self._replace(**changes)  # type: ignore[arg-type]
 
 
 class Hidden(NamedTuple):
