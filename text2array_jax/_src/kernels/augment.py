@@ -12,6 +12,7 @@ from text2array_jax._src.kernels.checks import (
     integers,
     same_shape,
     sequences,
+    spreads_over,
     static_int,
     token_id,
 )
@@ -178,7 +179,7 @@ def _check_rate(rate: Any, shape: tuple[int, ...]) -> None:
     sizes = getattr(rate, "shape", ())
     if not sizes:
         return check_scalar("rate", rate, 0, 1)
-    if len(sizes) != len(shape) or any(a not in (1, b) for a, b in zip(sizes, shape, strict=True)):
+    if len(sizes) != len(shape) or not spreads_over(sizes, shape):
         raise TypeError(
             f"rate must be one number, or an array with the axes of the ids, {shape}, of which "
             f"any may be 1 (got the shape {sizes}): for one rate a row, pass rate[:, None]"

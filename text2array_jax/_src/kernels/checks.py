@@ -70,6 +70,12 @@ def same_shape(name: str, array: Any, like: str, shape: tuple[int, ...]) -> None
         )
 
 
+def spreads_over(sizes: tuple[int, ...], shape: tuple[int, ...]) -> bool:
+    """Whether ``sizes`` are the leading axes of ``shape``, of which any may be 1."""
+    pairs = zip(sizes, shape, strict=False)
+    return len(sizes) <= len(shape) and all(size in (1, full) for size, full in pairs)
+
+
 def check_scalar(name: str, value: Any, low: float, high: float = math.inf) -> None:
     """Check that ``value`` is one number and, unless it is traced, lies in ``[low, high]``."""
     if not isinstance(value, numbers.Real) and getattr(value, "shape", None) != ():

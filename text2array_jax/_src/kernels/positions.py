@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from text2array_jax._src.kernels.checks import ArrayLike, integers, static_int
+from text2array_jax._src.kernels.checks import ArrayLike, integers, spreads_over, static_int
 from text2array_jax._src.kernels.frequencies import BASE, RopeFrequencies, plain_frequencies
 from text2array_jax._src.kernels.modes import any_mode
 
@@ -175,11 +175,7 @@ def _line_up(positions: jax.Array, shape: tuple[int, ...], seq_axis: int | None)
             f"seq_axis={seq_axis}): for a single vector, pass a single position"
         )
     batch = positions.shape[:-1]
-    if (
-        positions.shape[-1:] != (shape[axis],)
-        or len(batch) > axis
-        or any(size not in (1, full) for size, full in zip(batch, shape, strict=False))
-    ):
+    if positions.shape[-1:] != (shape[axis],) or not spreads_over(batch, shape[:axis]):
         raise ValueError(
             f"positions must have shape [T] or [B, T], where T = {shape[axis]} is axis {axis} of x "
             f"(got {positions.shape} for x of shape {shape}): check seq_axis"

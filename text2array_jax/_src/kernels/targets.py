@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 
-from text2array_jax._src.kernels.checks import ArrayLike, cells, same_shape, sequences, token_id
+from text2array_jax._src.kernels.checks import (
+    ArrayLike,
+    cells,
+    same_shape,
+    sequences,
+    spreads_over,
+    token_id,
+)
 from text2array_jax._src.kernels.modes import any_mode
 
 
@@ -104,8 +111,7 @@ def masked_mean(
         (2, 8)
     """
     values, mask = jnp.asarray(values), jnp.asarray(mask)
-    sizes = zip(mask.shape, values.shape, strict=False)
-    if mask.ndim > values.ndim or any(size not in (1, full) for size, full in sizes):
+    if not spreads_over(mask.shape, values.shape):
         raise ValueError(
             f"mask must match the leading axes of values, {values.shape} (got {mask.shape}): "
             "give it an axis of size 1 for each leading axis that it lacks"
