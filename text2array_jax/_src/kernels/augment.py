@@ -60,7 +60,9 @@ def mask_tokens(
     """
     tokens: jax.Array = integers(jnp, "ids", ids)
     choice_key, fate_key, id_key = jax.random.split(key, 3)
-    chosen = _choose(choice_key, tokens, eligible, rate, segment_ids)
+    drawn = _draw(choice_key, rate, tokens.shape)
+    allowed = cells(jnp, "eligible", eligible, "ids", tokens.shape) != 0
+    chosen = allowed & (drawn if segment_ids is None else _whole_runs(drawn, segment_ids))
     hidden = token_id("mask_id", mask_id, tokens)
     if low is not None and high is not None:
         fate = jax.random.uniform(fate_key, tokens.shape, jnp.float32)
@@ -107,8 +109,9 @@ def replace_tokens(
     """
     tokens: jax.Array = integers(jnp, "ids", ids)
     choice_key, id_key = jax.random.split(key)
-    chosen = _choose(choice_key, tokens, eligible, rate)
-    return jnp.where(chosen, _random_ids(id_key, tokens, low, high), tokens)
+    drawn = _draw(choice_key, rate, tokens.shape)
+    allowed = cells(jnp, "eligible", eligible, "ids", tokens.shape) != 0
+    return jnp.where(allowed & drawn, _random_ids(id_key, tokens, low, high), tokens)
 
 
 @any_mode("ids")
@@ -156,23 +159,18 @@ def shuffle_tokens(
     return jax.lax.sort((slots, moved))[1]
 
 
-def _choose(
-    key: jax.Array,
-    tokens: jax.Array,
-    eligible: ArrayLike,
-    rate: float | jax.Array,
-    segment_ids: ArrayLike | None = None,
-) -> jax.Array:
-    _check_rate(rate, tokens.shape)
-    allowed: jax.Array = cells(jnp, "eligible", eligible, "ids", tokens.shape) != 0
-    drawn = jax.random.uniform(key, tokens.shape, jnp.float32) < rate
-    if segment_ids is None:
-        return allowed & drawn
+def _draw(key: jax.Array, rate: float | jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    _check_rate(rate, shape)
+    return jax.random.uniform(key, shape, jnp.float32) < rate
+
+
+def _whole_runs(drawn: jax.Array, segment_ids: ArrayLike) -> jax.Array:
+    """Each run of one id is drawn if its first cell is. Segment 0 never is."""
     segments: jax.Array = sequences(jnp, "segment_ids", segment_ids, bools=True)
-    same_shape("segment_ids", segments, "ids", tokens.shape)
+    same_shape("segment_ids", segments, "ids", drawn.shape)
     starts = jnp.arange(segments.shape[-1]) * (segments != jnp.roll(segments, 1, axis=-1))
     first = jax.lax.cummax(starts, axis=starts.ndim - 1)
-    return allowed & (segments != 0) & jnp.take_along_axis(drawn, first, axis=-1)
+    return (segments != 0) & jnp.take_along_axis(drawn, first, axis=-1)
 
 
 def _check_rate(rate: Any, shape: tuple[int, ...]) -> None:
