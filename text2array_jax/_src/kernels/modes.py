@@ -84,9 +84,8 @@ def varying_like(tree: Any, arrays: Any) -> Any:
 
 def _parts(mesh: Any, axes: str | tuple[str, ...] | None) -> int:
     """How many ways one entry of a PartitionSpec splits its axis."""
-    return math.prod(
-        mesh.shape[axis] for axis in ((axes,) if isinstance(axes, str) else axes or ())
-    )
+    names = (axes,) if isinstance(axes, str) else axes or ()
+    return math.prod(mesh.shape[name] for name in names)
 
 
 def _is_explicit(value: Any) -> bool:

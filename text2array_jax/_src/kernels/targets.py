@@ -50,10 +50,8 @@ def next_token_targets(
         weights = jnp.asarray(loss_mask, jnp.float32)
         same_shape("loss_mask", weights, "ids", tokens.shape)
     continues = _continues(segments)
-    return (
-        jnp.roll(jnp.where(continues, tokens, 0), -1, axis=-1),
-        jnp.roll(jnp.where(continues, weights, 0), -1, axis=-1),
-    )
+    targets, weights = jnp.where(continues, tokens, 0), jnp.where(continues, weights, 0)
+    return jnp.roll(targets, -1, axis=-1), jnp.roll(weights, -1, axis=-1)
 
 
 @any_mode("ids")
