@@ -20,12 +20,9 @@ def named_tokens(settings: Mapping[str, Any]) -> dict[str, str]:
     """The special tokens that have a role, such as ``{"pad": "[PAD]", "image": "<image>"}``."""
     extra = settings.get("extra_special_tokens")
     entries = {**settings, **extra} if isinstance(extra, dict) else settings
-    texts = {key: token_text(value) for key, value in entries.items() if key.endswith("_token")}
-    return {
-        key.removesuffix("_token"): text
-        for key, text in texts.items()
-        if text and isinstance(text, str)
-    }
+    keys = [key for key in entries if key.endswith("_token")]
+    texts = {key.removesuffix("_token"): token_text(entries[key]) for key in keys}
+    return {role: text for role, text in texts.items() if text and isinstance(text, str)}
 
 
 def conflicts(definition: Mapping[str, Any], settings: Mapping[str, Any]) -> list[str]:
@@ -36,12 +33,9 @@ def conflicts(definition: Mapping[str, Any], settings: Mapping[str, Any]) -> lis
         if isinstance(settings.get(key), bool) and settings[key] != followed
     ]
     added = {token["content"]: token for token in definition.get("added_tokens") or ()}
-    unlike = [
-        token["content"]
-        for id_, token in (settings.get("added_tokens_decoder") or {}).items()
-        if _differs({**token, "id": int(id_)}, added.get(token["content"]))
-    ]
-    if unlike:
+    by_id = settings.get("added_tokens_decoder") or {}
+    listed = ({**token, "id": int(id_)} for id_, token in by_id.items())
+    if unlike := [each["content"] for each in listed if _differs(each, added.get(each["content"]))]:
         found.append(f"added_tokens_decoder or added_tokens.json adds or changes {unlike[:5]}")
     if lacking := [token for token in _special_tokens(settings) if token not in added]:
         found.append(f"the special tokens include {lacking[:5]}")

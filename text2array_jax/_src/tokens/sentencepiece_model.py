@@ -77,10 +77,9 @@ class SentencePieceModel(SubwordModel):
         special = [piece for piece, id_ in ids.items() if id_ == unk or processor.is_control(id_)]
         super().__init__(ids, special, unk)
         self.is_random = bool(options["enable_sampling"])
-        self.wrapping = (
-            processor.encode("", add_bos=options["add_bos"]),
-            processor.encode("", add_eos=options["add_eos"]),
-        )
+        before = processor.encode("", add_bos=options["add_bos"])
+        after = processor.encode("", add_eos=options["add_eos"])
+        self.wrapping = before, after
 
     @functools.cached_property
     def continuing(self) -> SubwordModel:

@@ -68,10 +68,9 @@ class SubwordSpelling:
             return None
         # A character's further bytes are 10xxxxxx. An id that begins at one has that character.
         further = np.flatnonzero(np.frombuffer(b"".join(encoded), np.int8) < -64)
-        starts, ends = edges[:-1], edges[1:]
-        return np.stack(
-            [starts - further.searchsorted(starts, "right"), ends - further.searchsorted(ends)]
-        )
+        starts = edges[:-1] - further.searchsorted(edges[:-1], "right")
+        ends = edges[1:] - further.searchsorted(edges[1:])
+        return np.stack([starts, ends])
 
     def _spell_anew(self, text: str) -> str:
         [ids] = self._model.encode([text], sample=False)

@@ -116,7 +116,7 @@ class Subwords(IdTokenizer):
         named["pad"] = named["pad"] or (definition.get("padding") or {}).get("pad_token")
         # What pickles and saved Schemas hold, under these keys.
         self._state: dict[str, Any] = {
-            "name": os.fspath(model) if isinstance(model, str) else type(model).__name__,
+            "name": model if isinstance(model, str) else type(model).__name__,
             "definition": json.dumps(definition | {"padding": None, "truncation": None}),
             "named": named,
             "add_special_tokens": bool(add_special_tokens),

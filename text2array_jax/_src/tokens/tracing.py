@@ -51,9 +51,8 @@ def trace(
 
 def is_same(first: Ragged, second: Ragged) -> bool:
     """Whether both have the same rows of symbols."""
-    return all(
-        map(np.array_equal, (first.values, *first.offsets), (second.values, *second.offsets))
-    )
+    has_same_symbols = np.array_equal(first.values, second.values)
+    return has_same_symbols and np.array_equal(first.offsets[0], second.offsets[0])
 
 
 def _spelled(text: str, spelling: Spelling) -> Ragged:
