@@ -156,28 +156,19 @@ class ChatEncoder:
         if self.field.score == "last":
             answers = [] if awaits_answer else answers[-1:]
         known = {*ROLES, *self.roles.values()}
-        unknown = [
-            f"{role!r:.40} in message {n}" for n, role in enumerate(roles) if role not in known
-        ]
-        notes = {"left out": left_out, "role": unknown[:1]}
-        return _Chat(
-            renderer,
-            escaped(messages, self._tokenizer),
-            escaped(renderer.dialect.tools(tools), self._tokenizer),
-            answers,
-            awaits_answer,
-            {topic: words for topic, words in notes.items() if words},
-        )
+        notes = {"left out": left_out} if left_out else {}
+        if unknown := [role for role in roles if role not in known]:
+            notes["role"] = [f"{unknown[0]!r:.40} in message {roles.index(unknown[0])}"]
+        messages = escaped(messages, self._tokenizer)
+        tools = escaped(renderer.dialect.tools(tools), self._tokenizer)
+        return _Chat(renderer, messages, tools, answers, awaits_answer, notes)
 
     def _render(self, chat: _Chat) -> Pieces:
-        scored = {number for number in chat.answers if chat.messages[number].get("weight") != 0}
-        if not self.finds_turns:
-            scored = set()
+        answers = chat.answers if self.finds_turns else []
+        scored = {number for number in answers if chat.messages[number].get("weight") != 0}
         rendering = chat.renderer.render(chat.messages, chat.tools, chat.awaits_answer, scored)
-        for topic, words in (
-            ("left out", rendering.not_shown),
-            ("not scored", rendering.not_scored),
-        ):
+        amiss = {"left out": rendering.not_shown, "not scored": rendering.not_scored}
+        for topic, words in amiss.items():
             if words:
                 chat.notes[topic] = list(dict.fromkeys(words + chat.notes.get(topic, [])))
         return rendering.pieces
@@ -191,20 +182,17 @@ class ChatEncoder:
             keep[int(has_start) : has_start + excess] = False
             keep |= np.logical_or.accumulate(mask) & (not chat.awaits_answer)  # never the answer
         places = np.flatnonzero(keep)
-        if (
-            field.max_len is None
-            or len(places) <= field.max_len
-            or field.overflow not in TRUNCATING
-        ):
+        max_len = field.max_len if field.overflow in TRUNCATING else None
+        if max_len is None or len(places) <= max_len:
             return keep
         if field.overflow == "truncate":
-            keep[places[field.max_len] :] = False
+            keep[places[max_len] :] = False
             last_turn = np.flatnonzero(np.diff(mask, prepend=False) & mask)[-1:]
             spoils_pair = not keep[last_turn].all()
         else:
             # A token that only happens to be the model's bos, and opens every turn, is no start.
             has_start = has_start and ("bos_token" in field.template or self.bos not in ids[1:])
-            keep[int(has_start) : has_start + len(ids) - field.max_len] = False
+            keep[int(has_start) : has_start + len(ids) - max_len] = False
             spoils_pair = True
         if chat.awaits_answer:
             if field.overflow == "truncate":
