@@ -147,9 +147,8 @@ class Dialect:
     @functools.cached_property
     def _needs_wrapped_tools(self) -> bool:
         chat, attempt = _made_up_chat("user"), self.template.attempt
-        return _NAME not in attempt(chat, [_FUNCTION]) and _NAME in attempt(
-            chat, [_wrapped(_FUNCTION)]
-        )
+        shows_bare = _NAME in attempt(chat, [_FUNCTION])
+        return not shows_bare and _NAME in attempt(chat, [_wrapped(_FUNCTION)])
 
     def _arguments(self, arguments: Any) -> Any:
         if self._argument_type is str and not isinstance(arguments, str):

@@ -78,12 +78,10 @@ class MarkedChat:
         if isinstance(content, str):
             marked["content"] = mark(content, number, TEXT)
         elif is_parts(content):
-            marked["content"] = [
-                part | {"text": mark(part["text"], number, TEXT)}
-                if isinstance(part.get("text"), str)
-                else part
-                for part in content
-            ]
+            marked["content"] = [dict(part) for part in content]
+            for part in marked["content"]:
+                if isinstance(part.get("text"), str):
+                    part["text"] = mark(part["text"], number, TEXT)
         elif content is not None:
             marked["content"] = self._strings(content, number, TEXT)
         return marked
@@ -94,11 +92,10 @@ class MarkedChat:
         kinds = {"name": TOOL} if message < 0 else {"name": NAME, "arguments": ARGUMENT}
         if not isinstance(function, dict):
             return self._strings(entry, message, kinds["name"])
-        marked = function | {
-            key: self._strings(function[key], message, kind)
-            for key, kind in kinds.items()
-            if key in function
-        }
+        marked = dict(function)
+        for key, kind in kinds.items():
+            if key in function:
+                marked[key] = self._strings(function[key], message, kind)
         return marked if function is entry else entry | {"function": marked}
 
     def read(self, blocks: Pieces) -> tuple[Pieces, list[Mark]]:

@@ -68,11 +68,9 @@ class Renderer:
         try:
             found, marks = chat.read(self.template.pieces(chat.messages, chat.tools, prompt))
         except Refused as error:
-            if needs_search:
-                raise Unmaskable(
-                    f"other texts make the template fail ({error.__cause__})"
-                ) from None
-            return Rendering(pieces, [], [])
+            if not needs_search:
+                return Rendering(pieces, [], [])
+            raise Unmaskable(f"other texts make the template fail ({error.__cause__})") from None
         marked_text, not_scored = "".join(found), []
         if needs_search and is_tagged:
             found, lost = scored_blocks(found, chat, marks, scored)

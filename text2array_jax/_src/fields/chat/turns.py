@@ -95,12 +95,10 @@ class TurnFinder:
 
         A turn has several if the template puts a tool's result between its call and its text.
         """
-        owners = (self.chat.passages[mark.passage].message for mark in self.marks)
-        first = 0
-        for number, run in itertools.groupby(owners):
-            last = first + len(list(run)) - 1
-            yield number, first, last
-            first = last + 1
+        owners = [self.chat.passages[mark.passage].message for mark in self.marks]
+        for number, run in itertools.groupby(range(len(owners)), key=owners.__getitem__):
+            places = list(run)
+            yield number, places[0], places[-1]
 
     def _gap(self, after: int) -> tuple[int, str]:
         """The place of the mark ``after``, and the text up to the next. -1 is the text's start."""
