@@ -34,9 +34,8 @@ def _json_option() -> Any:
                 f"{option.name} must be a dict of values that JSON can hold (got {value!r:.60})"
             ) from None
 
-    return attrs.field(
-        default=None, converter=attrs.Converter(copied, takes_field=True), hash=False
-    )
+    converter = attrs.Converter(copied, takes_field=True)
+    return attrs.field(default=None, converter=converter, hash=False)
 
 
 def _template_option() -> Any:
@@ -145,11 +144,10 @@ class Chat(Field):
             object.__setattr__(self, "template_without_tools", template_source(known["default"]))
 
     def _arguments(self) -> dict[str, Any]:
-        options = attrs.asdict(
-            self,
-            recurse=False,
-            filter=lambda option, value: option.name not in _LATER or value != option.default,
-        )
+        def is_stored(option: Any, value: Any) -> bool:
+            return option.name not in _LATER or value != option.default
+
+        options = attrs.asdict(self, recurse=False, filter=is_stored)
         return {k: json.dumps(v) if isinstance(v, dict) else v for k, v in options.items()}
 
     def _codec(self, name: str, schema: Context) -> Codec[Any]:
