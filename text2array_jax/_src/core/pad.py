@@ -27,7 +27,9 @@ def _check_per_axis(name: str, value: Any) -> PerAxis:
 
 def per_axis(value: PerAxis, depth: int, option: str, name: str) -> Caps:
     """An option with one entry for each ragged axis of the field ``name``."""
-    given = value if isinstance(value, tuple) else () if value is None else (value,)
+    if value is None:
+        return (None,) * depth
+    given = value if isinstance(value, tuple) else (value,)
     if any(given[depth:]):
         raise ValueError(
             f"{option}={value} does not suit field '{name}', which has {depth} ragged "

@@ -70,7 +70,7 @@ def descend(
         first += (new[:-1] - old[:-1] * each).repeat(slots.counts)
         bounds = offsets[offsets_of(slots.counts)]
         counts = bounds[1:] - bounds[:-1]
-    if starts[-1] == offsets[-1]:  # no cell is padding, as in full rows or one flat sample
+    if starts[-1] == offsets.item(-1):  # no cell is padding, as in full rows or one flat sample
         return Slots(None, counts, shapes, starts)
     if left:
         first += width - lengths

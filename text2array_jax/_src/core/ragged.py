@@ -21,6 +21,8 @@ Span: TypeAlias = tuple[Array, Array]
 _RAMP = np.arange(1 << 17)
 #: Runs of this mean length are quicker to copy one by one than to index.
 _LONG_RUN = 256
+#: So few entries are read too quickly to be worth fetching ahead.
+_FEW_ENTRIES = 4096
 
 
 def offsets_of(lengths: Array) -> Array:
@@ -71,12 +73,13 @@ class Runs:
 
     def read(self, array: Array) -> Array:
         """The entries of ``array``."""
-        if self.bounds[-1] > _LONG_RUN * (1 + len(self.counts)):
+        if self.bounds.item(-1) > _LONG_RUN * (1 + len(self.counts)):
             spans = zip(self.starts.tolist(), self.counts.tolist(), strict=True)
             runs = [array[start : start + count] for start, count in spans]
             return np.concatenate(runs, dtype=array.dtype)
         entries = self.entries
-        array.take(entries[::16])  # fetches the cache lines side by side, not one by one
+        if len(entries) > _FEW_ENTRIES:
+            array.take(entries[::16])  # fetches the cache lines side by side, not one by one
         return array.take(entries)
 
 
@@ -248,7 +251,7 @@ def gather_levels(
         starts = level.take(runs.starts)
         counts = level.take(runs.starts + runs.counts) - starts
         below = Runs(starts + shifts[number] if shifts else starts, counts)
-        moved = np.empty(runs.bounds[-1] + 1, np.int64)
+        moved = np.empty(runs.bounds.item(-1) + 1, np.int64)
         np.add(runs.read(level), (below.bounds[:-1] - starts).repeat(runs.counts), out=moved[:-1])
         moved[-1] = below.bounds[-1]
         offsets.append(moved)

@@ -1,8 +1,7 @@
 """From a table to samples and back. Samples remember their table, so they are padded as it is."""
 
-import types
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self, TypeAlias, final
+from typing import Any, Self, TypeAlias, final
 
 import attrs
 import numpy as np
@@ -21,6 +20,8 @@ from text2array_jax._src.data.table import COUNTS, PLAIN, ColumnInfo, FieldData,
 Sides: TypeAlias = Mapping[str, Any]
 #: The blank table that a sample is from, and its sides in each field that has any.
 Origin: TypeAlias = tuple[FieldTable[Ragged], Mapping[str, Sides]]
+#: The field that a value was taken from, if that is known; that field's name; and its sides.
+_Source: TypeAlias = tuple[FieldData[Ragged] | None, str, Sides]
 
 
 @stored("sample")
@@ -135,24 +136,16 @@ def plain_info(values: Any, column: Ragged) -> ColumnInfo:
     return ColumnInfo(empty_shape=max(empty)) if empty else PLAIN
 
 
-class _Source(NamedTuple):
-    """The field that a value was taken from, if that is known, and the value's side entries."""
-
-    field: FieldData[Ragged] | None = None
-    name: str = ""
-    sides: Sides = types.MappingProxyType({})
-
-
 def _origin(value: Any, row: Any, name: str) -> _Source:
     name, holder = (value.name, value) if type(value) in _TRACKED else (name, row)
     origin = holder.origin if type(holder) in (Row, *_TRACKED) else None
-    return _Source(origin[0].get(name), name, origin[1].get(name, {})) if origin else _Source()
+    return (origin[0].get(name), name, origin[1].get(name, {})) if origin else (None, name, {})
 
 
 def _known_fields(sources: list[_Source], name: str) -> dict[int, FieldData[Ragged]]:
     """The fields that values are from, each under the place of one. Plain ones count last."""
-    places = {id(source.field): at for at, source in enumerate(sources)}.values()
-    known = {at: f.renamed(sources[at].name, name) for at in places if (f := sources[at].field)}
+    distinct = {id(field): (at, field, old) for at, (field, old, _) in enumerate(sources) if field}
+    known = {at: field.renamed(old_name, name) for at, field, old_name in distinct.values()}
     return {at: field for at, field in known.items() if not field.is_plain} or known
 
 
@@ -192,7 +185,7 @@ def _side_columns(
     found = {}
     for role, blank in blanks.items():
         absent = ([0] if blank.depth else 0) if role in COUNTS else None
-        entries = [source.sides.get(role, absent) for source in sources]
+        entries = [sides.get(role, absent) for _, _, sides in sources]
         if role == "missing":
             found[role] = _missing(entries, column, name, where)
         elif None not in entries:

@@ -22,6 +22,7 @@ from text2array_jax._src.fields.sources import source_name
 from text2array_jax._src.tokens.counting import Counts, total
 from text2array_jax._src.tokens.store import StringStore
 
+NO_TARGET = -1
 #: For each type of label, what turns the token of a class back into it.
 _TYPES: dict[str, Any] = {"str": str, "int": int, "float": float, "bool": "True".__eq__}
 
@@ -54,8 +55,8 @@ class ClassCodec(Codec[F]):
         """The class that each integer label stands for, or None for no target."""
         return {str(number): name for number, name in enumerate(declared)}
 
-    def other_spelling(self, name: str, store: StringStore, where: Callable[[], str]) -> int | None:
-        """The id of a label that is no class as it stands, or None for no target."""
+    def other_spelling(self, name: str, store: StringStore, where: Callable[[], str]) -> int:
+        """The id of a label that is no class as it stands, or ``NO_TARGET``."""
         raise self.unknown_error(name, where(), self.UNKNOWN_FIX)
 
     def unknown_error(self, name: str, place: str, fix: str) -> ValueError:
@@ -123,15 +124,15 @@ class ClassCodec(Codec[F]):
         def where(name: str) -> str:
             return where_value(targets.offsets, chunk.where)(names.index(name))
 
-        store, ids = self.schema.vocab[self.name], dict.fromkeys(names)
+        store, ids = self.schema.vocab[self.name], dict.fromkeys(names, NO_TARGET)
         for name in ids:
             if name in store.map:
                 ids[name] = store.index(name)
             elif name is not None:
                 ids[name] = self.other_spelling(name, store, functools.partial(where, name))
-        numbers = {name: -1 if id_ is None else id_ for name, id_ in ids.items()}
-        values = int_array(list(map(numbers.__getitem__, names)), "i")
-        return Ragged(np.maximum(values, 0), targets.offsets), targets._replace(missing=values < 0)
+        values = int_array(list(map(ids.__getitem__, names)), "i")
+        marked = Targets(targets.leaves, targets.offsets, values == NO_TARGET, targets.absent)
+        return Ragged(np.maximum(values, 0), targets.offsets), marked
 
     def decode(self, ids: Any, how: Decoding) -> Any:
         restore, store = _TYPES[self.recall("label_types", "str")], self.schema.vocab[self.name]
@@ -141,8 +142,10 @@ class ClassCodec(Codec[F]):
         """The classes that the source's integers number, if the samples come with their names."""
         if callable(source := self.sources[-1]):
             return ()
-        found = (n for key, n in chunk.class_names.items() if key.casefold() == source.casefold())
-        return tuple(name.strip() for name in next(found, ()))
+        for key, names in chunk.class_names.items():
+            if key.casefold() == source.casefold():
+                return tuple(name.strip() for name in names)
+        return ()
 
     def _names(self, chunk: Chunk, declared: Sequence[str]) -> tuple[list[Any], Targets]:
         """The class of each label, or None if it is missing. Integers number those ``declared``."""

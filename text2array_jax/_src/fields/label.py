@@ -14,7 +14,7 @@ from text2array_jax._src.core.nested import is_nested
 from text2array_jax._src.core.pickling import stored
 from text2array_jax._src.core.ragged import row_of
 from text2array_jax._src.fields.base import Codec, Context, Field
-from text2array_jax._src.fields.class_codec import ClassCodec
+from text2array_jax._src.fields.class_codec import NO_TARGET, ClassCodec
 from text2array_jax._src.fields.classes import (
     check_classes,
     class_name,
@@ -152,13 +152,13 @@ class _LabelCodec(ClassCodec[Label]):
         ids = self.as_deep_as_fitted(ids, chunk)
         return UncutField(ids, missing=missing, absent=targets.absent)
 
-    def other_spelling(self, name: str, store: StringStore, where: Callable[[], str]) -> int | None:
+    def other_spelling(self, name: str, store: StringStore, where: Callable[[], str]) -> int:
         forms = normal_form, loose_form
         alike = [i for form in forms for i, known in enumerate(store) if form(known) == form(name)]
         if alike and self.field.normalize:
             return alike[0]
         if self.field.unknown == "missing":
-            return None
+            return NO_TARGET
         fix = f'{self.UNKNOWN_FIX}; if it is no target, set missing=[{name!r}] or unknown="missing"'
         fix = "a class is spelled almost so; set normalize=True" if alike else fix
         raise self.unknown_error(name, where(), fix)

@@ -154,11 +154,10 @@ class _Padder:
     def arrays(self, name: Any) -> Iterable[Array]:
         """Each batch's array of a field. Positions move past the left padding of their target."""
         field = self.fields[name]
-        target = field.points_into
-        rows, *levels = self._levels.get(target, [self.top])
-        if levels and self.pads[target].side == "left" and not field.goes_with_target:
+        target = None if field.goes_with_target else field.points_into
+        if target in self._levels and self.pads[target].side == "left" and self.pads[target].limits:
             lengths = self.fields[target].values.lengths()
-            padding = _width_for_each(rows, levels[0]) - lengths
+            padding = _width_for_each(self.top, self._levels[target][1]) - lengths
             field = repointed(field, np.zeros_like(lengths), lengths, padding)
         return self._values(self._levels[name][-1], name, field.values, self.pads[name])
 

@@ -163,7 +163,7 @@ def pad_table(
     if shapes and pad:  # as in the loader, equally long fields share their options
         leaders = leaders_by_shapes(fields, infer_shared_axes(fields, at), pad, shapes)
     pads = resolve_padding(fields, pad, pad_with, rows is not None or bool(shapes), leaders)
-    if not gathered or [each for each in pads.values() if each.limits and each.overflows]:
+    if not gathered or any(each.overflows for each in pads.values()):
         fields = gather(fields, pads, np.arange(len(index)) if at is None else at, numbered(index))
     frame = Frame(index, [len(index)], [size], sharded=bool(placement and placement.parts(1) > 1))
     if shapes is not None:

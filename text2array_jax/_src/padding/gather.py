@@ -18,14 +18,15 @@ Gathered = dict[Any, FieldData[Ragged]]
 
 def gather(fields: AllFields[Column], pads: Pads, rows: Array, where: Where) -> Gathered:
     """What a batch shows of ``rows``. No more of a row is read than its first axis keeps."""
-    gathered = Cut(rows, kept_spans(fields, pads, rows)).apply(fields)
-    for name, field in fields.items():
-        if field.is_nested_word_starts and pads[name.of].limits[-1].overflow in TRUNCATING:
-            gathered |= _cut_nested_words(gathered, pads, name)
-    for name, pad in pads.items():
-        if overflows := pad.overflows:
-            gathered[name] = gathered[name].map(pad.truncate)
-        if "error" in overflows:
+    capped = {name: pad for name, pad in pads.items() if pad.overflows}
+    gathered = Cut(rows, kept_spans(fields, pads, rows) if capped else {}).apply(fields)
+    for name, pad in capped.items():
+        starts = fields.get(Hidden(name))
+        if starts and starts.is_nested_word_starts and pad.limits[-1].overflow in TRUNCATING:
+            gathered |= _cut_nested_words(gathered, pads, Hidden(name))
+    for name, pad in capped.items():
+        gathered[name] = gathered[name].map(pad.truncate)
+        if "error" in pad.overflows:
             pad.check_caps(name, gathered[name].values, where)
     return gathered
 

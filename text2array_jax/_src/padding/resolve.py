@@ -1,6 +1,6 @@
 """How each field is padded: the user's options, completed by what the field remembers."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -30,16 +30,13 @@ class ResolvedPad(NamedTuple):
     dtype: np.dtype[Any]
     #: For a flat field, the limits of the axis that its last two become.
     joined: Limits | None = None
+    #: What may happen to a long list; empty if there is no cap.
+    overflows: Collection[str] = ()
 
     @property
     def is_flat(self) -> bool:
         """Whether the array has the last two ragged axes as one."""
         return self.joined is not None
-
-    @property
-    def overflows(self) -> set[str]:
-        """What may happen to a long list; empty if there is no cap."""
-        return {axis.overflow for axis in (*self.limits, self.joined or FREE) if axis.overflow}
 
     @property
     def padded_axes(self) -> tuple[Limits, ...]:
@@ -118,14 +115,16 @@ def resolve_padding(
         dtype, depth = dtype if options.dtype is None else options.dtype, field.values.depth
         value = _pad_value(name, field, options, pad_with, dtype)
         fill = _fill(value, dtype, name) if value is not None and (filler or depth) else None
-        limits, joined, side = (FREE,) * depth, None, field.info.side
-        if pad or field.axis.length or field.info.flat:
-            mates = [other for other in pad if leaders.get(other, other) == leader]
-            mates.sort(key=lambda other: other != (name.of if isinstance(name, Hidden) else name))
-            limits, joined = _shared_limits(name, mates, fields, pad)
-            sides = (pad[mate].side for mate in mates)
-            side = next((chosen for chosen in sides if not isinstance(chosen, DefaultStr)), side)
-        pads[name] = ResolvedPad(field, leader, limits, side, fill, dtype, joined)
+        if not (pad or field.axis.length or field.info.flat):
+            pads[name] = ResolvedPad(field, leader, (FREE,) * depth, field.info.side, fill, dtype)
+            continue
+        mates = [other for other in pad if leaders.get(other, other) == leader]
+        mates.sort(key=lambda other: other != (name.of if isinstance(name, Hidden) else name))
+        limits, joined = _shared_limits(name, mates, fields, pad)
+        sides = (pad[mate].side for mate in mates if not isinstance(pad[mate].side, DefaultStr))
+        side = next(sides, field.info.side)
+        overflows = {axis.overflow for axis in (*limits, joined or FREE) if axis.overflow}
+        pads[name] = ResolvedPad(field, leader, limits, side, fill, dtype, joined, overflows)
     return pads
 
 

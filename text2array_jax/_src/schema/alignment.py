@@ -36,28 +36,28 @@ def on_axes(
         if field.absent is not None:
             for mate in sorted(mates[name], key=lambda mate: -word_axes[mate]):
                 _fill_absent(field, uncut[mate], word_axes[mate])
-    vectors = {name: _vector_axis(name, uncut, mates[name], word_axes) for name in uncut}
-    word_axes |= {name: level for name, level in vectors.items() if level}
+    holders = [name for name, field in uncut.items() if field.may_hold_vectors]
+    vectors = {n: level for n in holders if (level := _vector_axis(n, uncut, mates[n], word_axes))}
+    word_axes |= vectors
 
     if (nesting := tuple(word_axes.items())) not in state.shared_axes:
         state.shared_axes[nesting] = _shared_axes(state, word_axes)
     shared = state.shared_axes[nesting]
-    axes: dict[str, list[Axis]] = {name: [] for name in uncut}
+    axes: dict[str, tuple[Axis, ...]] = dict.fromkeys(uncut, ())
     for level, names, _ in shared:
         _refuse_other_lengths(names, level, uncut, chunk)
         axis = Axis() if level else _first_axis(state, state.leaders[names[0]][-1])
         for name in names:
-            axes[name].append(axis)
+            axes[name] += (axis,)
+    for name in vectors:
+        axes[name] += (Axis(fixed=True),)
     fields = {}
     for name, field in uncut.items():
         alignment = Alignment(state.leaders[name][-1], of_words=True) if axes[name] else None
-        fields[name] = FieldData(
-            field.values,
-            ColumnInfo(side=state.sides[name], alignment=alignment),
-            (*axes[name], Axis(fixed=True)) if vectors[name] else tuple(axes[name]),
-            None if field.missing is None else Ragged(field.missing, field.values.offsets),
-            state.codecs[name].points_into,
-        )
+        info = ColumnInfo(side=state.sides[name], alignment=alignment)
+        target = state.codecs[name].points_into
+        missing = None if field.missing is None else Ragged(field.missing, field.values.offsets)
+        fields[name] = FieldData(field.values, info, axes[name], missing, target)
     return fields, shared
 
 
@@ -102,7 +102,7 @@ def _fill_absent(field: UncutField, mate: UncutField, word_axes: int) -> None:
 
 def _vector_axis(name: str, uncut: Uncut, mates: list[str], word_axes: Mapping[str, int]) -> int:
     """The inner axis on which a field has lists of one length, unlike its words; 0 if none."""
-    for level in range(1, word_axes[name]) if uncut[name].may_hold_vectors else ():
+    for level in range(1, word_axes[name]):
         offsets = uncut[name].values.offsets[level]
         words = (uncut[mate].values.offsets[level] for mate in mates if level < word_axes[mate])
         if not all(np.array_equal(offsets, other) for other in words):
@@ -136,7 +136,7 @@ def _refuse_other_lengths(names: list[str], level: int, uncut: Uncut, chunk: Chu
     wanted = uncut[names[0]].values.offsets[level]
     for name in names[1:]:
         offsets = uncut[name].values.offsets
-        if offsets[level] is not wanted and (differs := offsets[level] != wanted).any():
+        if np.count_nonzero(differs := offsets[level] != wanted):
             at = int(differs.argmax()) - 1
             raise ValueError(
                 f"field '{name}' of {where_value(offsets[:level], chunk.where)(at)} has "
