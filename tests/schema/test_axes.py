@@ -143,3 +143,18 @@ def test_rows_with_word_starts_join_their_stored_copy(cut, tmp_path):
     rows.save(tmp_path)
     joined = t2a.collate(t2a.concatenate([rows, t2a.Dataset.load(tmp_path)]))
     assert joined.word_starts("w").tolist() == t2a.collate(rows).word_starts("w").tolist() * 2
+
+
+def test_flat_subwords_that_windows_cut_join_their_copy(bert):
+    schema = t2a.Schema(w=t2a.Text(tokenizer=bert, flat=True))
+    rows = t2a.windows(schema.encode([{"w": STORY["w"][0]}]), 4)
+    assert list(t2a.concatenate([rows, t2a.Dataset.from_samples(rows)])) == [*rows, *rows]
+
+
+@pytest.mark.parametrize("length", [{"tags": 3, "w": None}, {"tags": 3, "w": 2}])
+def test_nested_word_starts_are_packed_like_their_ids(bert, length):
+    schema = t2a.Schema(tags=t2a.Label(aligned_with="w"), w=t2a.Text(tokenizer=bert))
+    rows = t2a.pack(schema.fit_encode([STORY])[1], length)
+    for samples in rows, list(rows):
+        starts = t2a.collate(samples).word_starts("w")
+        assert starts[..., :3].tolist() == [[[1, 5, 7], [1, 0, 0]]]

@@ -18,7 +18,7 @@ C = TypeVar("C", bound=Column)
 #: The axes that a join has made so far, each under the axes that its parts had.
 JoinedAxes: TypeAlias = dict[Hashable, Axis]
 
-_PADDING = operator.attrgetter("pad_id", "side", "specials", "unk", "flags", "flat")
+_PADDING = operator.attrgetter("pad_id", "side", "specials", "unk", "flags")
 
 
 def join_tables(
@@ -141,12 +141,13 @@ def _refuse_other_meanings(parts: Sequence[FieldData[Any]], name: str, where: Wh
     any_tokens = any(part.info.tokens is not None for part in parts)
     infos = [part.info.without_tokens() for part in parts]
     model = max(range(len(parts)), key=lambda at: infos[at].fingerprint is not None)
+    is_flat = any(p.info.flat and (p.values.depth > 1 or p.word_starts) for p in parts)
+    forms = [(_PADDING(p.info), is_flat and p.info.flat, p.points_into) for p in parts]
     for at, info in enumerate(infos):
         # Older files have no fingerprint. Nor have plain numbers, which are not a Label's ids.
         unrecorded = not info.fingerprint and (info.pad_id is not None or not any_tokens)
         same_ids = unrecorded or info.fingerprint == infos[model].fingerprint
-        same_target = parts[at].points_into == parts[model].points_into
-        if not (same_ids and same_target and _PADDING(info) == _PADDING(infos[model])):
+        if not same_ids or forms[at] != forms[model]:
             raise ValueError(
                 f"field '{name}' has another vocabulary or padding in {where(at)} than in "
                 f"{where(model)}: encode all of them with one fitted Schema, and give like= to "

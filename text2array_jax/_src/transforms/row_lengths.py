@@ -43,9 +43,13 @@ class RowLengths:
         named = length if isinstance(length, Mapping) else one_limit_for_all(table, length)
         for name in named:
             table.sequence(name.of if isinstance(name, Hidden) else name)
+        fields = table.with_hidden()
+        for key, field in fields.items():
+            if field.is_nested_word_starts and key.of in named:  # both have the same first axis
+                named = {**named, key: named[key.of]}
         groups = [
             _Group(members, lengths, limit)
-            for names, lengths in infer_shared_axes(table.with_hidden())
+            for names, lengths in infer_shared_axes(fields)
             for limit, members in _by_limit(names, named).items()
         ]
         groups.sort(key=lambda group: group.limit is None)
