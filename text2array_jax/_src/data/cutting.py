@@ -33,6 +33,7 @@ class Cut:
     lazy: bool = False
     #: For packing, which is lazy: the first piece of each row, then the number of pieces.
     bounds: Array | None = None
+    #: The entries that were looked up so far, by where they are.
     _runs: dict[bytes, Runs] = attrs.field(factory=dict, init=False)
 
     def apply(self, fields: AllFields[Column]) -> dict[Any, FieldData[Any]]:

@@ -66,11 +66,13 @@ def join_tables(
 
 
 def _columns_of(parts: Sequence[FieldData[Column]], role: str) -> list[Column]:
-    """Each part's column. One with no counts lost nothing, and one with no marks lacks nothing."""
+    """Each part's column. A part with no counts lost nothing, and one with no marks lacks none."""
     columns = [getattr(part.axis if role in PACKING else part, role) for part in parts]
     found = [column for column in columns if column is not None]
-    if len(found) in (0, len(parts)) or role in PACKING:
-        return found if len(found) == len(parts) else []
+    if len(found) == len(parts):
+        return found
+    if not found or role in PACKING:
+        return []
 
     def default(values: Column) -> Column:
         zeros = np.zeros((len(values), *[1] * found[0].depth), found[0].dtype)
@@ -84,14 +86,18 @@ def _refuse_unlike_alignment(tables: Sequence[FieldTable[Column]], where: Where)
     nested = [name for name in tables[0] if any(len(t[name].axes) > 1 for t in tables)]
     for one, other in itertools.combinations(nested, 2):
         pairs = [(table[one], table[other]) for table in tables]
-        for number, (a, b) in enumerate(pairs) if any(a.shares(b, 2) for a, b in pairs) else ():
-            if a.shares(b) and not a.shares(b, 2) and not any(x.fixed for x in a.axes + b.axes):
-                entries = [f.values.measure(lambda part: np.diff(part.bounds(2))) for f in (a, b)]
-                if not np.array_equal(entries[0], entries[1]):
-                    raise ValueError(
-                        f"fields '{one}' and '{other}' are aligned, but differ in length on axis 2 "
-                        f"in {where(number)}, which an earlier release encoded: encode it again"
-                    )
+        if not any(a.shares(b, 2) for a, b in pairs):
+            continue
+        for number, (a, b) in enumerate(pairs):
+            holds_vectors = any(axis.fixed for axis in a.axes + b.axes)
+            if not a.shares(b) or a.shares(b, 2) or holds_vectors:
+                continue
+            entries = [f.values.measure(lambda part: np.diff(part.bounds(2))) for f in (a, b)]
+            if not np.array_equal(entries[0], entries[1]):
+                raise ValueError(
+                    f"fields '{one}' and '{other}' are aligned, but differ in length on axis 2 in "
+                    f"{where(number)}, which an earlier release encoded: encode it again"
+                )
 
 
 def common_axes(

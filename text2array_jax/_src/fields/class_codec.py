@@ -22,6 +22,7 @@ from text2array_jax._src.fields.sources import source_name
 from text2array_jax._src.tokens.counting import Counts, total
 from text2array_jax._src.tokens.store import StringStore
 
+#: Stands for the id of a label that is missing, until that becomes a 0 with a mark.
 NO_TARGET = -1
 #: For each type of label, what turns the token of a class back into it.
 _TYPES: dict[str, Any] = {"str": str, "int": int, "float": float, "bool": "True".__eq__}

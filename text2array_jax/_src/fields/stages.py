@@ -67,6 +67,7 @@ class CutChunk:
     samples: Array
     #: Each field's rows, on their axes and within their caps.
     fields: Mapping[str, FieldData[Ragged]]
+    #: The Codec of each field.
     _codecs: Mapping[str, Any]
     _finished: dict[str, FieldData[Ragged]] = attrs.Factory(dict)
 
