@@ -75,8 +75,9 @@ def _columns_of(parts: Sequence[FieldData[Column]], role: str) -> list[Column]:
         return []
 
     def default(values: Column) -> Column:
-        zeros = np.zeros((len(values), *[1] * found[0].depth), found[0].dtype)
-        return none_missing(values) if role == "missing" else Ragged.from_dense(zeros)
+        if role == "missing":
+            return none_missing(values)
+        return Ragged.from_dense(np.zeros((len(values), *[1] * found[0].depth), found[0].dtype))
 
     return [default(p.values) if c is None else c for p, c in zip(parts, columns, strict=True)]
 

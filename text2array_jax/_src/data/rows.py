@@ -121,7 +121,8 @@ def from_samples(
         if field.word_starts:  # last, as only the other fields on their axis know its segments
             parts = _known_fields(sources[name], name).values()
             words = [part.word_starts for part in parts if part.word_starts]
-            starts = field.word_starts.replace(axes=common_axes(words, axes, lambda _: None))
+            on_axes = common_axes(words, axes, lambda _: None)
+            starts = FieldData(field.word_starts.values, words[0].info, on_axes)
             table[name] = field.replace(word_starts=starts)
     return verified(table) if sources else table
 
@@ -163,9 +164,9 @@ def _remembered(
             column = column.cast_if_exact(blank.dtype)
         sides["missing"] = sides["missing"].deepened(blank.depth)
     if "word_starts" in sides:
-        starts = next(part.word_starts for part in parts if part.word_starts)
-        sides["word_starts"] = FieldData(sides["word_starts"], starts.info)
-    on_axes, segments = common_axes(parts, axes, sides.get), sides.pop("segments", None)
+        sides["word_starts"] = FieldData(sides["word_starts"])
+    on_axes = common_axes(parts, axes, sides.get)
+    segments = sides.pop("segments", None)
     column, target = _like(column, blank), parts[0].points_into
     field = FieldData(column, info, on_axes, points_into=target, **sides)
     if segments is None or _same_values(segments, field.axis.segments):

@@ -9,9 +9,9 @@ T = TypeVar("T")
 def in_groups(
     items: Iterator[T], weigh: Callable[[T], int], full_weight: int, first: int, most: int
 ) -> Iterator[list[T]]:
-    """Runs of ``first`` items, then twice as many up to ``most``, which end at ``full_weight``.
+    """``items`` in groups: of ``first`` items, then of twice as many each time, up to ``most``.
 
-    An error is raised after all that came before it.
+    A group ends early once it has ``full_weight``. An error is raised after all that came before it.
     """
     group, weight, size = [], 0, first
     try:

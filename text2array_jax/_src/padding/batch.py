@@ -131,8 +131,8 @@ class Batch(UserList[Sample]):
         if self._lazy and "data" not in vars(self):
             return pad_table(self._lazy[0], self._lazy[1], *options, gathered=False)
         # It is quicker to narrow ints for the device before they are padded than after.
-        is_plain = device is not False and not pad and pad_with is None
-        narrow = is_plain and jax.dtypes.canonicalize_dtype(np.int64) == np.int32
+        may_narrow = device is not False and not pad and pad_with is None
+        narrow = may_narrow and jax.dtypes.canonicalize_dtype(np.int64) == np.int32
         return pad_table(from_samples(Chunk(self.data), max_bytes, narrow), self._index(), *options)
 
 

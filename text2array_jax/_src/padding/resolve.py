@@ -109,10 +109,7 @@ def resolve_padding(
     pads = {}
     for name, field in fields.items():
         options, leader = pad.get(name, NO_PAD), leaders.get(name, name)
-        dtype = field.values.dtype
-        if options.dtype is not None and dtype.kind == "O":
-            raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
-        dtype, depth = dtype if options.dtype is None else options.dtype, field.values.depth
+        dtype, depth = _dtype(name, field, options), field.values.depth
         value = _pad_value(name, field, options, pad_with, dtype)
         fill = _fill(value, dtype, name) if value is not None and (filler or depth) else None
         if not (pad or field.axis.length or field.info.flat):
@@ -134,6 +131,14 @@ def _warn_of_unknown_names(fields: AllFields[Column], option: str, names: Any) -
             known = [other for other in fields if not isinstance(other, Hidden)]
             problem = f"{option} names the field {name!r}, which the samples do not have"
             warn(f"{problem}: {suggest(name, known)}")
+
+
+def _dtype(name: Any, field: FieldData[Column], options: Pad) -> Any:
+    if options.dtype is None:
+        return field.values.dtype
+    if field.values.dtype.kind == "O":
+        raise TypeError(f"field '{name}' holds strings, so it takes no dtype: encode it first")
+    return options.dtype
 
 
 def _pad_value(name: Any, field: FieldData[Column], options: Pad, pad_with: Any, dtype: Any) -> Any:

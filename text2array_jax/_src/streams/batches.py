@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, final
 import numpy as np
 
 from text2array_jax._src.core.checks import warn
-from text2array_jax._src.core.ragged import Column, Ragged
+from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.data.inference import infer_shared_axes
 from text2array_jax._src.data.joining import chained, join_tables
@@ -128,8 +128,8 @@ class Batcher:
         ]
         buffers = list(dict.fromkeys(buffer for buffer, _ in drawn))
         tables = [self._prepared(buffer).table for buffer in buffers]
-        ends = itertools.accumulate(table.size for table in tables)
-        firsts = dict(zip(buffers, [0, *ends], strict=False))
+        bounds = offsets_of(np.array([table.size for table in tables]))
+        firsts = dict(zip(buffers, bounds.tolist(), strict=False))
         rows = np.array([firsts[buffer] + row for buffer, row in drawn], np.int64)
         labels = ["the first buffers", *(f"source '{buffer.reader.name}'" for buffer in buffers)]
         fields = _joined([self._form, *tables], labels).with_hidden()
