@@ -11,7 +11,7 @@ def in_groups(
 ) -> Iterator[list[T]]:
     """``items`` in groups: of ``first`` items, then of twice as many each time, up to ``most``.
 
-    A group ends early once it has ``full_weight``. An error is raised after all that came before it.
+    A group ends early once it has ``full_weight``. An error follows the items that came before it.
     """
     group, weight, size = [], 0, first
     try:
