@@ -68,12 +68,7 @@ class ColumnInfo(NamedTuple):
         """With a fingerprint in place of the tokens, which can be many."""
         if self.tokens is None:
             return self
-        return self._replace(tokens=None, fingerprint=_fingerprint(self.tokens))
-
-
-@functools.lru_cache(8)  # every slice of a Dataset asks for it, and tokens can be many
-def _fingerprint(tokens: tuple[str, ...]) -> str:
-    return digest(tokens)[:16]
+        return self._replace(tokens=None, fingerprint=digest(self.tokens)[:16])
 
 
 PLAIN = ColumnInfo()

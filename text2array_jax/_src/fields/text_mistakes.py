@@ -28,9 +28,10 @@ def split_specials(
 ) -> Remarks:
     """A remark on the ``specials`` whose parts follow one another in ``words``."""
     distinct, codes = words
+    present = set[str]().union(*specials.values()).intersection(distinct)
     firsts = {}
     for token, parts in specials.items():
-        if all(map(distinct.__contains__, parts)):
+        if present.issuperset(parts):
             starts = np.flatnonzero(codes[: 1 - len(parts)] == distinct.index(parts[0]))
             for step, part in enumerate(parts[1:], 1):
                 starts = starts[codes[starts + step] == distinct.index(part)]
