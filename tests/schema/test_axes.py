@@ -1,5 +1,6 @@
 """Fields on one axis are cut and padded together, in training and in serving."""
 
+import itertools
 import json
 import pickle
 
@@ -145,10 +146,18 @@ def test_rows_with_word_starts_join_their_stored_copy(cut, tmp_path):
     assert joined.word_starts("w").tolist() == t2a.collate(rows).word_starts("w").tolist() * 2
 
 
-def test_flat_subwords_that_windows_cut_join_their_copy(bert):
-    schema = t2a.Schema(w=t2a.Text(tokenizer=bert, flat=True))
-    rows = t2a.windows(schema.encode([{"w": STORY["w"][0]}]), 4)
-    assert list(t2a.concatenate([rows, t2a.Dataset.from_samples(rows)])) == [*rows, *rows]
+def test_flat_subwords_that_windows_cut_join_their_copy_and_their_source(bert):
+    whole = t2a.Schema(w=t2a.Text(tokenizer=bert, flat=True)).encode([{"w": STORY["w"][0]}])
+    rows = t2a.windows(whole, 4).select("w")
+    for one, other in itertools.permutations([whole, rows, t2a.Dataset.from_samples(rows)], 2):
+        assert list(t2a.concatenate([one, other])) == [*one, *other]
+
+
+def test_flat_subwords_that_know_their_words_join_no_others(bert):
+    fields = t2a.Text(tokenizer=bert, flat=True), t2a.Text(tokenizer=bert)
+    parts = [t2a.Schema(w=field).encode([{"w": STORY["w"][0]}]) for field in fields]
+    with pytest.raises(ValueError, match="field 'w' has another vocabulary or padding"):
+        t2a.concatenate(parts)
 
 
 @pytest.mark.parametrize("length", [{"tags": 3, "w": None}, {"tags": 3, "w": 2}])
@@ -157,4 +166,5 @@ def test_nested_word_starts_are_packed_like_their_ids(bert, length):
     rows = t2a.pack(schema.fit_encode([STORY])[1], length)
     for samples in rows, list(rows):
         starts = t2a.collate(samples).word_starts("w")
-        assert starts[..., :3].tolist() == [[[1, 5, 7], [1, 0, 0]]]
+        # The tags were parted from them, so they are as wide as the ids less [CLS] and [SEP].
+        assert starts.tolist() == [[[1, 5, 7, 0, 0, 0, 0], [1, 0, 0, 0, 0, 0, 0]]]

@@ -32,7 +32,7 @@ def join_tables(
         if table.keys() != tables[0].keys():
             raise ValueError(
                 f"{where(number)} has the fields {list(table)}, but {where(0)} has "
-                f"{list(tables[0])}: encode, and pack, all of them alike, or select() the fields "
+                f"{list(tables[0])}: encode all of them with one Schema, or select() the fields "
                 "that they share"
             )
     joined: FieldTable[C] = FieldTable()
@@ -137,6 +137,7 @@ def common_info(parts: Sequence[FieldData[Any]], name: str, where: Where) -> Col
     _refuse_other_meanings(parts, name, where)
     return max(infos, key=lambda info: (bool(info.tokens), bool(info.fingerprint)))._replace(
         alignment=infos[0].alignment if all(info.alignment for info in infos) else None,
+        flat=all(info.flat for info in infos),
         joined_length=_longest([info.joined_length for info in infos]),
         empty_shape=max(info.empty_shape for info in infos),
         one_per_word=all(info.one_per_word for info in infos),
@@ -148,8 +149,9 @@ def _refuse_other_meanings(parts: Sequence[FieldData[Any]], name: str, where: Wh
     any_tokens = any(part.info.tokens is not None for part in parts)
     infos = [part.info.without_tokens() for part in parts]
     model = max(range(len(parts)), key=lambda at: infos[at].fingerprint is not None)
-    is_flat = any(p.info.flat and (p.values.depth > 1 or p.word_starts) for p in parts)
-    forms = [(_PADDING(p.info), is_flat and p.info.flat, p.points_into) for p in parts]
+    # Being flat means nothing without words, and a join keeps word starts only if all have them.
+    has_words = any(p.values.depth > 1 for p in parts) or all(p.word_starts for p in parts)
+    forms = [(_PADDING(p.info), has_words and p.info.flat, p.points_into) for p in parts]
     for at, info in enumerate(infos):
         # Older files have no fingerprint. Nor have plain numbers, which are not a Label's ids.
         unrecorded = not info.fingerprint and (info.pad_id is not None or not any_tokens)
