@@ -59,6 +59,12 @@ def test_empty_lists_suit_any_options():
     assert pad([np.zeros(0, np.float32), []])["f"].dtype == np.float32
 
 
+def test_a_dataset_of_empty_lists_suits_given_shapes():
+    data, options = t2a.Dataset.from_arrays(f=[[], []]), {"f": t2a.Pad(0.5)}
+    batch = t2a.collate(data, pad=options, shapes=[{"f": (2, 1, 2)}])
+    assert batch["f"].tolist() == [[[0.5, 0.5]], [[0.5, 0.5]]]
+
+
 def test_a_dataset_column_keeps_its_rank_and_dtype():
     data = t2a.Dataset.from_arrays(f=[np.ones((1, 2), np.float32), []])
     for batch in (t2a.collate(data[1:]), t2a.collate([data[1]])):

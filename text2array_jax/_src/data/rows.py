@@ -165,8 +165,8 @@ def _remembered(
         sides["missing"] = sides["missing"].deepened(blank.depth)
     if "word_starts" in sides:
         sides["word_starts"] = FieldData(sides["word_starts"])
-    on_axes = common_axes(parts, axes, sides.get)
     segments = sides.pop("segments", None)
+    on_axes = common_axes(parts, axes, {"segments": segments}.get)
     column, target = _like(column, blank), parts[0].points_into
     field = FieldData(column, info, on_axes, points_into=target, **sides)
     if segments is None or _same_values(segments, field.axis.segments):

@@ -42,7 +42,7 @@ def moved(
     if placement.device is False:
         return (batch for batch, _ in batches)
     parcels, size = itertools.starmap(placement.parcel, batches), _BATCHES if ahead else 1
-    groups = in_groups(parcels, _bytes, _BYTES, size, size)
+    groups = in_groups(parcels, _bytes, _BYTES, first=size, most=size)
     few_shapes = few_shapes and placement.is_one_device and not placement.stacked
     default, x64 = jax.config.jax_default_device, jax.config.jax_enable_x64  # type: ignore[attr-defined]
 

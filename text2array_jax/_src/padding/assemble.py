@@ -155,7 +155,8 @@ class _Padder:
         """Each batch's array of a field. Positions move past the left padding of their target."""
         field = self.fields[name]
         target = None if field.goes_with_target else field.points_into
-        if target in self._levels and self.pads[target].side == "left" and self.pads[target].limits:
+        has_sequence = target in self._levels and self.fields[target].values.depth
+        if has_sequence and self.pads[target].side == "left":
             lengths = self.fields[target].values.lengths()
             padding = _width_for_each(self.top, self._levels[target][1]) - lengths
             field = repointed(field, np.zeros_like(lengths), lengths, padding)

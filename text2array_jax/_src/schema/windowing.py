@@ -1,6 +1,7 @@
 """Where the windows of a long sample lie, for ``overflow="window"``."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,10 +10,17 @@ from text2array_jax._src.core.truncation import TRUNCATING
 from text2array_jax._src.fields.stages import UncutField
 
 
-def find_windows(aligned: Mapping[str, UncutField], samples: Array) -> Array:
+class Windows(NamedTuple):
+    """For each window: its sample, its first word, and how many words it has."""
+
+    samples: Array
+    starts: Array
+    sizes: Array
+
+
+def find_windows(aligned: Mapping[str, UncutField], samples: Array) -> Windows:
     """Windows of whole words that fit each of the ``aligned`` fields which asks for them.
 
-    The result is ``[3, windows]``: each one's sample, its first word, and how many words it has.
     Each of ``samples`` has at least one, and no word is left out.
     """
     for name, field in aligned.items():
@@ -33,7 +41,7 @@ def find_windows(aligned: Mapping[str, UncutField], samples: Array) -> Array:
         starts = np.clip(ends - overlap, starts + 1, starts + stride)
         samples, starts = samples[ends < last], starts[ends < last]
     found: Array = np.concatenate(rounds, axis=1)
-    return found[:, np.argsort(found[0], kind="stable")]
+    return Windows(*found[:, np.argsort(found[0], kind="stable")])
 
 
 def _window_ends(field: UncutField, samples: Array, starts: Array) -> Array:

@@ -102,8 +102,11 @@ class MultiShardColumn(MappedColumn):
     """
 
     parts: tuple[ShardColumn, ...]
-    _rows: int = attrs.Factory(lambda self: sum(map(len, self.parts)), takes_self=True)
     _opened: Column | None = attrs.field(default=None, init=False)
+
+    @functools.cached_property
+    def _rows(self) -> int:
+        return sum(map(len, self.parts))
 
     def open(self) -> Column:
         if self._opened is None:

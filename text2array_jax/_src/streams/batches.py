@@ -96,7 +96,7 @@ class Batcher:
 
     def batches(self, draws: Iterator[Draw]) -> Iterator[tuple[Arrays, int, Place]]:
         """Each batch on the host, with the rows that it has on the device and the place after."""
-        for group in in_groups(map(self._planned, draws), _cells, CELLS, 1, BATCHES):
+        for group in in_groups(map(self._planned, draws), _cells, CELLS, first=1, most=BATCHES):
             try:
                 made = self._padded(group)
             except Exception:  # go through them singly, to raise at the batch at fault
