@@ -16,6 +16,7 @@ import numpy as np
 from text2array_jax._src.core.ragged import Column, Ragged, Runs, Span, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array
 from text2array_jax._src.core.truncation import kept_span
+from text2array_jax._src.data.axes import UNSHARED, Axis
 from text2array_jax._src.data.columns import Stitched, select
 from text2array_jax._src.data.table import AllFields, FieldData
 
@@ -33,32 +34,35 @@ class Cut:
     lazy: bool = False
     #: For packing, which is lazy: the first piece of each row, then the number of pieces.
     bounds: Array | None = None
-    #: The entries that were looked up so far, by where they are.
-    _runs: dict[bytes, Runs] = attrs.field(factory=dict, init=False)
+    #: The entries that were looked up so far, by their axis and the identity of their span.
+    _runs: dict[tuple[Axis, int], Runs] = attrs.field(factory=dict, init=False)
 
     def apply(self, fields: AllFields[Column]) -> dict[Any, FieldData[Any]]:
         """The rows of ``fields``. Their counts, and new axes, are left to the caller."""
         return {name: self._field(field, self.kept.get(name)) for name, field in fields.items()}
 
     def _field(self, field: FieldData[Column], span: Span | None) -> FieldData[Any]:
-        if field.axis.segments is not None:
-            segments = self._take(field.axis.segments, span)
-            field = field.on_axis(attrs.evolve(field.axis, segments=segments))
+        axis = field.axis
+        if axis.segments is not None:
+            segments = self._take(axis.segments, axis, span)
+            field = field.on_axis(attrs.evolve(axis, segments=segments))
         target = self.kept.get(field.points_into)
         if target is None or field.is_nested_word_starts:  # no position moves
-            return field.map(lambda column: self._take(column, span))
+            return field.map(lambda column: self._take(column, axis, span))
         starts, sizes = target
         moved_to = self._starts_in_rows(sizes)
         if field.goes_with_target:  # then its span has no position that is cut off
-            return field.replace(values=self._take(field.values, span, moved_to - starts))
-        pieces = field.map(lambda column: self._pieces(column, span))
+            return field.replace(values=self._take(field.values, axis, span, moved_to - starts))
+        pieces = field.map(lambda column: self._pieces(column, axis, span))
         pieces = repointed(pieces, starts, sizes, moved_to)
         return pieces.map(lambda column: self._in_rows(column, span is not None))
 
-    def _take(self, column: Column, span: Span | None, shift: Array | None = None) -> Column:
+    def _take(
+        self, column: Column, axis: Axis, span: Span | None, shift: Array | None = None
+    ) -> Column:
         """The rows of one column, with ``shift`` added to the values of each piece."""
         if not self.lazy:
-            rows = self._pieces(column, span)
+            rows = self._pieces(column, axis, span)
             if shift is not None:
                 rows.values += shift.repeat(rows.lengths())
             return rows
@@ -69,13 +73,13 @@ class Cut:
             return select(column, self.samples)
         return Stitched(column, self.bounds, self.samples, None, np.ones_like(self.samples))
 
-    def _pieces(self, column: Column, span: Span | None) -> Ragged:
-        """A copy of each piece. Equally long columns share the work of finding their entries."""
-        if not isinstance(column, Ragged) or not column.offsets:
+    def _pieces(self, column: Column, axis: Axis, span: Span | None) -> Ragged:
+        """A copy of each piece. Columns on one axis share the work of finding their entries."""
+        if axis is UNSHARED or not isinstance(column, Ragged) or not column.offsets:
             return column.take(self.samples, span)
-        runs = column.runs(self.samples, span)
-        key = runs.starts.tobytes() + runs.bounds.tobytes()
-        return column.gather(self._runs.setdefault(key, runs))
+        if (key := (axis, id(span))) not in self._runs:
+            self._runs[key] = column.runs(self.samples, span)
+        return column.gather(self._runs[key])
 
     def _starts_in_rows(self, sizes: Array) -> Array:
         """Where each piece of these ``sizes`` begins in its row."""

@@ -13,6 +13,7 @@ from text2array_jax._src.core.pad import Pad
 from text2array_jax._src.core.ragged import Column, offsets_of, run_sum
 from text2array_jax._src.core.samples import Array, numbered
 from text2array_jax._src.core.truncation import TRUNCATING
+from text2array_jax._src.data.axes import Axis
 from text2array_jax._src.data.columns import blocks, weights
 from text2array_jax._src.data.inference import infer_shared_axes
 from text2array_jax._src.data.table import FieldTable, Hidden
@@ -70,6 +71,13 @@ class Feed:
             if (lengths[name] > cap).any()
         ]
         self.axes = PlanAxes(self.pads, lengths, shapes)
+        #: Equally long fields are gathered as if on one axis, so their rows are looked up once.
+        self._to_gather = dict(self.fields)
+        for names, _ in groups:
+            axes = (Axis(),)
+            for name in names:
+                if not self.fields[name].axes:
+                    self._to_gather[name] = self.fields[name].replace(axes=axes)
         self.plan = self._plan()
 
     def _plan(self) -> Plan:
@@ -194,6 +202,6 @@ class Feed:
 
     def _padded(self, frame: Frame, boxes: Array) -> Iterator[Arrays]:
         """The batches of ``frame``, with one of ``boxes`` each."""
-        fields = gather(self.fields, self.pads, frame.samples, numbered(frame.samples))
+        fields = gather(self._to_gather, self.pads, frame.samples, numbered(frame.samples))
         frame = frame._replace(widths=self.axes.widths(boxes), sharded=self.placement.parts(1) > 1)
         return assemble(fields, self.pads, frame, self.options.max_bytes)
