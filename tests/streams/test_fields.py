@@ -162,6 +162,36 @@ def test_a_vector_keeps_its_width_and_a_chance_cut_is_warned_of():
     assert batch["other"].shape == (4, 2)
 
 
+@pytest.mark.parametrize("overflow", ["truncate", "truncate_left"])
+@pytest.mark.parametrize("later", [[5], [5, 6, 7, 8, 9, 10]])
+def test_a_field_that_followed_the_words_at_first_must_go_on_doing_so(overflow, later):
+    samples = [{"w": list("abcd"), "x": x} for x in ([1, 2, 3, 4], [1, 2, 3, 4], later, later)]
+
+    def batches(text, **options):
+        schema = t2a.Schema(w=text, x=t2a.Number()).fit(samples)
+        stream = t2a.Stream(samples, schema=schema, shuffle=False, repeat=False, buffer_size=20)
+        return list(on_host(stream, 1, **options))
+
+    with pytest.raises(ValueError, match=r"'x' is cut with the words of 'w'.*in a later buffer"):
+        batches(t2a.Text(bos="<s>"), pad={"w": t2a.Pad(max_len=3, overflow=overflow)})
+    last = batches(t2a.Text(bos="<s>", max_len=3, overflow=overflow))[-1]
+    assert last["x"][last.mask("x")].tolist() == later
+    last = batches(t2a.Text(bos="<s>"))[-1]
+    assert last["x"][last.mask("x")].tolist() == later
+
+
+@pytest.mark.parametrize("overflow", ["truncate", "truncate_left"])
+def test_subwords_that_were_whole_words_at_first_are_cut_as_in_a_dataset(overflow):
+    samples = [{"w": ["a", "b", "c", "d"]}] * 2 + [{"w": ["Zanzibar", "sleeps", "now"]}]
+    tokenizer = t2a.Subwords("google-bert/bert-base-cased", add_special_tokens=False)
+    schema = t2a.Schema(w=t2a.Text(tokenizer=tokenizer))
+    stream = t2a.Stream(samples, schema=schema, shuffle=False, repeat=False, buffer_size=9)
+    pad = {"w": t2a.Pad(length=3, overflow=overflow)}
+    found, wanted = list(on_host(stream, 1, pad=pad))[-1], schema(samples[-1:], pad=pad)
+    assert found["w"].tolist() == wanted["w"].tolist()
+    assert found.word_starts("w").tolist() == wanted.word_starts("w").tolist()
+
+
 def test_strings_and_sources_that_were_packed_before():
     stream = t2a.Stream([{"words": ["a", "bc"]}, {"words": ["d"]}], shuffle=False)
     assert t2a.DataLoader(stream, 2).peek()["words"].tolist() == [["a", "bc"], ["d", ""]]

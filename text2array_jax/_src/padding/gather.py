@@ -52,7 +52,7 @@ def _within(
             continue
         words = words_inside(starts.values, rows, ids, str(limits[name].overflow))
         for other in fields:
-            if leader(other) == leader(Hidden(name)):
+            if other != name and leader(other) == leader(Hidden(name)):
                 spans[other] = overlap(spans[other], words) if other in spans else words
     return spans
 

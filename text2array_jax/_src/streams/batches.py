@@ -11,9 +11,10 @@ import numpy as np
 from text2array_jax._src.core.checks import warn
 from text2array_jax._src.core.ragged import Column, Ragged, offsets_of
 from text2array_jax._src.core.samples import Array
+from text2array_jax._src.core.truncation import TRUNCATING
 from text2array_jax._src.data.inference import infer_shared_axes
 from text2array_jax._src.data.joining import chained, join_tables
-from text2array_jax._src.data.table import FieldData, FieldTable
+from text2array_jax._src.data.table import FieldData, FieldTable, Hidden
 from text2array_jax._src.loading.feed import BATCHES, CELLS, cuts_by_chance
 from text2array_jax._src.loading.grouping import in_groups
 from text2array_jax._src.loading.hosts import Hosts
@@ -91,8 +92,25 @@ class Batcher:
                         f"field '{name}' is nested, aligned or padded otherwise in {label} than in "
                         "the first: declare it in a Schema, with aligned_with if it follows another"
                     )
+            self._check_followers(table, label)
             self._ready[buffer] = _Ready(table, self.widths.measure(table))
         return self._ready[buffer]
+
+    def _check_followers(self, table: FieldTable[Column], label: str) -> None:
+        """Refuse a field that is cut with another's words, but no longer has an entry for each."""
+        pads, rows = self._pads, np.arange(table.size)
+        for name, field in table.items():
+            starts = field.word_starts if field.values.depth == 1 else None
+            if starts is None or pads[name].limits[0].overflow not in TRUNCATING:
+                continue
+            words, leader = starts.values.lengths(rows), pads[Hidden(name)].leader
+            for other in (n for n in table if n != name and pads[n].leader == leader):
+                if not np.array_equal(table[other].values.lengths(rows), words):
+                    raise ValueError(
+                        f"field '{other}' is cut with the words of '{name}', as it had an entry "
+                        f"for each in the first buffers, but not in {label}: give it aligned_with "
+                        f"to find the sample, or cap '{name}' in its Text instead of a Pad"
+                    )
 
     def batches(self, draws: Iterator[Draw]) -> Iterator[tuple[Arrays, int, Place]]:
         """Each batch on the host, with the rows that it has on the device and the place after."""
