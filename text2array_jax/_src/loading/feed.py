@@ -71,13 +71,13 @@ class Feed:
             if (lengths[name] > cap).any()
         ]
         self.axes = PlanAxes(self.pads, lengths, shapes)
-        #: Equally long fields are gathered as if on one axis, so their rows are looked up once.
-        self._to_gather = dict(self.fields)
+        # Equally long fields are gathered as if on one axis, so their rows are looked up once.
+        # This comes after the Pads, which must see only the axes that were declared.
         for names, _ in groups:
             axes = (Axis(),)
             for name in names:
                 if not self.fields[name].axes:
-                    self._to_gather[name] = self.fields[name].replace(axes=axes)
+                    self.fields[name] = self.fields[name].replace(axes=axes)
         self.plan = self._plan()
 
     def _plan(self) -> Plan:
@@ -202,6 +202,6 @@ class Feed:
 
     def _padded(self, frame: Frame, boxes: Array) -> Iterator[Arrays]:
         """The batches of ``frame``, with one of ``boxes`` each."""
-        fields = gather(self._to_gather, self.pads, frame.samples, numbered(frame.samples))
+        fields = gather(self.fields, self.pads, frame.samples, numbered(frame.samples))
         frame = frame._replace(widths=self.axes.widths(boxes), sharded=self.placement.parts(1) > 1)
         return assemble(fields, self.pads, frame, self.options.max_bytes)
