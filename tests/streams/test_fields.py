@@ -180,6 +180,14 @@ def test_a_field_that_followed_the_words_at_first_must_go_on_doing_so(overflow, 
     assert last["x"][last.mask("x")].tolist() == later
 
 
+def test_the_words_of_another_text_must_go_on_following_too():
+    samples = [{"w": list("abcd"), "x": list(x)} for x in ("efgh", "efgh", "e", "e")]
+    schema = t2a.Schema(w=t2a.Text(bos="<s>"), x=t2a.Text(bos="<s>", eos="</s>")).fit(samples)
+    stream = t2a.Stream(samples, schema=schema, shuffle=False, repeat=False, buffer_size=20)
+    with pytest.raises(ValueError, match=r"'x' is cut with the words of 'w'.*in a later buffer"):
+        list(on_host(stream, 1, pad={"w": t2a.Pad(max_len=3)}))
+
+
 @pytest.mark.parametrize("overflow", ["truncate", "truncate_left"])
 def test_subwords_that_were_whole_words_at_first_are_cut_as_in_a_dataset(overflow):
     samples = [{"w": ["a", "b", "c", "d"]}] * 2 + [{"w": ["Zanzibar", "sleeps", "now"]}]

@@ -47,14 +47,19 @@ def _within(
         if cap and overflow in TRUNCATING
     }
     for name, ids in list(spans.items()):
-        starts = fields.get(Hidden(name))
-        if starts is None or starts.is_nested_word_starts:
-            continue
-        words = words_inside(starts.values, rows, ids, str(limits[name].overflow))
-        for other in fields:
-            if other != name and leader(other) == leader(Hidden(name)):
+        if followers := word_followers(fields, name, leader):
+            words = words_inside(fields[Hidden(name)].values, rows, ids, str(limits[name].overflow))
+            for other in followers:
                 spans[other] = overlap(spans[other], words) if other in spans else words
     return spans
+
+
+def word_followers(fields: AllFields[Column], name: Any, leader: Callable[[Any], Any]) -> list[Any]:
+    """The fields that lose a word when ``name`` loses its first id, its word starts among them."""
+    starts = fields.get(Hidden(name))
+    if starts is None or starts.is_nested_word_starts:
+        return []
+    return [other for other in fields if other != name and leader(other) == leader(Hidden(name))]
 
 
 def _cut_nested_words(fields: Gathered, pads: Pads, starts: Hidden) -> Gathered:

@@ -22,7 +22,7 @@ from text2array_jax._src.loading.options import Options
 from text2array_jax._src.padding.arrays import Arrays
 from text2array_jax._src.padding.assemble import Frame, assemble
 from text2array_jax._src.padding.device import Placement
-from text2array_jax._src.padding.gather import gather
+from text2array_jax._src.padding.gather import gather, word_followers
 from text2array_jax._src.padding.resolve import resolve_padding
 from text2array_jax._src.padding.shapes import Shapes, check_shapes, leaders_by_shapes, words_key
 from text2array_jax._src.streams.buffers import Buffer
@@ -98,16 +98,16 @@ class Batcher:
 
     def _check_followers(self, table: FieldTable[Column], label: str) -> None:
         """Refuse a field that is cut with another's words, but no longer has an entry for each."""
-        pads, rows = self._pads, np.arange(table.size)
-        for name, field in table.items():
-            starts = field.word_starts if field.values.depth == 1 else None
-            if starts is None or pads[name].limits[0].overflow not in TRUNCATING:
+        fields, pads, rows = table.with_hidden(), self._pads, np.arange(table.size)
+        for name, pad in pads.items():
+            if not pad.limits or pad.limits[0].overflow not in TRUNCATING:
                 continue
-            words, leader = starts.values.lengths(rows), pads[Hidden(name)].leader
-            for other in (n for n in table if n != name and pads[n].leader == leader):
-                if not np.array_equal(table[other].values.lengths(rows), words):
+            for other in word_followers(fields, name, lambda key: pads[key].leader):
+                entries, words = (fields[key].values.lengths(rows) for key in (other, Hidden(name)))
+                if not np.array_equal(entries, words):
+                    shown = other.of if isinstance(other, Hidden) else other
                     raise ValueError(
-                        f"field '{other}' is cut with the words of '{name}', as it had an entry "
+                        f"field '{shown}' is cut with the words of '{name}', as it had an entry "
                         f"for each in the first buffers, but not in {label}: give it aligned_with "
                         f"to find the sample, or cap '{name}' in its Text instead of a Pad"
                     )
